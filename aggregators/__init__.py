@@ -1,0 +1,1 @@
+"""Streaming, mergeable evaluation metrics."""
