@@ -1,0 +1,1 @@
+"""Benchmarks against other libraries. `python -m benchmarks --help` runs them; `harness` explains them."""
