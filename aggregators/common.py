@@ -1,0 +1,31 @@
+"""Names that every layer uses."""
+
+from __future__ import annotations
+
+from typing import Any, TypeAlias
+
+import numpy as np
+
+Array: TypeAlias = "np.ndarray[Any, np.dtype[Any]]"
+
+__all__ = ["InputError"]
+
+
+class InputError(ValueError):
+    """Bad data in a batch: the `problem` and its remedy, the `column`, and the first bad `row`, from 0."""
+
+    def __init__(self, problem: str, row: int | None = None, column: Any = None) -> None:
+        super().__init__(problem)
+        self.problem, self.row, self.column = problem, row, column
+
+    def __str__(self) -> str:
+        place = [] if self.column is None else [f"column {self.column!r}"]
+        place += [] if self.row is None else [f"row {self.row}"]
+        return f"{', '.join(place)}: {self.problem}" if place else self.problem
+
+
+def extremes(values: Array) -> tuple[Any, Any]:
+    """The least and the greatest value, as Python numbers; NaN if there is one."""
+    if values.size < 2048:  # argmin starts several times faster than min, but copies read-only arrays
+        return values.item(values.argmin()), values.item(values.argmax())
+    return values.min().item(), values.max().item()

@@ -1,0 +1,154 @@
+"""Columns and tables of other libraries as NumPy arrays, without importing those libraries."""
+
+from __future__ import annotations
+
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from typing import Any
+
+import numpy as np
+
+from aggregators.common import Array, InputError
+
+EXACT_INTEGERS = 2**53  # float64 holds every integer up to here
+
+
+def column_names(table: Any) -> Collection[Any] | None:
+    """The names in a mapping or a pandas, polars, Arrow or structured NumPy table; None for anything else."""
+    if isinstance(table, np.ndarray):
+        return tuple(table.dtype.names or ()) or None
+    if isinstance(table, Mapping):
+        return table.keys()
+    names: Collection[Any] | None = getattr(table, "column_names", None)
+    return getattr(table, "columns", None) if names is None else names
+
+
+def as_array(values: Any) -> Array:
+    """A scalar, column or matrix as an array that may share the caller's memory. Nulls become None or NaN."""
+    if type(values) is np.ndarray and values.dtype.kind != "O":
+        return values
+    array = _convert(values)
+    return _stack_rows(array) if array.dtype.kind == "O" and array.ndim == 1 else array
+
+
+def side_by_side(columns: Sequence[Any]) -> Array:
+    """Several columns as one matrix."""
+    arrays = [as_array(column) for column in columns]
+    if len({array.shape for array in arrays}) > 1:
+        raise InputError("the columns differ in length; give each one value per row")
+    if any(array.dtype.kind not in "biuf" for array in arrays):
+        arrays = [array.astype(object) for array in arrays]
+    return np.stack(arrays).T
+
+
+def is_missing(value: Any) -> bool:
+    """Whether a Python object stands for no value."""
+    return value is None or type(value).__name__ == "NAType" or (value != value) is True or _is_nan(value)
+
+
+def _is_nan(value: Any) -> bool:
+    return isinstance(value, np.generic) and bool(value != value)
+
+
+def missing_rows(values: Array) -> Array:
+    """Which rows hold a NaN, None or null."""
+    if values.dtype.kind in "OT":
+        gaps = np.fromiter(map(is_missing, values.flat), bool, values.size)
+    else:
+        gaps = values != values
+    rows: Array = np.asarray(gaps.reshape(len(values), -1).any(axis=1))
+    return rows
+
+
+def _convert(values: Any) -> Array:
+    library = type(values).__module__.partition(".")[0]
+    if isinstance(values, list | tuple):
+        return _from_list(values)
+    if library in _CONVERTERS:
+        names = column_names(values)
+        return _CONVERTERS[library](values) if names is None else side_by_side([values[n] for n in names])
+    if hasattr(values, "detach"):
+        tensor = values.detach().cpu()
+        narrow = tensor.is_floating_point() and tensor.element_size() < 4  # NumPy has no bfloat16
+        return np.asarray((tensor.float() if narrow else tensor).numpy())
+    if hasattr(values, "toarray"):
+        return np.asarray(values.toarray())
+    if isinstance(values, np.ndarray) and hasattr(values, "mask") and values.mask.any():
+        return np.array(values.tolist(), object)
+    if isinstance(values, Iterator | set | frozenset | Mapping):
+        raise TypeError(f"a {type(values).__name__} is not a column; pass a list or an array")
+    return np.asarray(values, object if isinstance(values, str) else None)
+
+
+def _objects(values: Sequence[Any]) -> Array:
+    return np.fromiter(values, object, len(values))
+
+
+def _from_list(values: Sequence[Any]) -> Array:
+    if values and hasattr(values[0], "detach"):
+        values = [as_array(value) for value in values]
+    if values and isinstance(values[0], str):
+        return _objects(values)
+    try:
+        array = np.array(values)
+    except ValueError:  # rows of unequal length, or missing rows
+        return _objects(values)
+    # NumPy would turn [1, "a"] into text, and round a large id that stands beside a NaN.
+    kind = array.dtype.kind
+    if kind in "US" or (kind == "f" and (np.abs(array) >= EXACT_INTEGERS).any()):
+        return np.array(values, object)
+    return array
+
+
+def _from_pandas(series: Any) -> Array:
+    dtype = getattr(series, "dtype", None)
+    if dtype is None or isinstance(dtype, np.dtype):
+        return np.asarray(series)
+    if hasattr(dtype, "pyarrow_dtype"):
+        return _from_arrow(getattr(series, "array", series).__arrow_array__())
+    if dtype.kind == "M":
+        return np.asarray(series.to_numpy(f"datetime64[{dtype.unit}]"))
+    if dtype.kind != "f" and series.isna().any():
+        return np.asarray(series.astype(object))
+    return np.asarray(series)
+
+
+def _from_polars(series: Any) -> Array:
+    if str(series.dtype).startswith("List") and len(series) and not series.null_count():
+        lengths = series.list.len()
+        if lengths.min() == lengths.max() > 0:
+            return _from_polars(series.explode()).reshape(len(series), -1)
+    if series.dtype.is_integer() and (series.null_count() or str(series.dtype).endswith("128")):
+        return _objects(series.to_list())
+    return np.asarray(series.to_numpy())
+
+
+def _from_arrow(column: Any) -> Array:
+    if hasattr(column, "as_py"):
+        return _convert(column.as_py())
+    if hasattr(column, "combine_chunks"):
+        column = column.chunk(0) if column.num_chunks == 1 else column.combine_chunks()
+    if hasattr(column, "dictionary_decode"):
+        column = column.dictionary_decode()
+    if hasattr(column, "value_lengths") and len(column) and not column.null_count:
+        lengths = np.asarray(column.value_lengths())
+        if lengths.min() == lengths.max() > 0:
+            return _from_arrow(column.flatten()).reshape(len(column), -1)
+    if column.null_count and str(column.type).startswith(("int", "uint")):
+        return _objects(column.to_pylist())
+    return np.asarray(column.to_numpy(zero_copy_only=False))
+
+
+_CONVERTERS = {"pandas": _from_pandas, "polars": _from_polars, "pyarrow": _from_arrow}
+
+
+def _stack_rows(cells: Array) -> Array:
+    """A column whose cells are lists, as a matrix; any other column as it is."""
+    first = next((cell for cell in cells if not is_missing(cell)), None)
+    if not isinstance(first, list | tuple | np.ndarray):
+        return cells
+    width = len(first)
+    rows = [[np.nan] * width if is_missing(cell) else cell for cell in cells]
+    for number, row in enumerate(rows):
+        if not isinstance(row, list | tuple | np.ndarray) or len(row) != width:
+            raise InputError(f"the rows differ in length; give each {width} values", number)
+    return _from_list(rows)

@@ -1,0 +1,193 @@
+"""What a column of labels, keys or ids may hold."""
+
+from __future__ import annotations
+
+import numbers
+from dataclasses import dataclass
+from functools import cached_property
+from itertools import repeat
+from typing import Any, ClassVar
+
+import numpy as np
+
+from aggregators.common import Array, InputError, extremes
+from aggregators.inputs.arrays import EXACT_INTEGERS, is_missing
+from aggregators.inputs.kinds import INDICATOR, Kind, Remembering, Seen, refuse_cell, refuse_first
+
+_NOT_A_LABEL = "is not a label (a whole number, string or boolean); if these are scores, pass threshold="
+_NOT_A_KEY = "is not a string, integer or boolean; convert or bin the column first"
+_INT64 = np.iinfo(np.int64)
+
+
+def discrete(values: Array, problem: str, keep_missing: bool = False) -> Array:
+    """Booleans, int64 or text; or objects that are each a bool, int, str or (if kept) None."""
+    kind = values.dtype.kind
+    if kind in "bU":
+        return values
+    if kind == "i" or (kind == "u" and extremes(values)[1] <= _INT64.max):
+        return values.astype(np.int64, copy=False)
+    if kind == "f":
+        least, greatest = extremes(values)
+        if least > -EXACT_INTEGERS and greatest < EXACT_INTEGERS:
+            whole = values.astype(np.int64)
+            if (whole != values).any():
+                refuse_first(whole != values, values, problem)
+            return whole
+    if kind in "mM":
+        refuse_cell(values, 0, problem)
+    return _discrete_objects(values.astype(object, copy=False), problem, keep_missing)
+
+
+def _discrete_objects(values: Array, problem: str, keep_missing: bool) -> Array:
+    types = set(map(type, values.tolist()))
+    if not types <= {str, int, bool, type(None) if keep_missing else str}:
+        plain = (_plain(values, row, problem, keep_missing) for row in range(len(values)))
+        values = np.fromiter(plain, object, len(values))
+        types = set(map(type, values.tolist()))
+    if types == {bool}:
+        return values.astype(bool)
+    if types <= {int, bool} and _INT64.min <= values.min() and values.max() <= _INT64.max:
+        return values.astype(np.int64)
+    return values
+
+
+def _plain(values: Array, row: int, problem: str, keep_missing: bool) -> Any:
+    value = values[row]
+    if isinstance(value, str):
+        return str.__str__(value)
+    if isinstance(value, bool | np.bool_):
+        return bool(value)
+    if isinstance(value, numbers.Integral):
+        return int(value)
+    if is_missing(value):
+        return None if keep_missing else refuse_cell(values, row, problem)
+    if isinstance(value, float | np.floating) and EXACT_INTEGERS <= abs(float(value)) < np.inf:
+        refuse_cell(values, row, "is too large for a float to hold exactly; read the column as integers")
+    if isinstance(value, numbers.Number) and not isinstance(value, complex):
+        number: Any = value
+        if abs(float(number)) < np.inf and number == int(number):
+            return int(number)
+    refuse_cell(values, row, problem)
+
+
+@dataclass(frozen=True)
+class Id(Kind):
+    """Strings, integers or booleans that name a query, a user or a message."""
+
+    def read(self, values: Array) -> Array:
+        return discrete(values, _NOT_A_KEY, self.keeps_missing)
+
+    def takes_any(self, scalar_type: type) -> bool:
+        return issubclass(scalar_type, str | int | np.integer)
+
+
+@dataclass(frozen=True)
+class Key(Id):
+    """Like `Id`, but a missing value is a key of its own: None."""
+
+    keeps_missing: ClassVar[bool] = True
+
+
+@dataclass(frozen=True)
+class Label(Remembering):
+    """Any labels, so long as they are all text or all numbers: 1 and "1" would silently never match."""
+
+    def read_after(self, values: Array, seen: Seen) -> tuple[Array, Seen]:
+        values = discrete(values, _NOT_A_LABEL)
+        if values.dtype.kind == "O":
+            found = {"text" if each is str else "numbers" for each in set(map(type, values.tolist()))}
+        else:
+            found = {"text" if values.dtype.kind == "U" else "numbers"}
+        if problem := self.conflict(seen | found):
+            text = np.array([isinstance(value, str) for value in values.tolist()])
+            refuse_first(text != ("text" in seen if seen else text[0]), values, f"does not fit: {problem}")
+        return values, seen | found
+
+    def conflict(self, seen: Seen) -> str | None:
+        return "the labels mix text and numbers; convert them to one type" if len(seen) > 1 else None
+
+
+@dataclass(frozen=True)
+class Binary(Remembering):
+    """Two labels, read as whether each row is positive."""
+
+    pos_label: Any
+    signed: bool = True  # whether {-1, 1} is understood without pos_label
+
+    def read_after(self, values: Array, seen: Seen) -> tuple[Array, Seen]:
+        values = discrete(values, _NOT_A_LABEL)
+        if values.dtype.kind not in "bi" or not _all_seen(values, seen):
+            seen = self._admit(values, seen)
+        return values == (1 if self.pos_label is None else self.pos_label), seen
+
+    def _admit(self, values: Array, seen: Seen) -> Seen:
+        new = np.ones(len(values), bool)
+        for label in seen:
+            new &= values != label
+        while new.any():
+            label = values.item(new.argmax())
+            seen |= {label}
+            if problem := self.conflict(seen):
+                refuse_first(new, values, f"does not fit: {problem}")
+            new &= values != label
+        return seen
+
+    def conflict(self, seen: Seen) -> str | None:
+        labels = sorted(seen, key=repr)
+        if len(seen) > 2:
+            return f"a binary metric takes two labels, not {labels}; for several classes choose an average="
+        if self.pos_label is None:
+            if not (seen <= {0, 1} or (self.signed and seen <= {-1, 1})):
+                return f"with labels {labels}, say which is positive with pos_label="
+        elif len(seen) == 2 and self.pos_label not in seen:
+            return f"neither of the labels {labels} is pos_label={self.pos_label!r}; pass one of them"
+        return None
+
+
+def _all_seen(values: Array, seen: Seen) -> bool:
+    least, greatest = extremes(values)
+    return greatest - least <= 1 and least in seen and greatest in seen
+
+
+@dataclass(frozen=True)
+class Class(Kind):
+    """Labels from a known list, read as their positions in it."""
+
+    classes: tuple[Any, ...]
+
+    @cached_property
+    def _positions(self) -> dict[Any, int]:
+        return {label: position for position, label in enumerate(self.classes)}
+
+    @cached_property
+    def _counts_from_zero(self) -> bool:
+        return self.classes == tuple(range(len(self.classes)))
+
+    def read(self, values: Array) -> Array:
+        values = discrete(values, _NOT_A_LABEL)
+        if self._counts_from_zero and values.dtype.kind in "bi":
+            positions = values.astype(np.intp, copy=False)
+        else:
+            positions = np.fromiter(
+                map(self._positions.get, values.tolist(), repeat(-1)), np.intp, len(values)
+            )
+        least, greatest = extremes(positions)
+        if least < 0 or greatest >= len(self.classes):
+            shown = ", ".join(map(repr, self.classes[:12])) + ", ..." * (len(self.classes) > 12)
+            problem = f"is not among the classes [{shown}]; list them all, in order, with classes="
+            refuse_first((positions < 0) | (positions >= len(self.classes)), values, problem)
+        return positions
+
+
+@dataclass(frozen=True)
+class OneHot(Kind):
+    """A matrix with a single 1 in each row, read as its position."""
+
+    def read(self, values: Array) -> Array:
+        marks = INDICATOR.read(values)
+        bad = np.count_nonzero(marks, axis=1) != 1
+        if bad.any():
+            problem = "a one-hot row needs exactly one 1; for several labels a row use a multilabel metric"
+            raise InputError(problem, int(bad.argmax()))
+        positions: Array = marks.argmax(axis=1)
+        return positions

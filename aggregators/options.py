@@ -1,0 +1,152 @@
+"""Objects described by their options: built, shown, compared and checked in one way."""
+
+from __future__ import annotations
+
+import dataclasses
+import functools
+import inspect
+import math
+import numbers
+import types
+from collections.abc import Collection, Mapping
+from typing import Any, dataclass_transform
+
+import numpy as np
+
+# These say how rows are read or drawn, not what the result means.
+_FREE_TO_DIFFER = ("seed", "columns", "nan_policy")
+
+
+@dataclass_transform(eq_default=False)
+class Configurable:
+    """A class whose annotated attributes are its constructor's options, as in a dataclass."""
+
+    def __init_subclass__(cls) -> None:
+        super().__init_subclass__()
+        if "__init__" in vars(cls) and "options" not in vars(cls):
+            raise TypeError(
+                f"declare the options of {cls.__name__} as attributes, such as `delta: float = 1.0`"
+            )
+        if inspect.get_annotations(cls) or len(cls.__bases__) > 1:
+            dataclasses.dataclass(cls, eq=False, repr=False)
+
+    def __post_init__(self) -> None:
+        for name, value in self.options().items():
+            setattr(self, name, _detached(value))
+        self._check_options()
+
+    def _check_options(self) -> None:
+        """Raise if an option is wrong."""
+
+    def options(self) -> dict[str, Any]:
+        """The keywords that build this object again."""
+        return {name: value for name, value in vars(self).items() if not name.startswith("_")}
+
+    def _meaning(self) -> dict[str, Any]:
+        """The options on which both sides of a merge must agree."""
+        return {name: value for name, value in self.options().items() if name not in _FREE_TO_DIFFER}
+
+    def __repr__(self) -> str:
+        return self._call()
+
+    def _call(self) -> str:
+        """The call that builds this object, without options that have their defaults."""
+        shown = []
+        for name, value in self.options().items():
+            if not hasattr(type(self), name):
+                shown.append(_shown(value))
+            elif difference(value, getattr(type(self), name)):
+                shown.append(f"{name}={_shown(value)}")
+        return f"{type(self).__name__}({', '.join(shown)})"
+
+
+def _shown(value: Any) -> str:
+    return value.__name__ if isinstance(value, types.FunctionType) else repr(value)
+
+
+def _detached(value: Any) -> Any:
+    """A plain copy, so that the caller may go on changing its list, array or dict."""
+    if isinstance(value, Mapping):
+        return {key: _detached(item) for key, item in value.items()}
+    if hasattr(value, "tolist"):
+        value = value.tolist()
+    elif hasattr(value, "__array__"):
+        value = np.asarray(value).tolist()
+    return tuple(map(_detached, value)) if isinstance(value, list | tuple | range) else value
+
+
+def difference(ours: Any, theirs: Any, path: str = "") -> str | None:
+    """Name the first way in which two objects' options differ, if there is one."""
+    if isinstance(ours, Configurable) and type(ours) is type(theirs):
+        ours, theirs = ours._meaning(), theirs._meaning()
+    if isinstance(ours, dict) and isinstance(theirs, dict):
+        if ours.keys() != theirs.keys():
+            return f"{path or 'the options'} has {list(ours)} on one side and {list(theirs)} on the other"
+        found = (difference(ours[key], theirs[key], f"{path}.{key}".lstrip(".")) for key in ours)
+        return next(filter(None, found), None)
+    if ours is theirs or _fingerprint(ours) == _fingerprint(theirs):
+        return None
+    return f"{path or 'the metric'} is {_shown(ours)} on one side and {_shown(theirs)} on the other"
+
+
+def _fingerprint(value: Any, depth: int = 0) -> Any:
+    """A comparable form. Functions that travelled to a worker and back are new objects with the same code."""
+    if depth > 8:  # a recursive function's closure holds the function itself
+        return None
+    inner = functools.partial(_fingerprint, depth=depth + 1)
+    if isinstance(value, tuple | list):
+        return list(map(inner, value))
+    if isinstance(value, dict):
+        return {key: inner(item) for key, item in value.items()}
+    if isinstance(value, np.ndarray):
+        return inner(value.tolist())
+    if isinstance(value, types.FunctionType):
+        captured = [cell.cell_contents for cell in value.__closure__ or ()]
+        return inner([value.__code__, value.__defaults__, value.__kwdefaults__, captured])
+    if isinstance(value, types.CodeType):
+        return value.co_code, value.co_names, inner(value.co_consts)
+    if isinstance(value, types.MethodType):
+        return inner([value.__func__, value.__self__])
+    if isinstance(value, functools.partial):
+        return inner([value.func, value.args, value.keywords])
+    if isinstance(value, Configurable):
+        return type(value), inner(value._meaning())
+    if isinstance(value, float) and math.isnan(value):
+        return math.nan.hex()
+    if (
+        inspect.getattr_static(value, "__eq__") is object.__eq__
+        and hasattr(value, "__dict__")
+        and not isinstance(value, type)
+    ):
+        return type(value), inner(vars(value))
+    return value
+
+
+def require_choice(name: str, value: Any, choices: Collection[Any]) -> None:
+    """Refuse an option that is not one of `choices`."""
+    if value not in list(choices):
+        raise ValueError(f"{name} must be one of {', '.join(map(repr, choices))}, not {value!r}")
+
+
+def require_number(name: str, value: Any, low: float = -math.inf, high: float = math.inf) -> None:
+    """Refuse an option that is not a number from `low` to `high`."""
+    if isinstance(value, bool) or not isinstance(value, numbers.Real):
+        raise TypeError(f"{name} must be a number, not {value!r}")
+    if not low <= float(value) <= high:
+        raise ValueError(f"{name} must be from {low:g} to {high:g}, not {value!r}")
+
+
+def require_count(name: str, value: Any, low: int = 1, high: int = 2**62) -> None:
+    """Refuse an option that is not a whole number from `low` to `high`."""
+    if isinstance(value, bool) or not isinstance(value, int):
+        raise TypeError(f"{name} must be a whole number, not {value!r}")
+    if not low <= value <= high:
+        limit = f"at least {low}" if value < low else f"at most {high:,}"
+        raise ValueError(f"{name} must be {limit}, not {value!r}")
+
+
+def require_base(base: Any) -> None:
+    """Refuse a base that gives no increasing logarithm."""
+    require_number("base", base)
+    if not 1 < base < math.inf:
+        raise ValueError(f"base must be above 1, not {base!r}")
