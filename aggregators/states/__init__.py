@@ -1,0 +1,1 @@
+"""The mergeable summaries. Each keeps many independent copies of itself, called slots."""

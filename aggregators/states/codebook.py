@@ -1,0 +1,217 @@
+"""Numbers 0, 1, 2, ... for labels, keys and ids."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from itertools import islice
+from typing import Any
+
+import numpy as np
+
+from aggregators.common import Array, extremes
+from aggregators.states.base import Transaction
+from aggregators.states.grouping import grown, starts
+from aggregators.states.saved import Saved, require
+
+_GOLDEN = np.uint64(0x9E3779B97F4A7C15)
+_LOW_HALF = (1 << 32) - 1
+
+
+class _IntegerTable:
+    """A hash table from int64 keys to their order of arrival, probed for a whole array at a time."""
+
+    def __init__(self) -> None:
+        self.size = 0
+        self._keys = np.zeros(1, np.int64)
+        self._table = np.full(8, -1, np.int32)
+
+    @property
+    def keys(self) -> Array:
+        return self._keys[: self.size]
+
+    def _homes(self, keys: Array) -> Array:
+        mixed = keys.view(np.uint64) * _GOLDEN
+        mixed >>= np.uint64(65 - len(self._table).bit_length())
+        return mixed.view(np.int64)
+
+    def _probe(self, places: Array, keys: Array) -> Array:
+        """The next places to try. An odd stride taken from the key keeps collisions from piling up."""
+        stride = ((keys.view(np.uint64) * _GOLDEN * _GOLDEN) >> np.uint64(33)).view(np.int64) | 1
+        following: Array = (places + stride) & (len(self._table) - 1)
+        return following
+
+    def _find(self, keys: Array) -> Array:
+        places = self._homes(keys)
+        codes = self._table.take(places).astype(np.intp)
+        rows = np.flatnonzero((self._keys.take(codes) != keys) & (codes >= 0))
+        places, keys = places[rows], keys[rows]
+        while len(rows):
+            places = self._probe(places, keys)
+            found = codes[rows] = self._table.take(places)
+            wrong = np.flatnonzero((self._keys.take(found) != keys) & (found >= 0))
+            rows, places, keys = rows[wrong], places[wrong], keys[wrong]
+        return codes
+
+    def _place(self, first: int) -> None:
+        codes = np.arange(first, self.size)
+        places = self._homes(self._keys[codes])
+        while len(codes):
+            free = self._table[places] < 0
+            self._table[places[free]] = codes[free]
+            lost = self._table[places] != codes
+            codes = codes[lost]
+            places = self._probe(places[lost], self._keys[codes])
+
+    def rebuild(self, size: int) -> None:
+        self.size, self._table = size, np.full(max(8, 4 << size.bit_length()), -1, np.int32)
+        self._place(0)
+
+    def encode(self, keys: Array) -> Array:
+        codes = self._find(keys)
+        unknown = np.flatnonzero(codes < 0)
+        if len(unknown):
+            new, firsts, inverse = np.unique(keys[unknown], return_index=True, return_inverse=True)
+            start, arrival = self.size, firsts.argsort()
+            self.size += len(new)
+            self._keys = grown(self._keys, self.size)
+            self._keys[start : self.size] = new[arrival]
+            new[arrival] = np.arange(start, self.size)
+            codes[unknown] = new[inverse]
+            if 2 * self.size > len(self._table):
+                self.rebuild(self.size)
+            else:
+                self._place(start)
+        return codes
+
+
+class _ObjectTable(dict[Any, int]):
+    def __missing__(self, key: Any) -> int:
+        code = self[key] = len(self)
+        return code
+
+
+class Codebook:
+    """Gives each new value the next code. Integers stay in NumPy; the first other value brings in a dict."""
+
+    def __init__(self) -> None:
+        self._integers = _IntegerTable()
+        self._objects: _ObjectTable | None = None
+        self._boolean = False
+
+    def __len__(self) -> int:
+        return self._integers.size if self._objects is None else len(self._objects)
+
+    def values(self) -> Array:
+        """The value of each code."""
+        if self._objects is not None:
+            return np.fromiter(self._objects, object, len(self._objects))
+        return self._integers.keys.astype(bool if self._boolean else np.int64)
+
+    def encode(self, values: Array) -> Array:
+        if not len(values):
+            return np.zeros(0, np.intp)
+        if self._objects is None and values.dtype.kind in "bi":
+            self._boolean = values.dtype.kind == "b" and (self._boolean or not len(self))
+            return self._encode_integers(values.astype(np.int64, copy=False))
+        if self._objects is None:
+            self._objects = _ObjectTable(zip(self.values().tolist(), range(len(self)), strict=True))
+            self._integers = _IntegerTable()
+        return np.fromiter(map(self._objects.__getitem__, values.tolist()), np.intp, len(values))
+
+    def _encode_integers(self, keys: Array) -> Array:
+        """Rows often repeat a few keys, in a narrow range or in stretches: look each up once."""
+        least, greatest = extremes(keys)
+        if greatest - least < len(keys) // 4:
+            offsets = keys - least
+            codes = np.bincount(offsets)
+            present = np.flatnonzero(codes)
+            codes[present] = self._integers.encode(present + least)
+            return np.asarray(codes.take(offsets))
+        if len(keys) > 256 and np.count_nonzero(keys[1:256] != keys[:255]) < 64:
+            firsts = starts(keys)
+            return self._integers.encode(keys[firsts]).repeat(np.diff(firsts, append=len(keys)))
+        return self._integers.encode(keys)
+
+    def truncate(self, size: int) -> None:
+        """Forget all but the first codes."""
+        if size < len(self) and self._objects is not None:
+            self._objects = _ObjectTable(islice(self._objects.items(), size))
+        elif size < len(self):
+            self._integers.rebuild(size)
+
+
+def sort_order(values: Array) -> Array:
+    """The order of distinct labels or keys: numbers, then text, then None."""
+    if values.dtype.kind != "O":
+        return values.argsort()
+    keys = [(2, 0) if value is None else (isinstance(value, str), value) for value in values.tolist()]
+    return np.array(sorted(range(len(keys)), key=keys.__getitem__), np.intp)
+
+
+def dump_values(values: Array) -> Any:
+    return values.tolist() if values.dtype.kind == "O" else values
+
+
+def restore_values(saved: Saved, name: str) -> Array:
+    if isinstance(saved.entries.get(name), list):
+        labels = saved.labels(name)
+        return np.fromiter(labels, object, len(labels))
+    return saved.array(name, "bi")
+
+
+class KeyIndex:
+    """Numbers each combination of an outer slot and the values of some key columns."""
+
+    def __init__(self, columns: int) -> None:
+        self._books = [Codebook() for _ in range(columns)]
+        self._pairs = [Codebook() for _ in range(columns)]  # each joins one more column; the last, the slot
+
+    def __len__(self) -> int:
+        return len(self._pairs[-1])
+
+    @property
+    def distinct_keys(self) -> int:
+        """How many combinations of key values there are, whatever their slots."""
+        return len(self._pairs[-2] if len(self._books) > 1 else self._books[0])
+
+    def encode(self, slots: Array | None, columns: Sequence[Array], transaction: Transaction | None) -> Array:
+        if transaction:
+            for book in (*self._books, *self._pairs):
+                transaction.if_refused(book.truncate, len(book))
+        codes = self._books[0].encode(columns[0])
+        for book, pairs, column in zip(self._books[1:], self._pairs, columns[1:], strict=False):
+            codes = pairs.encode(book.encode(column) << 32 | codes)
+        return self._pairs[-1].encode(codes if slots is None else slots << 32 | codes)
+
+    def _codes(self) -> tuple[Array, list[Array]]:
+        packed = self._pairs[-1].values()
+        slots, codes, columns = packed >> 32, packed & _LOW_HALF, []
+        for pairs in reversed(self._pairs[:-1]):
+            packed = pairs.values()[codes]
+            columns.append(packed >> 32)
+            codes = packed & _LOW_HALF
+        return slots, [codes, *reversed(columns)]
+
+    def decode(self) -> tuple[Array, list[Array]]:
+        """The outer slot and the key values of each number."""
+        slots, columns = self._codes()
+        return slots, [book.values()[codes] for book, codes in zip(self._books, columns, strict=True)]
+
+    def order(self) -> Array:
+        """The numbers, sorted by slot and then by keys."""
+        slots, columns = self._codes()
+        books = zip(self._books, columns, strict=True)
+        ranks = [sort_order(book.values()).argsort()[codes] for book, codes in books]
+        order: Array = np.lexsort([*reversed(ranks), slots])
+        return order
+
+    def dump(self) -> dict[str, Any]:
+        slots, columns = self.decode()
+        return {"slots": slots, "columns": [{"values": dump_values(column)} for column in columns]}
+
+    def restore(self, saved: Saved, outer_slots: int) -> None:
+        slots = saved.array("slots", "i", low=0, high=outer_slots - 1)
+        columns = [restore_values(part, "values") for part in saved.parts("columns", len(self._books))]
+        require(all(len(column) == len(slots) for column in columns), "the keys have the wrong length")
+        self.encode(slots, columns, None)
+        require(len(self) == len(slots), "a key occurs twice")

@@ -1,0 +1,99 @@
+"""Array tools for working on many groups at once."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from typing import Generic, TypeVar
+
+import numpy as np
+
+from aggregators.common import Array
+
+Piece = TypeVar("Piece", bound=tuple[Array, ...])
+
+
+def grown(values: Array, length: int) -> Array:
+    """The array, or a copy padded with zeros whose last axis holds `length`, with room to spare."""
+    old = values.shape[-1]
+    if length <= old:
+        return values
+    larger = np.zeros((*values.shape[:-1], max(length, old + old // 4)), values.dtype)
+    larger[..., :old] = values
+    return larger
+
+
+def cells_of(slots: Array, width: int) -> Array:
+    """The numbers of each slot's `width` cells, in turn."""
+    return np.ravel(slots[:, np.newaxis] * width + np.arange(width))
+
+
+def spans(lengths: Array) -> tuple[Array, Array]:
+    """For spans laid end to end: the span of each position, and its offset within it."""
+    owners = np.arange(len(lengths)).repeat(lengths)
+    return owners, np.arange(len(owners)) - (lengths.cumsum() - lengths)[owners]
+
+
+def starts(*keys: Array) -> Array:
+    """Where each stretch of equal keys begins."""
+    new = np.zeros(len(keys[0]), bool)
+    new[:1] = True
+    for key in keys:
+        new[1:] |= key[1:] != key[:-1]
+    return np.flatnonzero(new)
+
+
+def distinct(keys: Array, bound: int) -> tuple[Array, Array]:
+    """The distinct keys from 0 up to `bound`, in order, and each key's position among them."""
+    if bound > 4 * len(keys) + 1024:
+        return np.unique(keys, return_inverse=True)
+    present = np.bincount(keys, minlength=bound) > 0
+    return np.flatnonzero(present), (present.cumsum() - 1).take(keys)
+
+
+def totals(groups: Array, values: Array | None, count: int) -> Array:
+    """The float64 sum of the values (None: each 1) in each of `count` groups."""
+    return np.bincount(groups, values, count).astype(np.float64, copy=False)
+
+
+def stable_order(keys: Array, bound: int) -> Array:
+    """The order that sorts keys from 0 up to `bound`, keeping equal keys as they were."""
+    if bound <= 1 << 16:  # NumPy sorts 16-bit integers by radix
+        return keys.astype(np.uint16).argsort(kind="stable")
+    shift = len(keys).bit_length()
+    return np.sort(keys << shift | np.arange(len(keys))) & ((1 << shift) - 1)
+
+
+def dot(left: Array, right: Array) -> float:
+    """The sum of products. Not `np.dot`, whose threads would compete with an engine's workers."""
+    return float(np.einsum("i,i->", left, right))
+
+
+def joined(pieces: Sequence[Piece]) -> Piece:
+    """Named tuples of columns, joined into one."""
+    if len(pieces) == 1:
+        return pieces[0]
+    return type(pieces[0])(*map(np.concatenate, zip(*pieces, strict=True)))
+
+
+class Pile(Generic[Piece]):
+    """Entries that are appended cheaply, and boiled down by `reduce` once they have grown by half.
+
+    Work stays in proportion to what was added. Pieces are never changed in place, so piles may share them.
+    """
+
+    PIECE_COST = 32  # a piece's own memory, in entries
+    SLACK = 1 << 13
+
+    def __init__(self, start: Piece, reduce: Callable[[Piece], Piece]) -> None:
+        self._pieces, self._reduce, self._waiting = [start], reduce, 0
+
+    def add(self, piece: Piece) -> None:
+        self._pieces.append(piece)
+        self._waiting += len(piece[0]) + self.PIECE_COST
+        if self._waiting > len(self._pieces[0][0]) // 2 + self.SLACK:
+            self.whole()
+
+    def whole(self) -> Piece:
+        if len(self._pieces) > 1:
+            self._pieces, self._waiting = [self._reduce(joined(self._pieces))], 0
+        return self._pieces[0]

@@ -1,0 +1,132 @@
+"""A sparse table of label pairs: the state behind confusion matrices and clustering scores."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import Any, NamedTuple, Self
+
+import numpy as np
+
+from aggregators.common import Array
+from aggregators.states.base import Moves, Plain
+from aggregators.states.codebook import Codebook, dump_values, restore_values, sort_order
+from aggregators.states.grouping import Pile, distinct, totals
+from aggregators.states.rows import Rows
+from aggregators.states.saved import Saved, require
+
+
+class Pairs(NamedTuple):
+    """The weight, and the sum of squared row weights, of each (slot, true, predicted) that occurred."""
+
+    slot: Array
+    true: Array
+    predicted: Array
+    weight: Array
+    squares: Array
+
+
+def _count(
+    slots: Array | None, true: Array, predicted: Array, weights: Array | None, squares: Array | None
+) -> Pairs:
+    side = int(max(true.max(initial=0), predicted.max(initial=0))) + 1
+    keys = true.astype(np.int64) * side
+    keys += predicted
+    bound, pairs = side * side, None
+    if slots is not None:
+        if bound > 1 << 30:  # number the pairs first, so that a slot still fits beside them in 64 bits
+            pairs, keys = distinct(keys, bound)
+            bound = len(pairs)
+        keys += slots.astype(np.int64, copy=False) * bound
+    count = bound * (1 if slots is None else int(slots.max(initial=0)) + 1)
+    if count <= len(keys):
+        weight = totals(keys, weights, count)
+        cells = np.flatnonzero(weight)
+        weight, squares = weight[cells], None if squares is None else totals(keys, squares, count)[cells]
+    else:
+        cells, keys = distinct(keys, count)
+        weight = totals(keys, weights, len(cells))
+        squares = None if squares is None else totals(keys, squares, len(cells))
+    slot, pair = np.divmod(cells, bound)
+    codes = slot, *np.divmod(pair if pairs is None else pairs[pair], side)
+    return Pairs(*(code.astype(np.int32) for code in codes), weight, weight if squares is None else squares)  # type: ignore[call-arg]
+
+
+def _reduce(pairs: Pairs) -> Pairs:
+    return _count(*pairs)
+
+
+@dataclass(eq=False)
+class LabelTable(Plain):
+    """How much weight each pair of a true and a predicted label has.
+
+    With `classes` the columns hold positions in it; otherwise they hold the labels themselves. Without
+    `predicted`, only the true labels are counted. A multilabel table has `outputs` 2 x 2 tables a slot.
+    """
+
+    true: int
+    predicted: int | None
+    weights: int
+    classes: tuple[Any, ...] | None = None
+    outputs: int = 0
+
+    def __post_init__(self) -> None:
+        self._book = Codebook()
+        self._pile = Pile(Pairs(*np.zeros((3, 0), np.int32), *np.zeros((2, 0))), _reduce)
+        self.weighted = False
+
+    def read(self) -> tuple[list[Any], Pairs]:
+        """The labels in order, and the pairs, sorted by slot, as positions among those labels."""
+        pairs = self._pile.whole()
+        pairs = pairs._replace(slot=pairs.slot.astype(np.intp))
+        if self.classes is not None:
+            return list(self.classes), pairs
+        labels = self._book.values()
+        order = sort_order(labels)
+        position = order.argsort()
+        return labels[order].tolist(), pairs._replace(
+            true=position[pairs.true], predicted=position[pairs.predicted]
+        )
+
+    def _codes(self, labels: Array) -> Array:
+        return labels.ravel() if self.classes is not None else self._book.encode(labels)
+
+    def add(self, rows: Rows) -> None:
+        rows, weights = rows.weighted(self.weights)
+        if not rows.size or rows.get(self.true) is None:
+            return
+        true = self._codes(rows[self.true])
+        predicted = true if self.predicted is None else self._codes(rows[self.predicted])
+        if weights is not None:
+            self.weighted, weights = True, weights.repeat(self.outputs or 1)
+        squares = None if weights is None else weights * weights
+        self._pile.add(_count(rows.cells(self.outputs), true, predicted, weights, squares))
+
+    def merge(self, other: Self, moves: Moves) -> None:
+        theirs = other._pile.whole()
+        entries, slot, factor = moves.widened(self.outputs).of_entries(theirs.slot)
+        _, true, predicted, weight, squares = (column[entries] for column in theirs)
+        if self.classes is None:
+            used, positions = distinct(np.concatenate([true, predicted]), len(other._book))
+            true, predicted = self._book.encode(other._book.values()[used])[positions].reshape(2, -1)
+        if factor is not None:
+            weight, squares = weight * factor, squares * factor * factor
+        self.weighted |= other.weighted or factor is not None
+        self._pile.add(Pairs(*(column[weight > 0] for column in (slot, true, predicted, weight, squares))))
+
+    def dump(self) -> dict[str, Any]:
+        pairs = self._pile.whole()
+        codes = {name: getattr(pairs, name).astype(np.int64) for name in Pairs._fields[:3]}
+        return (
+            pairs._asdict() | codes | {"labels": dump_values(self._book.values()), "weighted": self.weighted}
+        )
+
+    def restore(self, saved: Saved) -> None:
+        labels = restore_values(saved, "labels")
+        self._book.encode(labels)
+        require(len(self._book) == len(labels), "a label occurs twice")
+        last = len(labels if self.classes is None else self.classes) - 1
+        slot = saved.array("slot", "i", low=0, high=self.slots * (self.outputs or 1) - 1)
+        codes = (saved.array(name, "i", slot.shape, 0, last) for name in ("true", "predicted"))
+        sums = (saved.array(name, "d", slot.shape, 0) for name in ("weight", "squares"))
+        self._pile.add(Pairs(slot, *codes, *sums))
+        self.weighted = saved.value("weighted", bool)

@@ -1,0 +1,200 @@
+"""Scores by class: the state behind AUC, curves and detection rates."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any, Self, TypeVar
+
+import numpy as np
+
+from aggregators.common import Array
+from aggregators.states.base import Moves, Plain
+from aggregators.states.grouping import stable_order, starts
+from aggregators.states.rows import Rows
+from aggregators.states.runs import Ladder, Run, concatenate, pairs_above
+from aggregators.states.saved import Saved
+from aggregators.states.stores import Buffer, ExactStore, Store
+
+T = TypeVar("T")
+
+
+def _misordered(negatives: Ladder, positives: Ladder) -> float:
+    """Twice the weight of the pairs whose negative is higher, searching for the shorter run's scores."""
+    if positives.run.size <= negatives.run.size or not (
+        positives.run.weights is negatives.run.weights is None
+    ):
+        return pairs_above(negatives, positives.run)
+    return 2 * negatives.run.size * positives.run.size - pairs_above(positives, negatives.run)
+
+
+def ordered_share(negatives: Run, positives: Run) -> float:
+    """AUC: the weighted share of pairs whose positive is higher, a tie counting half."""
+    if not (negatives.size and positives.size):
+        return math.nan
+    if positives.weights is not None:  # shares, since products of extreme weights overflow
+        positives = Run(positives.scores, positives.weights / positives.total)
+    return _share(_misordered(Ladder(negatives), Ladder(positives)), negatives.total * positives.total)
+
+
+def _share(misordered: float, pairs: float) -> float:
+    return max(0.0, (2 * pairs - misordered) / (2 * pairs)) if pairs else math.nan
+
+
+class ClassScores:
+    """The negatives' and the positives' scores, for one slot and one column."""
+
+    def __init__(self, negatives: Store, positives: Store) -> None:
+        self.negatives, self.positives = negatives, positives
+        self._results: dict[Any, Any] = {}
+        self._read_before = False
+        self._counted: list[float] | None = None  # misordered pairs, and each class's weight, in the levels
+
+    def add(self, positive: int, run: Run) -> None:
+        self._results.clear()
+        (self.positives if positive else self.negatives).add(run)
+
+    def merge(self, other: ClassScores, factor: float) -> None:
+        self._results.clear()
+        self.negatives.merge(other.negatives, factor)
+        self.positives.merge(other.positives, factor)
+
+    def runs(self) -> tuple[Run, Run]:
+        """The negatives and the positives, ascending. Read exact stores only through this."""
+        if self._counted:
+            self._count_fresh(self._counted)
+        return self.negatives.run(), self.positives.run()
+
+    def shared(self, formula: Callable[[Run, Run], T]) -> T:
+        """A function of the two runs, computed once for all the metrics that need it."""
+        if formula not in self._results:
+            self._results[formula] = formula(*self.runs())
+        result: T = self._results[formula]
+        return result
+
+    def auc(self) -> float:
+        """From the second read on, exact stores count only the pairs that new scores take part in."""
+        if (
+            not isinstance(self.negatives, ExactStore)
+            or not self._read_before
+            or ordered_share in self._results
+        ):
+            self._read_before = True
+            return self.shared(ordered_share)
+        if not self._counted:
+            negatives, positives = self.runs()
+            self._counted = [
+                _misordered(Ladder(negatives), Ladder(positives)),
+                negatives.total,
+                positives.total,
+            ]
+        self._count_fresh(self._counted)
+        misordered, negative, positive = self._counted
+        if negative and positive and not 1e-200 < negative * positive < 1e200:
+            return self.shared(ordered_share)
+        return _share(misordered, negative * positive)
+
+    def _count_fresh(self, counted: list[float]) -> None:
+        negatives, positives = self.negatives, self.positives
+        assert isinstance(negatives, ExactStore)
+        assert isinstance(positives, ExactStore)
+        if (new := negatives.take_fresh()).size:
+            counted[0] += 2 * new.total * counted[2] - sum(pairs_above(old, new) for old in positives.levels)
+            counted[1] += new.total
+            negatives.push(new)
+        if (new := positives.take_fresh()).size:
+            counted[0] += sum(pairs_above(old, new) for old in negatives.levels)
+            counted[2] += new.total
+            positives.push(new)
+
+
+@dataclass(eq=False)
+class Scores(Plain):
+    """A `ClassScores` for each slot. A matrix's columns are pooled, or with `classes` kept apart."""
+
+    positive: int
+    scores: int
+    weights: int
+    buffer: Buffer
+    classes: tuple[Any, ...] | None = None
+
+    ROWS_PER_STORE = 256  # grouped rows wait until each store's share is worth a call
+    MAX_WAITING = 1 << 20
+
+    def __post_init__(self) -> None:
+        self.width = 1 if self.classes is None else len(self.classes)
+        self._cells: dict[int, ClassScores] = {}
+        self._waiting: list[tuple[Array, Run]] = []
+        self._waiting_rows = 0
+
+    def _new(self) -> ClassScores:
+        return ClassScores(self.buffer.store(2 * self.width), self.buffer.store(2 * self.width))
+
+    def _cell(self, cell: int) -> ClassScores:
+        return self._cells.get(cell) or self._cells.setdefault(cell, self._new())
+
+    def read(self) -> list[ClassScores]:
+        """The scores of each slot, or of each slot's columns in turn."""
+        self._deal()
+        nothing = self._new()
+        return [self._cells.get(cell, nothing) for cell in range(self.slots * self.width)]
+
+    def add(self, rows: Rows) -> None:
+        rows, weights = rows.weighted(self.weights)
+        if not rows.size:
+            return
+        positive, scores = rows[self.positive], rows[self.scores]
+        positive, per_row = positive.ravel(), scores.size // rows.size
+        weights = weights if weights is None or per_row == 1 else weights.repeat(per_row)
+        cells = rows.cells(self.width)
+        if cells is None:
+            for side, chosen in enumerate((~positive, positive)):
+                run = Run(scores.compress(chosen), None if weights is None else weights.compress(chosen))
+                if run.size:
+                    self._cell(0).add(side, run)
+            return
+        if per_row > self.width:
+            cells = cells.repeat(per_row)
+        run = Run(scores.flatten(), None if weights is None else weights.copy())
+        self._waiting.append((cells * 2 + positive, run))
+        self._waiting_rows += run.size + 32
+        if self._waiting_rows > min(self.MAX_WAITING, 2 * self.ROWS_PER_STORE * self.slots * self.width):
+            self._deal()
+
+    def _deal(self) -> None:
+        """Hand the waiting rows to their stores."""
+        if not self._waiting:
+            return
+        stores = np.concatenate([stores for stores, _ in self._waiting])
+        order = stable_order(stores, 2 * self.slots * self.width)
+        scores, weights, _ = concatenate([run for _, run in self._waiting])
+        self._waiting, self._waiting_rows, stores = [], 0, stores.take(order)
+        firsts = starts(stores)
+        edges = [*firsts.tolist(), len(stores)]
+        for store, start, end in zip(stores[firsts].tolist(), edges, edges[1:], strict=False):
+            index = order[start:end]
+            run = Run(scores.take(index), None if weights is None else weights.take(index))
+            self._cell(store >> 1).add(store & 1, run)
+
+    def merge(self, other: Self, moves: Moves) -> None:
+        other._deal()
+        source, target, factor = moves.widened(self.width)
+        factors = [1.0] * len(source) if factor is None else factor.tolist()
+        for theirs, ours, scale in zip(source.tolist(), target.tolist(), factors, strict=True):
+            if scale and theirs in other._cells:
+                self._cell(ours).merge(other._cells[theirs], scale)
+
+    def dump(self) -> dict[str, Any]:
+        self._deal()
+        stores = [
+            {"negatives": c.negatives.dump(), "positives": c.positives.dump()} for c in self._cells.values()
+        ]
+        return {"cells": np.array(list(self._cells), np.int64), "stores": stores}
+
+    def restore(self, saved: Saved) -> None:
+        cells = saved.array("cells", "i", low=0, high=self.slots * self.width - 1)
+        for cell, part in zip(cells.tolist(), saved.parts("stores", len(cells)), strict=True):
+            scores = self._cells[cell] = self._new()
+            scores.negatives.restore(part.part("negatives"))
+            scores.positives.restore(part.part("positives"))
