@@ -1,0 +1,1 @@
+"""Aggregators made of other aggregators."""

@@ -1,0 +1,62 @@
+"""Walks down the distinct scores of two classes."""
+
+from __future__ import annotations
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from aggregators.common import Array
+from aggregators.states import runs
+from aggregators.states.grouping import dot, starts
+from aggregators.states.runs import Ladder, Run
+
+
+class Cuts(NamedTuple):
+    """Each distinct score, falling, with the weight of the positives and negatives at or above it."""
+
+    thresholds: Array
+    tp: Array
+    fp: Array
+
+
+def cuts(negatives: Run, positives: Run) -> Cuts:
+    scores = runs.merge_sorted(Run(negatives.scores), Run(positives.scores)).scores
+    if not len(scores):
+        return Cuts(*np.zeros((3, 0)))
+    scores = scores[starts(scores)]
+    tp, fp = (Ladder(run).above(scores)[1][::-1].astype(np.float64) for run in (positives, negatives))
+    return Cuts(scores[::-1].astype(np.float64), tp, fp)
+
+
+def precision_areas(negatives: Run, positives: Run) -> tuple[float, float]:
+    """AUPRC and average precision. Recall moves only at positives, so only their scores are visited."""
+    if not positives.size:
+        return math.nan, math.nan
+    false, true, total = Ladder(negatives), Ladder(positives), positives.total
+    area = steps = 0.0
+    start = 0
+    while start < positives.size:
+        last = positives.scores[min(start + runs.SCAN_BLOCK, positives.size) - 1]
+        end = int(positives.scores.searchsorted(last, "right"))
+        edges = np.append(starts(positives.scores[start : min(end, start + runs.SCAN_BLOCK)]) + start, end)
+        tp = true.from_position(edges) / total
+        fp_before, fp_after = (each / total for each in false.above(positives.scores[edges[:-1]]))
+        tp_before, tp_after = tp[1:], tp[:-1]
+        gain, called_before = tp_after - tp_before, tp_before + fp_before
+        after = tp_after / (tp_after + fp_after)
+        mean = (np.where(called_before > 0, tp_before / called_before, 1) + after) / 2
+        if len(tied := np.flatnonzero((fp_after > fp_before) & (gain > 0))):
+            called = gain[tied] + (fp_after[tied] - fp_before[tied])
+            mean[tied] = _mean_precision_on_line(tp_before[tied], called_before[tied], gain[tied], called)
+        area, steps, start = area + dot(gain, mean), steps + dot(gain, after), end
+    return min(area, 1.0), min(steps, 1.0)
+
+
+def _mean_precision_on_line(tp: Array, called: Array, more_tp: Array, more_called: Array) -> Array:
+    """The mean of (tp + t * more_tp) / (called + t * more_called) for t from 0 to 1."""
+    growth = more_called / called
+    kept = np.where(np.isfinite(growth), np.log1p(growth) / growth, 0)  # the share that the start still has
+    mean: Array = np.where(kept > 0, tp / called, 0) * kept + more_tp / more_called * (1 - kept)
+    return mean

@@ -1,0 +1,210 @@
+"""Metrics of predicted numbers."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable, Sequence
+from dataclasses import KW_ONLY
+from typing import Any, ClassVar
+
+import numpy as np
+
+from aggregators.common import Array
+from aggregators.inputs.kinds import FINITE, LARGEST, Kind, Number
+from aggregators.metrics.base import Mean, Metric, RowMean, Samples
+from aggregators.options import require_choice, require_number
+from aggregators.plan import Scope
+from aggregators.states.base import State
+from aggregators.states.moments import Moments
+from aggregators.states.sums import Sums
+
+__all__ = ["MAE", "MSE", "R2", "RMSE", "RMSLE", "MeanLoss"]
+
+ABOVE_MINUS_ONE = Number(
+    math.nextafter(-1, 0), LARGEST, "is -1 or less, and has no logarithmic error; clip it"
+)
+
+
+def _difference(predicted: Array, true: Array) -> Array:
+    difference: Array = np.subtract(predicted, true, dtype=np.float64)
+    return difference
+
+
+def errors(on: Scope, kind: Kind = FINITE, scale: Callable[[Array], Array] | None = None) -> int:
+    """The column of predicted minus true values, each first passed through `scale`."""
+    on.same_width()
+    true, predicted = (on.read(role, kind, matrix=True) for role in ("y_true", "y_pred"))
+    if scale:
+        true, predicted = on.derive(scale, true), on.derive(scale, predicted)
+    return on.derive(_difference, predicted, true)
+
+
+class Regression(Metric):
+    """A value for each output, combined as `multioutput` says: their mean, all of them, or with weights."""
+
+    _: KW_ONLY
+    multioutput: str | Sequence[float] = "uniform_average"
+
+    _samples: ClassVar[Samples] = (("regression", {}), ("multioutput", {"multioutput": "raw_values"}))
+    _multioutputs: ClassVar[tuple[str, ...]] = ("uniform_average", "raw_values")
+
+    def _check_options(self) -> None:
+        if not isinstance(self.multioutput, tuple):
+            require_choice("multioutput", self.multioutput, self._multioutputs)
+            return
+        for weight in self.multioutput:
+            require_number("each weight in multioutput", weight, 0, LARGEST)
+        if not sum(self.multioutput):
+            raise ValueError("multioutput needs a weight above 0")
+
+    def _outputs(self, on: Scope) -> int:
+        if isinstance(self.multioutput, str):
+            return on.same_width() or 1
+        if len(self.multioutput) != (on.same_width() or 1):
+            on.refuse("y_true", f"needs {len(self.multioutput)} outputs, one for each weight in multioutput")
+        return len(self.multioutput)
+
+    def _across_outputs(self, values: Array, weights: Any = None) -> Array:
+        """From shape (slots, outputs) to a result for each slot. An output of weight 0 does not count."""
+        if self.multioutput == "raw_values":
+            return values
+        if weights is None:
+            weights = (
+                np.ones(values.shape[1]) if isinstance(self.multioutput, str) else np.array(self.multioutput)
+            )
+        combined: Array = np.where(weights > 0, values * weights, 0).sum(axis=1) / weights.sum(axis=-1)
+        return combined
+
+
+class MeanError(Regression, Mean):
+    """The mean of a column with a value for each row and output."""
+
+    def _states(self, on: Scope) -> tuple[State, ...]:
+        return (Sums(self._values(on), on.weights, self._outputs(on)),)
+
+    def _finish(self, means: Array) -> Array:
+        return self._across_outputs(np.maximum(means, 0))
+
+    def _interval(self, level: float, sums: Sums) -> Any:
+        if sums.width > 1 and self.multioutput != "raw_values":  # the outputs' covariances are not kept
+            return Metric._interval(self)
+        return super()._interval(level, sums)
+
+
+class MAE(MeanError):
+    """The mean absolute error.
+
+    >>> mae = ag.MAE()
+    >>> mae.update([1, 2], [2, 5])
+    >>> mae.compute()
+    2.0
+    """
+
+    def _values(self, on: Scope) -> int:
+        return on.derive(np.abs, errors(on))
+
+
+class MSE(MeanError):
+    """The mean squared error.
+
+    >>> mse = ag.MSE()
+    >>> mse.update([1, 2], [2, 5])
+    >>> mse.compute()
+    5.0
+    """
+
+    def _values(self, on: Scope) -> int:
+        return on.derive(np.square, errors(on))
+
+
+class RMSE(MSE):
+    """The root of the mean squared error.
+
+    >>> rmse = ag.RMSE()
+    >>> rmse.update([0, 0], [1, 7])
+    >>> rmse.compute()
+    5.0
+    """
+
+    def _finish(self, means: Array) -> Array:
+        return self._across_outputs(np.sqrt(np.maximum(means, 0)))
+
+
+def log_of_one_plus(values: Array) -> Array:
+    logarithms: Array = np.log1p(values, dtype=np.float64)
+    return logarithms
+
+
+class RMSLE(RMSE):
+    """The root mean squared error of log(1 + value). Values must be above -1.
+
+    >>> rmsle = ag.RMSLE()
+    >>> rmsle.update([0, 3], [1, 7])
+    >>> round(rmsle.compute(), 4)
+    0.6931
+    """
+
+    def _values(self, on: Scope) -> int:
+        return on.derive(np.square, errors(on, ABOVE_MINUS_ONE, log_of_one_plus))
+
+
+class R2(Regression):
+    """The share of the target's variance that the predictions explain. NaN for a constant target.
+
+    >>> r2 = ag.R2()
+    >>> r2.update([1, 2, 3], [1, 2, 4])
+    >>> r2.compute()
+    0.5
+    """
+
+    _multioutputs = (*Regression._multioutputs, "variance_weighted")
+
+    def _states(self, on: Scope) -> tuple[State, ...]:
+        squares, outputs = on.derive(np.square, errors(on)), self._outputs(on)
+        return Sums(squares, on.weights, outputs), Moments(
+            on.read("y_true", FINITE, matrix=True), on.weights, outputs
+        )
+
+    def _explained(self, unexplained: Array, scatter: Array) -> Array:
+        shares = np.where(scatter > 0, 1 - unexplained / scatter, np.nan)
+        return self._across_outputs(shares, scatter if self.multioutput == "variance_weighted" else None)
+
+    def _formula(self, squares: Sums, target: Moments) -> Array:
+        return self._explained(squares.total, target.scatter)
+
+
+_NAMED_LOSSES = {"squared": np.square, "absolute": np.abs}
+
+
+def _row_means(values: Array) -> Array:
+    means: Array = values.mean(axis=1)
+    return means
+
+
+class MeanLoss(RowMean):
+    """The mean of a `loss`: "squared", "absolute", or a function of `(y_true, y_pred)` with a value per row.
+
+    >>> late = ag.MeanLoss(lambda y_true, y_pred: np.maximum(y_true - y_pred, 0))
+    >>> late.update([3, 3], [1, 5])
+    >>> late.compute()
+    1.0
+    """
+
+    loss: str | Callable[[Array, Array], Any] = "squared"
+
+    _samples: ClassVar[Samples] = (("regression", {}), ("multioutput", {"loss": "absolute"}))
+
+    def _check_options(self) -> None:
+        if not callable(self.loss):
+            require_choice("loss, if not a function,", self.loss, _NAMED_LOSSES)
+
+    def per_row(self, y_true: Array, y_pred: Array) -> Any:
+        assert callable(self.loss)
+        return self.loss(y_true, y_pred)
+
+    def _values(self, on: Scope) -> int:
+        width = on.same_width()
+        if callable(self.loss):
+            return super()._values(on)
+        losses = on.derive(_NAMED_LOSSES[self.loss], errors(on))
+        return on.derive(_row_means, losses) if width else losses

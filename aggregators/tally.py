@@ -1,0 +1,272 @@
+"""The rows that an aggregator has counted: its states, what is waiting for them, and its lock."""
+
+from __future__ import annotations
+
+import threading
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from typing import Any
+
+import numpy as np
+
+from aggregators.common import Array
+from aggregators.inputs.batch import ABSENT, MAX_WIDTH
+from aggregators.inputs.kinds import Seen
+from aggregators.inputs.reader import Arrays, shape_name, width_of
+from aggregators.inputs.scalars import Gate, Lane
+from aggregators.plan import Plan
+from aggregators.states.base import UNLIMITED, Bank, Moves, Transaction
+from aggregators.states.rows import Rows
+from aggregators.states.saved import Saved, require
+
+STAGE_CELLS = 1 << 15  # small batches wait until they hold this many values in a column
+SMALL_BATCH = STAGE_CELLS // 4
+BATCH_COST = 16  # a waiting batch's own memory, in values
+LANE_VALUES = 1 << 13
+
+_CLOSED: tuple[Gate, Gate, list[Any]] = Gate([]), Gate([]), []
+_WHOLE = Moves.identity(1)
+
+
+class Tally:
+    """Rows move from a lane of scalars, to a stage of small checked batches, to the bank of states.
+
+    Whatever is refused is refused before it enters any of them. Readers call `flush` under the lock.
+    """
+
+    def __init__(self, blank: Plan) -> None:
+        self.blank, self.lock = blank, threading.RLock()
+        self.clear()
+
+    def clear(self) -> None:
+        with self.lock:
+            self.pair = _CLOSED  # the gates and list of a lane that `update` may fill without the lock
+            self._lane: Lane | None = None
+            self._lanes: dict[tuple[bool, ...], Lane] = {}
+            self._lane_room = self.skipped = 0
+            self._stage: list[list[Array | None]] = []
+            self._stage_form: Any = None
+            self._stage_rows = self._stage_cells = 0
+            self.adopt(self.blank)
+
+    def adopt(self, plan: Plan, bank: Bank | None = None) -> None:
+        """Start on a plan, with no rows or with a bank made for it."""
+        self.plan, self._bank = plan, bank
+        self.seen: list[Seen] = [frozenset()] * len(plan.reader.memories)
+        self._rooms: dict[bool, int] = {}
+
+    def follow(self, parent: Tally) -> None:
+        """Start with the shapes and labels that a tally with the same metrics, and more keys, has seen."""
+        self.skipped = parent.skipped
+        if not parent.plan.is_blank:
+            widths = {
+                (s.role, s.name): w for s, w in zip(parent.plan.sources, parent.plan.widths, strict=True)
+            }
+            self.adopt(self.blank.for_widths([widths[s.role, s.name] for s in self.blank.sources]))
+            self.seen = parent.seen
+
+    @property
+    def bank(self) -> Bank:
+        if self._bank is None:
+            self._bank = Bank(self.plan.layout, 1)
+        return self._bank
+
+    @property
+    def rows(self) -> int:
+        with self.lock:
+            self.drain()
+            return self._stage_rows + (0 if self._bank is None else int(self._bank.counts[0]))
+
+    def update(self, y_true: Any, y_pred: Any, sample_weight: Any, keywords: dict[str, Any]) -> None:
+        given = self.blank.binder.bind(y_true, y_pred, sample_weight, keywords)
+        with self.lock:
+            if lane := self._lane:
+                if len(lane.values) < self._lane_room and lane.offer(given):
+                    return
+                self.drain()
+            if self._take(given) == 1 and not self.plan.eager and not any(self.plan.widths):
+                self._open_lane(given)
+
+    def _take(self, given: Sequence[Any]) -> int:
+        arrays, size = self.blank.binder.arrays(given)
+        skipped = self.blank.reader.omitting(self._accept, arrays, size) if size else 0
+        self.skipped += skipped
+        return size - skipped
+
+    def _accept(self, arrays: Arrays, size: int) -> None:
+        plan, seen = self.plan, self.seen
+        if first := plan.is_blank:
+            plan = plan.for_widths(list(map(width_of, arrays)))
+            seen = [frozenset()] * len(plan.reader.memories)
+        rows = Rows(plan.steps, [None] * len(plan.steps), size)
+        seen = plan.reader.read(arrays, seen, rows.columns)
+        for column in plan.eager:
+            rows.get(column)
+        if first:
+            bank = Bank(plan.layout, 1)
+            with Transaction() as transaction:
+                bank.add(rows, 1, transaction)
+            self.adopt(plan, bank)
+        elif size > SMALL_BATCH or not self._wait(rows, arrays):
+            self._unstage()
+            self._add(rows)
+        self.seen = seen
+
+    def _room(self, given: Sequence[Any], absent: Any) -> int:
+        """How many more rows of this form the states are certain to accept."""
+        weighted = False
+        for source in self.blank.binder.by_role["sample_weight"]:
+            weighted |= given[source] is not absent
+        if weighted not in self._rooms:
+            self._rooms[weighted] = self.bank.room(weighted)
+        room = self._rooms[weighted]
+        return room if room == UNLIMITED else room - self._stage_rows
+
+    def _wait(self, rows: Rows, arrays: Arrays) -> bool:
+        """Put a copy of a small batch on the stage, if it is sure to be accepted later."""
+        copies: list[Array | None] = []
+        form: list[Any] = []
+        cells = rows.size
+        for column in self.plan.staged:
+            values = rows.columns[column]
+            if values is not None and values.ndim > 1:
+                form.append(values.shape[1])
+                if (cells := max(cells, values.size)) > SMALL_BATCH:
+                    return False
+            form.append(None if values is None else values.dtype.char)
+            copies.append(None if values is None else values.copy())
+        if form != self._stage_form or self._stage_cells > STAGE_CELLS:
+            self._unstage()
+            self._stage_form = form
+        if rows.size > self._room(arrays, None):
+            return False
+        self._stage.append(copies)
+        self._stage_rows += rows.size
+        self._stage_cells += cells + BATCH_COST
+        return True
+
+    def _unstage(self) -> None:
+        if self._stage:
+            rows = Rows(self.plan.steps, [None] * len(self.plan.steps), self._stage_rows)
+            for column, pieces in zip(self.plan.staged, zip(*self._stage, strict=True), strict=True):
+                rows.columns[column] = (
+                    pieces[0] if pieces[0] is None or len(pieces) == 1 else np.concatenate(pieces)
+                )
+            self._add(rows)
+            self._stage, self._stage_rows, self._stage_cells = [], 0, 0
+
+    def _add(self, rows: Rows) -> None:
+        self._rooms.clear()
+        with Transaction() as transaction:
+            self.bank.add(rows, 1, transaction)
+
+    def _open_lane(self, given: Sequence[Any]) -> None:
+        """After one good row, let rows like it skip NumPy."""
+        present, fields = tuple(value is not ABSENT for value in given), self.plan.reader.fields
+        if present not in self._lanes:
+            gates = [Gate([f.kind for f in fields if f.source == source]) for source in range(len(given))]
+            self._lanes[present] = Lane(gates, present)
+        lane = self._lane = self._lanes[present]
+        for gate, value in zip(lane.gates, given, strict=True):
+            if gate:
+                gate.learn(value)
+        room = self._room(given, ABSENT)
+        self._lane_room, self.pair = min(LANE_VALUES, room * lane.width), _CLOSED
+        roles = [source.role for source, here in zip(self.plan.sources, present, strict=True) if here]
+        by_role = self.blank.binder.by_role
+        if (
+            room == UNLIMITED
+            and roles == ["y_true", "y_pred"]
+            and len(by_role["y_true"] + by_role["y_pred"]) == 2
+        ):
+            true, predicted = filter(None, lane.gates)
+            self.pair = true, predicted, lane.values
+
+    def drain(self) -> None:
+        """Empty the lanes. A lane whose room was reserved closes, until the next row reckons it again."""
+        with self.lock:
+            self._lane_room = 0
+            for lane in self._lanes.values():
+                if lane.values:
+                    self._take(lane.take())
+
+    def flush(self) -> Bank:
+        """The bank, with every row in it."""
+        self.drain()
+        self._unstage()
+        return self.bank
+
+    @contextmanager
+    def changing(self) -> Iterator[tuple[Bank, Transaction]]:
+        """Change the bank other than by rows, whole or not at all."""
+        with self.lock:
+            bank = self.flush()
+            self._rooms.clear()
+            with Transaction() as transaction:
+                yield bank, transaction
+
+    def merge(self, other: Tally) -> None:
+        first, second = sorted(
+            (self, other), key=id
+        )  # one order of locking, so that two merges cannot deadlock
+        with first.lock, second.lock:
+            theirs = other.flush()
+            if not other.plan.is_blank:
+                if len(self.blank.sources) != len(other.blank.sources):
+                    raise ValueError(_OTHER_PATTERN)
+                plan = self.plan.for_widths(other.plan.widths) if self.plan.is_blank else self.plan
+                _require_same_form(plan, other.plan)
+                self.drain()
+                seen = other.seen if self.plan.is_blank else _seen_together(plan, self.seen, other.seen)
+                if self.plan.is_blank:
+                    self.adopt(plan)
+                with self.changing() as (bank, transaction):
+                    bank.merge(theirs, _WHOLE, 1, transaction)
+                self.seen = seen
+            self.skipped += other.skipped
+
+    def dump(self) -> dict[str, Any]:
+        with self.lock:
+            bank = self.flush()
+            if self.plan.is_blank:
+                return {"skipped": self.skipped}
+            seen = [{"labels": sorted(labels, key=repr)} for labels in self.seen]
+            return {
+                "skipped": self.skipped,
+                "widths": np.array(self.plan.widths),
+                "seen": seen,
+                "bank": bank.dump(),
+            }
+
+    def restore(self, saved: Saved) -> None:
+        self.skipped = saved.count("skipped")
+        if saved.has("bank"):
+            widths = saved.array("widths", "i", (len(self.blank.sources),), 0, MAX_WIDTH)
+            require(1 not in widths, "a matrix has one column")
+            plan = self.blank.for_widths(widths.tolist())
+            self.adopt(plan, Bank(plan.layout))
+            self.seen = [frozenset(part.labels("labels")) for part in saved.parts("seen", len(self.seen))]
+            with np.errstate(all="ignore"):
+                self.bank.restore(saved.part("bank"), 1)
+
+
+_OTHER_PATTERN = (
+    "cannot merge: members that read the same column on one side read different ones on the other"
+)
+
+
+def _require_same_form(ours: Plan, theirs: Plan) -> None:
+    for number, (source, width) in enumerate(zip(ours.sources, theirs.widths, strict=True)):
+        if not ours.reader.fits(number, width):
+            shapes = f"{shape_name(ours.widths[number])} on one side and {shape_name(width)} on the other"
+            raise ValueError(f"cannot merge: {source.role} has {shapes}")
+    if ours.wiring != theirs.wiring or len(ours.reader.memories) != len(theirs.reader.memories):
+        raise ValueError(_OTHER_PATTERN)
+
+
+def _seen_together(plan: Plan, ours: list[Seen], theirs: list[Seen]) -> list[Seen]:
+    seen = [mine | other for mine, other in zip(ours, theirs, strict=True)]
+    for kind, labels in zip(plan.reader.memories, seen, strict=True):
+        if problem := kind.conflict(labels):
+            raise ValueError(f"cannot merge: {problem}")
+    return seen

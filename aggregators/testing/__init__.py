@@ -1,0 +1,7 @@
+"""Check that an aggregator, yours or ours, keeps the rules."""
+
+from aggregators.testing.checks import assert_same, check_aggregator
+from aggregators.testing.registry import REGISTRY, Example
+from aggregators.testing.samples import sample_batch
+
+__all__ = ["REGISTRY", "Example", "assert_same", "check_aggregator", "sample_batch"]
