@@ -1,0 +1,109 @@
+"""Results as JSON, CSV or Prometheus text."""
+
+import csv
+import io
+import json
+import math
+import re
+from collections.abc import Iterator
+from typing import Any
+
+from aggregators.cli.errors import Problem
+from aggregators.cli.results import Results, key_text
+
+FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r", "\n")
+
+
+def as_json(results: Results) -> str:
+    """One line: an object keyed by metric, or a list of them with their keys and row counts."""
+    lines = []
+    for line in range(len(results)):
+        record = {
+            name: _strict(results.table[name][line]) for name in [*results.keys, "rows"] if results.keys
+        }
+        for name in results.values:
+            _nest(record, name, _strict(results.table[name][line]))
+        lines.append(record)
+    return json.dumps(lines if results.keys else lines[0], allow_nan=False, default=key_text) + "\n"
+
+
+def _nest(record: dict[str, Any], name: str, value: Any) -> None:
+    """Give `class_accuracy[cat]` the shape it has in Python, and `class_accuracy[cat]_low` its like."""
+    if match := re.fullmatch(r"(?s)(.+?)\[(.*)\](_low|_high|)", name):
+        record.setdefault(match[1] + match[3], {})[match[2]] = value
+    else:
+        record[name] = value
+
+
+def _strict(value: Any) -> Any:
+    if isinstance(value, list):
+        return list(map(_strict, value))
+    return None if isinstance(value, float) and not math.isfinite(value) else value
+
+
+def as_csv(results: Results) -> str:
+    """A header, and a line for each group and window. An undefined value is an empty cell."""
+    text = io.StringIO()
+    writer = csv.writer(text, lineterminator="\n")
+    headings = [*results.keys, "rows", *results.values]
+    writer.writerow(map(_cell, headings))
+    writer.writerows(zip(*(map(_cell, results.table[name]) for name in headings), strict=True))
+    return text.getvalue()
+
+
+def _cell(value: Any) -> Any:
+    if isinstance(value, list):
+        return json.dumps(_strict(value))
+    if isinstance(value, float | int):
+        return value if value == value else ""
+    text = re.sub("[\x00-\x08\x0b-\x1f\x7f-\x9f]", lambda match: repr(match[0])[1:-1], key_text(value))
+    # A spreadsheet would run =1+1 as a formula; after an apostrophe it stays text. A plain -5 is harmless.
+    runs = text.lstrip(" ").startswith(FORMULA_STARTS) and not re.fullmatch(r"-\d+(\.\d+)?", text)
+    return "'" + text if runs else text
+
+
+def as_prometheus(results: Results) -> str:
+    """A gauge for each value, with the keys as labels. Matrices are left out."""
+    from prometheus_client import CollectorRegistry, generate_latest
+    from prometheus_client.core import GaugeMetricFamily
+    from prometheus_client.registry import Collector
+
+    labels = _label_names(results.keys)
+    keys = [[key_text(results.table[key][line]) for key in results.keys] for line in range(len(results))]
+    gauges: dict[str, GaugeMetricFamily] = {}
+    for name in ["rows", *results.values]:
+        metric, part = _split(name)
+        gauge_name = "aggregators_" + _identifier(metric).lower()
+        for key, value in zip(keys, results.table[name], strict=True):
+            if isinstance(value, int | float):
+                if gauge_name not in gauges:
+                    gauges[gauge_name] = GaugeMetricFamily(gauge_name, metric)
+                gauges[gauge_name].add_sample(gauge_name, dict(zip(labels, key, strict=True)) | part, value)
+
+    class Gauges(Collector):
+        def collect(self) -> Iterator[GaugeMetricFamily]:
+            return iter(gauges.values())
+
+    registry = CollectorRegistry()
+    registry.register(Gauges())
+    return generate_latest(registry).decode()
+
+
+def _split(name: str) -> tuple[str, dict[str, str]]:
+    """A value's metric, and the label that holds its class."""
+    if match := re.fullmatch(r"(?s)\(class (.*)\)(_low|_high|)", name):
+        return "class_log_loss" + match[2], {"item": match[1]}
+    if match := re.fullmatch(r"(?s)(.+?)\[(.*)\](_low|_high|)", name):
+        return match[1] + match[3], {"item": match[2]}
+    return name, {}
+
+
+def _label_names(keys: list[str]) -> list[str]:
+    labels = [re.sub(r"^(\d|$|item$)", r"key_\1", _identifier(key)) for key in keys]
+    if len(set(labels)) < len(labels):
+        raise Problem(f"the columns {keys} would share a Prometheus label, which is ASCII; rename them")
+    return labels
+
+
+def _identifier(name: str) -> str:
+    return re.sub(r"[^A-Za-z0-9]+", "_", name.replace("@", "_at_")).strip("_")

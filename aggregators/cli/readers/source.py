@@ -1,0 +1,104 @@
+"""Bytes from a file or a pipe, then text, then runs of whole lines."""
+
+import codecs
+import io
+import lzma
+import os
+import select
+import time
+from collections.abc import Callable, Iterable, Iterator
+from itertools import chain
+from pathlib import Path
+
+import pyarrow as pa
+
+from aggregators.cli.errors import Problem
+
+BLOCK_BYTES = 2 << 20
+LONGEST_ROW = 16 << 20
+PIPE_WAIT = 0.05  # seconds for which a pipe's small reads are gathered into one block
+CODECS = {".gz": "gzip", ".bz2": "bz2", ".zst": "zstd", ".lz4": "lz4", ".xz": "xz"}
+
+
+class Source:
+    """One input: a path, or `-` for standard input."""
+
+    def __init__(self, path: str) -> None:
+        self.name = "standard input" if path == "-" else path
+        self.suffixes = Path(path.lower()).suffixes
+        self.codec = CODECS.get(Path(path.lower()).suffix)
+        # Unbuffered, so that rows are seen as they arrive and a blocked read holds no lock at exit.
+        self.file = io.FileIO(0, closefd=False) if path == "-" else io.FileIO(path)
+        self.is_pipe = not self.file.seekable()
+        self.size = os.fstat(self.file.fileno()).st_size
+        self.share_read = 0.0
+
+    def blocks(self) -> Iterator[bytes]:
+        read: Callable[[int], bytes] = (
+            self._read_pipe if self.is_pipe and os.name == "posix" else self.file.read
+        )
+        if self.codec == "xz":
+            read = lzma.LZMAFile(self.file).read  # noqa: SIM115
+        elif self.codec:
+            read = pa.CompressedInputStream(self.file, self.codec).read
+        try:
+            while block := read(BLOCK_BYTES):
+                if self.size and not self.is_pipe:
+                    self.share_read = self.file.tell() / self.size
+                yield block
+        except (OSError, EOFError, lzma.LZMAError) as error:
+            raise Problem(f"cannot be read to its end ({error}); copy it again", file=self.name) from None
+
+    def _read_pipe(self, size: int) -> bytes:
+        block = bytearray(self.file.read(size))
+        deadline = time.monotonic() + PIPE_WAIT
+        while block and len(block) < size and (wait := deadline - time.monotonic()) > 0:
+            if not select.select([self.file], [], [], wait)[0] or not (more := self.file.read(1 << 16)):
+                break
+            block += more
+        return bytes(block)
+
+
+def decode(blocks: Iterable[bytes], encoding: str, file: str) -> Iterator[str]:
+    """Text with every kind of line end as `\\n`, and without a byte-order mark."""
+    codec = "utf-8-sig" if codecs.lookup(encoding).name == "utf-8" else encoding
+    decoder = io.IncrementalNewlineDecoder(codecs.getincrementaldecoder(codec)(), translate=True)
+    for block in chain(blocks, [b""]):
+        try:
+            yield decoder.decode(block, final=not block).removeprefix("\ufeff")
+        except UnicodeError as error:
+            # Hand on the good text first, so that whoever counts lines can say where this is.
+            if isinstance(error, UnicodeDecodeError):
+                good = error.object[: error.start].decode(encoding, "replace")
+                yield good.replace("\r\n", "\n").replace("\r", "\n")
+            raise NotText(file, encoding) from None
+
+
+class NotText(Problem):
+    def __init__(self, file: str, encoding: str, line: int = 1) -> None:
+        self.encoding = encoding
+        text = f"this is not {encoding} text; name its encoding, such as --encoding cp1252 or utf-16"
+        super().__init__(text, file=file, place=f"line {line}")
+
+
+def whole_rows(
+    texts: Iterable[str], file: str, line: int = 1, end_of_rows: Callable[[str], int] | None = None
+) -> Iterator[tuple[int, str]]:
+    """Regroup text into runs of whole rows, each with the number of its first line."""
+    rest = ""
+    try:
+        for text in chain(texts, ["\n"]):
+            rest += text
+            if end := end_of_rows(rest) if end_of_rows else rest.rfind("\n") + 1:
+                rows, rest = rest[:end], rest[end:]
+                yield line, rows
+                line += rows.count("\n")
+            if len(rest) > LONGEST_ROW:
+                break
+    except NotText as error:
+        raise NotText(file, error.encoding, line + rest.count("\n")) from None
+    if rest:
+        cause = 'a quote (") is never closed; close or remove it'
+        if "\n" not in rest:
+            cause = f"the row is longer than the limit of {LONGEST_ROW >> 20} MB; are its line ends missing?"
+        raise Problem(cause, file=file, place=f"line {line}")

@@ -1,0 +1,116 @@
+"""Results as tables for people."""
+
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+from rich import box
+from rich.cells import cell_len
+from rich.console import Console
+from rich.table import Table
+from rich.text import Text
+
+from aggregators.cli.errors import printable
+from aggregators.cli.results import Results, key_text
+
+MOST_LINES = 200
+LARGEST_MATRIX = 20
+GAP = 3  # between columns
+
+Column = list[str]  # a heading, then cells
+
+
+def print_tables(results: Results) -> None:
+    console = Console(highlight=False)
+    tables = _by_group(results, console.width) if results.keys else _by_metric(results)
+    for columns, text_columns in tables:
+        table = Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False)
+        for number, (heading, *_) in enumerate(columns):
+            # Text, not str: Rich would take a key such as [red] for markup.
+            table.add_column(
+                Text(heading), justify="left" if number < text_columns else "right", overflow="fold"
+            )
+        for cells in list(zip(*columns, strict=True))[1:]:
+            table.add_row(*map(Text, cells))
+        console.print(table, end="")
+        console.print()
+    console.print(Text(_footer(results)), soft_wrap=True)
+
+
+def _footer(results: Results) -> str:
+    parts = [f"{results.agg.rows:,} row{'s' * (results.agg.rows != 1)}"]
+    if results.level:
+        parts.append(f"intervals at {results.level * 100:g}%")
+    if len(results) > MOST_LINES:
+        parts.append(f"{MOST_LINES} of {len(results):,} lines shown; --format csv has them all")
+    return ", ".join(parts)
+
+
+def _by_metric(results: Results) -> Iterator[tuple[list[Column], int]]:
+    """A line for each value, with its interval beside it; then the matrices."""
+    first = {name: results.table[name][0] for name in results.values}
+    lines: dict[str, dict[str, Any]] = {}
+    for name in _numbers(results):
+        lines[name] = {"value": first[name]}
+        lines[name] |= {end: first[f"{name}_{end}"] for end in ("low", "high") if f"{name}_{end}" in first}
+    headings = dict.fromkeys(heading for line in lines.values() for heading in line)
+    if lines:
+        cells = [[h, *(_number(line.get(h), h == "value") for line in lines.values())] for h in headings]
+        yield [["metric", *map(printable, lines)], *cells], 1
+    for name, matrix in first.items():
+        if name == "confusion_matrix" and isinstance(matrix, list) and 0 < len(matrix) <= LARGEST_MATRIX:
+            classes = _classes(results, len(matrix))
+            counts = ([label, *map(_count, column)] for label, *column in zip(classes, *matrix, strict=True))
+            yield [["true \\ predicted", *classes], *counts], 1
+
+
+def _classes(results: Results, size: int) -> list[str]:
+    if getattr(results.agg, "task", None) == "binary":
+        return ["negative", "positive"]
+    classes = (getattr(results.agg, "settings", None) or {}).get("classes") or range(size)
+    return [printable(str(label)) for label in classes]
+
+
+def _by_group(results: Results, width: int) -> Iterator[tuple[list[Column], int]]:
+    """A line for each group and window. Values that do not fit the width go on in a table below."""
+    lines: Sequence[int] = range(len(results))
+    if len(lines) > MOST_LINES:
+        lines = [*lines[: MOST_LINES // 2], *lines[-MOST_LINES // 2 :]]
+    table = results.table
+    keys = [
+        [printable(key), *(printable(key_text(table[key][at], "(missing)")) for at in lines)]
+        for key in results.keys
+    ]
+    columns = [*keys, ["rows", *(_count(table["rows"][at]) for at in lines)]]
+    for name in _numbers(results):
+        column = [printable(name), *(_with_interval(table, name, at) for at in lines)]
+        if sum(max(map(cell_len, each)) + GAP for each in [*columns, column]) - GAP > width:
+            yield columns, len(keys)
+            columns = list(keys)
+        columns.append(column)
+    yield columns, len(keys)
+
+
+def _numbers(results: Results) -> list[str]:
+    """The values that are neither matrices nor the ends of another's interval."""
+    ends = {f"{name}_{end}" for name in results.values for end in ("low", "high")}
+    scalar = (name for name in results.values if not any(isinstance(v, list) for v in results.table[name]))
+    return [name for name in scalar if name not in ends]
+
+
+def _with_interval(table: dict[str, list[Any]], name: str, line: int) -> str:
+    value = _number(table[name][line])
+    if f"{name}_low" not in table or not (low := _number(table[f"{name}_low"][line], False)):
+        return value
+    return f"{value} ({low} to {_number(table[f'{name}_high'][line])})"
+
+
+def _number(value: Any, name_undefined: bool = True) -> str:
+    if value is None or value != value:
+        return "undefined" if name_undefined and value is not None else ""
+    if not isinstance(value, float):
+        return _count(value) if isinstance(value, int) else printable(str(value))
+    return f"{value:,.4f}" if value == 0 or 1e-3 <= abs(value) < 1e9 else f"{value:.3e}"
+
+
+def _count(value: float) -> str:
+    return f"{value:,.0f}" if float(value).is_integer() else _number(value)

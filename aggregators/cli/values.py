@@ -1,0 +1,164 @@
+"""Turn a column as stored into numbers, labels or keys. What a column is never depends on its values."""
+
+from collections.abc import Callable, Collection, Iterable
+from contextlib import suppress
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from aggregators.cli.errors import BadValue, quoted
+from aggregators.cli.names import composed
+
+MISSING = ["", "?", "na", "n/a", "#n/a", "<na>", "nan", "null", "none", "\\n"]
+BOOLEANS = {"false": "0", "true": "1"}
+SPACES = " '\u00a0\u202f\u2019"  # what sets thousands apart, besides the other mark
+
+
+def is_text(values: pa.Array) -> bool:
+    return bool(values.type == pa.string())
+
+
+def plain(column: pa.ChunkedArray) -> pa.Array:
+    """One array, with Parquet's several ways of storing text made one."""
+    values = column.chunk(0) if column.num_chunks == 1 else column.combine_chunks()
+    if pa.types.is_dictionary(values.type):
+        values = values.dictionary_decode()
+    if values.type in (pa.large_string(), pa.string_view(), pa.binary(), pa.large_binary(), pa.null()):
+        return cast(values, pa.string(), lambda row: "these bytes are not text; store the column as strings")
+    return values
+
+
+def cast(values: pa.Array, to: pa.DataType, explain: Callable[[int], str]) -> pa.Array:
+    """Cast, or raise for the first row that cannot be."""
+    with suppress(pa.ArrowInvalid, pa.ArrowNotImplementedError):
+        return values.cast(to)
+    good, bad = 0, len(values)
+    while bad - good > 1:
+        middle = (good + bad) // 2
+        try:
+            values[good:middle].cast(to)
+            good = middle
+        except (pa.ArrowInvalid, pa.ArrowNotImplementedError):
+            bad = middle
+    raise BadValue(good, explain(good))
+
+
+def cast_if_clean(values: pa.Array, to: pa.DataType) -> pa.Array | None:
+    """The quick way for a column with nothing to mend."""
+    with suppress(pa.ArrowInvalid, pa.ArrowNotImplementedError):
+        values[:16].cast(to)  # a cast goes on past its failures, and each is slow
+        return values.cast(to)
+    return None
+
+
+def first(mask: pa.Array) -> int | None:
+    """The first row that is true."""
+    row: int = pc.index(mask, True).as_py()
+    return None if row < 0 else row
+
+
+def without(values: pa.Array, spellings: Iterable[str]) -> pa.Array:
+    """Text with these spellings as null."""
+    missing = pc.is_in(values, pa.array(spellings, pa.string()))
+    return pc.if_else(missing, None, values) if missing.true_count else values
+
+
+class Numbers:
+    """Reads numbers as one file writes them. The decimal mark is given, or learnt from the values."""
+
+    def __init__(self, mark: str | None, delimiter: str | None) -> None:
+        self.mark = mark if delimiter else "."
+        self._delimiter = delimiter
+
+    def settle(self, columns: dict[str, pa.Array]) -> None:
+        """Learn the decimal mark from these columns of numbers. `0,5` tells; `1,500` does not."""
+        if self.mark:
+            return
+        doubt = None
+        for name, values in columns.items():
+            for mark in ".," if is_text(values) else "":
+                marked = pc.match_substring_regex(values, rf"^[^\[]*[{mark}]\d[^.,]*$")
+                if not marked.true_count:
+                    continue
+                grouped = pc.match_substring_regex(values, rf"^\s*[-+]?[1-9]\d{{0,2}}([{mark}]\d{{3}})+\s*$")
+                if pc.and_not(marked, grouped).true_count:
+                    self.mark = mark
+                    return
+                if mark == "," or self._delimiter == ";":
+                    row = first(marked) or 0
+                    cause = f"the {mark!r} in {quoted(values[row])} may mark decimals or thousands"
+                    doubt = BadValue(row, f"{cause}; pass --decimal . or --decimal ,", name)
+        if doubt:
+            raise doubt
+
+    def floats(self, values: pa.Array, remedy: str = "correct it, or leave the cell empty") -> pa.Array:
+        """Numbers, or a list of numbers in each row."""
+        if not is_text(values):
+            return values
+        if self.mark != "," and (clean := cast_if_clean(values, pa.float64())) is not None:
+            return clean
+        text = without(pc.ascii_lower(pc.utf8_trim_whitespace(values)), MISSING)
+        if pc.starts_with(text, "[").true_count:
+            return _lists(text)
+        if self.mark == "," and not pc.match_substring(text, ".").true_count:
+            text = pc.replace_substring(text, ",", ".")
+        elif self.mark == ",":
+            text = self._ungrouped(text)
+            if (row := first(pc.match_substring(text, "."))) is not None:
+                cause = f"{quoted(values[row])} has a decimal point where other numbers have a comma"
+                raise BadValue(row, f"{cause}; use one mark throughout")
+            text = pc.replace_substring(text, ",", ".")
+        if (clean := cast_if_clean(text, pa.float64())) is not None:
+            return clean
+        for spelling, digits in {**BOOLEANS, "\u2212": "-", "\u221e": "inf"}.items():
+            text = pc.replace_substring_regex(text, f"^(-?){spelling}", rf"\1{digits}")
+        text = pc.replace_substring_regex(text, r"[\s\x{a0}]*%$", "e-2")
+        text = self._ungrouped(text, ".")
+        return cast(text, pa.float64(), lambda row: f"{quoted(values[row])} is not a number; {remedy}")
+
+    def _ungrouped(self, text: pa.Array, mark: str = ",") -> pa.Array:
+        """Without thousands separators, where they are in the right places."""
+        separator = f"[{SPACES}{'.' if mark == ',' else ','}]"
+        grouped = pc.match_substring_regex(text, rf"^[-+]?[1-9]\d{{0,2}}({separator}\d{{3}})+([{mark}]\d*)?$")
+        if not grouped.true_count:
+            return text
+        return pc.if_else(grouped, pc.replace_substring_regex(text, separator, ""), text)
+
+    def labels(self, values: pa.Array, remedy: str) -> pa.Array:
+        """Labels that are numbers: `1`, `1.0` and `TRUE` are all the integer 1."""
+        if is_text(values):
+            spellings = values.dictionary_encode()  # there are few, so each is read once
+            try:
+                numbers = self.floats(spellings.dictionary, remedy)
+            except BadValue as error:
+                raise BadValue(pc.index(spellings.indices, error.row).as_py(), error.problem) from None
+            whole = cast_if_clean(spellings.dictionary, pa.int64())  # long ids must not pass through floats
+            return (self.labels(numbers, remedy) if whole is None else whole).take(spellings.indices)
+        whole = cast_if_clean(values, pa.int64())
+        return values if whole is None else whole
+
+
+def _lists(text: pa.Array) -> pa.Array:
+    """Cells such as `[0.2, 0.8]` or `[0.2 0.8]`, as pandas writes lists and arrays."""
+    spaced = pc.replace_substring(pc.utf8_trim(text, "[]"), ",", " ")
+    lists = pc.utf8_split_whitespace(pc.utf8_trim_whitespace(spaced))
+    items = without(pc.utf8_trim(lists.values, '"'), MISSING)
+    try:
+        numbers = cast(items, pa.float64(), lambda item: f"{quoted(items[item])} is not a number; correct it")
+    except BadValue as error:
+        raise BadValue(int(np.searchsorted(lists.offsets, error.row, "right")) - 1, error.problem) from None
+    return pa.ListArray.from_arrays(lists.offsets, numbers, mask=lists.is_null())
+
+
+def keys(values: pa.Array, missing: Collection[str] = ("",)) -> pa.Array:
+    """Text as written, but for the spaces around it and the way its accents are stored."""
+    if not is_text(values):
+        cause = f"values of type {values.type} cannot be keys or names; choose another column"
+        values = cast(values, pa.string(), lambda row: cause)
+    text = without(pc.utf8_trim_whitespace(values), missing)
+    if pc.all(pc.string_is_ascii(text), min_count=0).as_py():
+        return text
+    spellings = text.dictionary_encode()
+    distinct = [composed(key) for key in spellings.dictionary.to_pylist()]
+    return pa.array(distinct, pa.string()).take(spellings.indices)
