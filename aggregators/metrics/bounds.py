@@ -39,7 +39,7 @@ def average_precision(scores: ClassScores) -> tuple[float, float]:
     shares = (depths[:-1] - depths[1:]) / depths[0]
 
     most_false, fewest_true = _at_or_above(negatives_high, lowest), _at_or_above(positives_low, highest)
-    # The positives above a depth are true positives too. Precision is concave in them, so a trapezoid is below it.
+    # The positives above a depth count too. Precision is concave in them, so a trapezoid lies below it.
     ends = (_precision(np.maximum(depth, fewest_true), most_false) for depth in (depths[:-1], depths[1:]))
     low = sum(dot(shares, end) for end in ends) / 2
     high = dot(shares, _precision(_at_or_above(positives_high, lowest), _at_or_above(negatives_low, highest)))
