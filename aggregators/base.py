@@ -178,6 +178,17 @@ class Aggregator(Configurable):
 
         storage.save(self, path, metadata)
 
+    def plot(self, ax: Any = None, level: float | None = None) -> Any:
+        """Draw the natural picture with matplotlib, with intervals if `level` is given. Returns the axes."""
+        from aggregators.display import plots
+
+        return plots.plot(self, ax, level)
+
+    def _repr_html_(self) -> str | None:
+        from aggregators.display import tables
+
+        return tables.notebook(self)
+
     def __repr__(self) -> str:
         rows = self.rows if hasattr(self, "_tally") else 0
         return f"<{self._call()}: {rows:,} row{'s' * (rows > 1)}>" if rows else self._call()

@@ -75,5 +75,5 @@ def first_best(scores: Array, lowest: bool = False) -> Array:
 def pick(scores: Array, positions: Array) -> Array:
     """One cell from each row."""
     if not scores.flags.c_contiguous:
-        return scores[np.arange(len(scores)), positions]
+        return np.asarray(scores[np.arange(len(scores)), positions])
     return np.asarray(scores.take(np.arange(0, scores.size, scores.shape[1]) + positions))
