@@ -32,7 +32,7 @@ class Configurable:
 
     def __post_init__(self) -> None:
         for name, value in self.options().items():
-            setattr(self, name, _detached(value))
+            vars(self)[name] = _detached(value)
         self._check_options()
 
     def _check_options(self) -> None:

@@ -36,6 +36,7 @@ class Tally:
 
     def __init__(self, blank: Plan) -> None:
         self.blank, self.lock = blank, threading.RLock()
+        self.version = 0  # rises with every change, except rows joining the open lane
         self.clear()
 
     def clear(self) -> None:
@@ -51,6 +52,7 @@ class Tally:
 
     def adopt(self, plan: Plan, bank: Bank | None = None) -> None:
         """Start on a plan, with no rows or with a bank made for it."""
+        self.version += 1
         self.plan, self._bank = plan, bank
         self.seen: list[Seen] = [frozenset()] * len(plan.reader.memories)
         self._rooms: dict[bool, int] = {}
@@ -88,12 +90,15 @@ class Tally:
                 self._open_lane(given)
 
     def _take(self, given: Sequence[Any]) -> int:
+        self.version += 1
         arrays, size = self.blank.binder.arrays(given)
-        skipped = self.blank.reader.omitting(self._accept, arrays, size) if size else 0
+        skipped = self.blank.reader.omitting(self.accept, arrays, size) if size else 0
         self.skipped += skipped
         return size - skipped
 
-    def _accept(self, arrays: Arrays, size: int) -> None:
+    def accept(self, arrays: Arrays, size: int) -> None:
+        """Check and count one array for each source. The caller holds the lock."""
+        self.version += 1
         plan, seen = self.plan, self.seen
         if first := plan.is_blank:
             plan = plan.for_widths(list(map(width_of, arrays)))
@@ -201,6 +206,7 @@ class Tally:
         """Change the bank other than by rows, whole or not at all."""
         with self.lock:
             bank = self.flush()
+            self.version += 1
             self._rooms.clear()
             with Transaction() as transaction:
                 yield bank, transaction

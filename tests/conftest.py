@@ -1,8 +1,19 @@
+import pytest
 from hypothesis import HealthCheck, settings
+
+TINY = {
+    "tally.STAGE_CELLS": 40,
+    "tally.SMALL_BATCH": 10,
+    "states.rows.BLOCK_ROWS": 17,
+    "states.runs.SCAN_BLOCK": 5,
+    "states.grouping.Pile.SLACK": 0,
+    "states.stores.ExactStore.FIRST_TIE_CHECK": 30,
+    "states.scores.Scores.MAX_WAITING": 50,
+}
 
 settings.register_profile(
     "quick",
-    max_examples=25,
+    max_examples=15,
     deadline=None,
     derandomize=True,
     database=None,
@@ -10,3 +21,11 @@ settings.register_profile(
 )
 settings.register_profile("long", settings.get_profile("quick"), max_examples=1000)
 settings.load_profile("quick")
+
+
+@pytest.fixture(params=["usual blocks", "tiny blocks"])
+def tiny_blocks(request, monkeypatch):
+    """Run a test twice, once with internal sizes so small that a few rows reach the rare paths."""
+    if request.param == "tiny blocks":
+        for name, size in TINY.items():
+            monkeypatch.setattr(f"aggregators.{name}", size)

@@ -66,6 +66,8 @@ class GroupBy(Wrapper):
 
     def rollup(self, by: str | Sequence[str] = ()) -> Aggregator:
         """A new aggregator with the same rows, grouped by fewer keys; by default, `agg` over all groups."""
+        if problem := self._tally.blank.why_unmergeable:
+            raise ValueError(f"cannot roll up: {problem}")
         kept = [by] if isinstance(by, str) else list(by)
         for name in kept:
             require_choice("each key of a roll-up", name, self._names)

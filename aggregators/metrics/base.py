@@ -15,11 +15,13 @@ from aggregators.metrics import intervals
 from aggregators.plan import Scope
 from aggregators.results import Ask, NoClosedForm, paired
 from aggregators.states.base import Bank, State
+from aggregators.states.stores import Exact
 from aggregators.states.sums import Sums
 
 __all__ = ["RowMean"]
 
 Samples = tuple[tuple[str, dict[str, Any]], ...]
+_UNSET = {"pos_label": 1, "buffer": Exact()}  # what these options mean when they are None
 
 
 def by_slot(answers: Any) -> list[Any]:
@@ -59,7 +61,7 @@ class Metric(Aggregator):
 
     def _meaning(self) -> dict[str, Any]:
         meaning = super()._meaning()
-        return meaning | {"pos_label": 1} if meaning.get("pos_label", 1) is None else meaning
+        return meaning | {name: usual for name, usual in _UNSET.items() if meaning.get(name, usual) is None}
 
 
 class Mean(Metric):

@@ -127,6 +127,7 @@ class Scores(Plain):
         self._cells: dict[int, ClassScores] = {}
         self._waiting: list[tuple[Array, Run]] = []
         self._waiting_rows = 0
+        self._new()  # a buffer too small for this many classes refuses now, not at a later flush
 
     def _new(self) -> ClassScores:
         return ClassScores(self.buffer.store(2 * self.width), self.buffer.store(2 * self.width))
