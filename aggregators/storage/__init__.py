@@ -1,0 +1,70 @@
+"""Saved state: versioned, checksummed, and safe to load. docs/saved-state.md describes the format."""
+
+import io
+import os
+from typing import Any, BinaryIO
+
+from aggregators.base import Aggregator
+from aggregators.storage import archive, atomic
+from aggregators.storage.tree import Decoder, Encoder
+
+__all__ = ["from_bytes", "load", "load_with_metadata"]
+
+
+def to_bytes(agg: Aggregator, metadata: Any = None) -> bytes:
+    """The bytes that `save` would write."""
+    buffer = io.BytesIO()
+    _write(buffer, agg, metadata)
+    return buffer.getvalue()
+
+
+def save(agg: Aggregator, path: str | os.PathLike[str], metadata: Any = None) -> None:
+    """Write `agg` and the caller's `metadata` to `path`, atomically and durably."""
+    with atomic.replacing(path) as file:
+        _write(file, agg, metadata)
+
+
+def from_bytes(data: bytes | bytearray | memoryview) -> Aggregator:
+    """Rebuild an aggregator from its `to_bytes()`. Bad data raises `ValueError`, and never runs as code.
+
+    >>> mae = ag.MAE()
+    >>> mae.update([1, 2], [1, 5])
+    >>> ag.from_bytes(mae.to_bytes()).compute()
+    1.5
+    """
+    return _read(io.BytesIO(data))[0]
+
+
+def load(path: str | os.PathLike[str]) -> Aggregator:
+    """Rebuild the aggregator saved at `path`. Bad data raises `ValueError`, and never runs as code."""
+    return load_with_metadata(path)[0]
+
+
+def load_with_metadata(path: str | os.PathLike[str]) -> tuple[Aggregator, Any]:
+    """Return the aggregator at `path` and the metadata saved with it, both from one read."""
+    with open(path, "rb") as file:
+        return _read(file)
+
+
+def _write(file: BinaryIO, agg: Aggregator, metadata: Any) -> None:
+    encoder = Encoder()
+    header = {
+        "aggregator": encoder.encode(agg, "the aggregator"),
+        "metadata": encoder.encode(metadata, "the metadata"),
+        "state": encoder.encode(agg._dump(), "the state"),
+    }
+    archive.write(file, header, encoder.arrays)
+
+
+def _read(file: BinaryIO) -> tuple[Aggregator, Any]:
+    header, arrays = archive.read(file)
+    decoder = Decoder(arrays)
+    try:
+        agg, metadata, state = (decoder.decode(header[part]) for part in ("aggregator", "metadata", "state"))
+        decoder.finish()
+        if not isinstance(agg, Aggregator):
+            raise archive.damaged("it describes no aggregator")
+        agg._restore(state)
+    except (ArithmeticError, AttributeError, LookupError, TypeError) as error:
+        raise archive.damaged(f"its parts don't fit together ({error!r:.200})") from error
+    return agg, metadata

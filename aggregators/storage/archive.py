@@ -1,0 +1,151 @@
+"""The container: an uncompressed npz file of a JSON header and one flat array per dtype."""
+
+import io
+import json
+import struct
+import tokenize
+import zipfile
+import zlib
+from collections.abc import Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from typing import Any, BinaryIO
+
+import numpy as np
+from numpy.lib import format as npy
+
+from aggregators.common import Array
+
+FORMAT = "aggregators"
+VERSION = 1
+HEADER = "header.json"
+_CODES = "?", "i1", "i2", "i4", "i8", "u1", "u2", "u4", "u8", "f2", "f4", "f8"
+DTYPES = {np.dtype(code).name: np.dtype(f"<{code}") for code in _CODES}
+
+_ZIP_MAGIC = b"PK\x03\x04"
+_NAME_LENGTH_OFFSET = 26  # in a member's local header, followed by the extra field's length
+_CHUNK_BYTES = 1 << 21
+_MAX_NPY_HEADER_BYTES = 1024
+
+
+def write(file: BinaryIO, header: Mapping[str, Any], arrays: Mapping[str, Sequence[Array]]) -> None:
+    """Write `header`, and for each dtype's name its arrays end to end."""
+    text = json.dumps({"format": FORMAT, "version": VERSION, **header}, separators=(",", ":"))
+    # A bare ZipInfo has a fixed date, so equal states give equal bytes.
+    with zipfile.ZipFile(file, "w") as archive:
+        archive.writestr(zipfile.ZipInfo(HEADER), text)
+        for name, parts in arrays.items():
+            dtype, length = DTYPES[name], sum(part.size for part in parts)
+            with archive.open(zipfile.ZipInfo(f"{name}.npy"), "w", force_zip64=True) as member:
+                layout = {"descr": dtype.str, "fortran_order": False, "shape": (length,)}
+                npy.write_array_header_1_0(member, layout)
+                for part in parts:
+                    member.write(np.ascontiguousarray(part, dtype).ravel().view(np.uint8).data)
+
+
+def read(file: BinaryIO) -> tuple[dict[str, Any], dict[str, Array]]:
+    """Return the header and the flat array of each dtype, with sizes and checksums verified."""
+    members = _list_members(file)
+    if HEADER not in members:
+        raise ValueError(f"not a saved aggregator: the archive has no {HEADER}")
+    header = _parse_header(_read_member(file, members.pop(HEADER)))
+    arrays = {}
+    for filename, member in members.items():
+        name = filename.removesuffix(".npy")
+        if name not in DTYPES:
+            raise damaged(f"it has the unknown member {filename!r:.60}")
+        arrays[name] = _parse_array(_read_member(file, member), name)
+    return header, arrays
+
+
+def damaged(reason: str) -> ValueError:
+    """The error for data that is ours, but not as it was written."""
+    return ValueError(f"the saved state is damaged: {reason}")
+
+
+def falsely_sized(reason: str) -> ValueError:
+    """The error for a stated size that the data doesn't bear out."""
+    return ValueError(f"the saved state is falsely sized: {reason}")
+
+
+def too_deep() -> ValueError:
+    """The error for nesting that saving would have refused."""
+    return ValueError("the saved state is nested too deeply")
+
+
+def _list_members(file: BinaryIO) -> dict[str, zipfile.ZipInfo]:
+    if not _ZIP_MAGIC.startswith(file.read(len(_ZIP_MAGIC))):
+        raise ValueError("not a saved aggregator: the data is not an npz archive")
+    try:
+        if not zipfile.is_zipfile(file):
+            raise ValueError("the saved state is truncated: the end of the archive is missing")
+        with zipfile.ZipFile(file) as archive:
+            return {member.filename: member for member in archive.infolist()}
+    except (zipfile.BadZipFile, NotImplementedError, UnicodeError) as error:
+        raise damaged(f"its list of members is unreadable ({error})") from error
+
+
+def _read_member(file: BinaryIO, member: zipfile.ZipInfo) -> Array:
+    """Read straight into an array, which zipfile can't: its own reader takes twice as long."""
+    name, size = member.filename, member.file_size
+    if member.compress_type != zipfile.ZIP_STORED:
+        raise damaged(f"{name} is compressed")
+    end = file.seek(0, io.SEEK_END)
+    if not 0 <= member.header_offset <= end - _NAME_LENGTH_OFFSET - 4:
+        raise damaged(f"{name} lies outside the archive")
+    file.seek(member.header_offset + _NAME_LENGTH_OFFSET)
+    start = file.seek(sum(struct.unpack("<HH", file.read(4))), io.SEEK_CUR)
+    if size > end - start:
+        raise falsely_sized(f"{name} claims {size} bytes of an archive of {end}")
+    content = np.empty(size, np.uint8)
+    if _fill_and_checksum(file, content) != member.CRC:
+        raise damaged(f"the checksum of {name} doesn't match")
+    return content
+
+
+def _fill_and_checksum(file: Any, content: Array) -> int:
+    """Fill `content` and return its CRC-32, summing each chunk while the next one is read."""
+    file.readinto(content[:_CHUNK_BYTES])
+    with ThreadPoolExecutor(1) as reader:
+        later = [content[at : at + _CHUNK_BYTES] for at in range(_CHUNK_BYTES, content.size, _CHUNK_BYTES)]
+        reads = reader.map(file.readinto, later)
+        checksum = zlib.crc32(content[:_CHUNK_BYTES].data)
+        for chunk, _ in zip(later, reads, strict=True):
+            checksum = zlib.crc32(chunk.data, checksum)
+    return checksum
+
+
+def _parse_header(content: Array) -> dict[str, Any]:
+    try:
+        header = json.loads(content.tobytes())
+    except RecursionError:
+        raise too_deep() from None
+    except ValueError as error:
+        raise damaged(f"{HEADER} is not JSON ({error})") from error
+    if not isinstance(header, dict) or header.get("format") != FORMAT:
+        raise ValueError(f"not a saved aggregator: {HEADER} describes another format")
+    version = header.get("version")
+    if type(version) is not int or version < 1:
+        raise damaged("it has no format version")
+    if version > VERSION:
+        raise ValueError(
+            f"the saved state has the newer format version {version}, "
+            f"and this release reads up to {VERSION}; upgrade aggregators"
+        )
+    return header
+
+
+def _parse_array(content: Array, name: str) -> Array:
+    head = io.BytesIO(content[:_MAX_NPY_HEADER_BYTES].tobytes())
+    try:
+        npy.read_magic(head)
+        shape, _, dtype = npy.read_array_header_1_0(head)
+    except (ValueError, TypeError, SyntaxError, RecursionError, tokenize.TokenError) as error:
+        raise damaged(f"{name}.npy is not an array") from error
+    if dtype != DTYPES[name] or len(shape) != 1:
+        raise damaged(f"{name}.npy is not a flat array of {name}")
+    values = content[head.tell() :]
+    if shape[0] * dtype.itemsize != values.size:
+        raise falsely_sized(f"{name}.npy claims {shape[0]} values in {values.size} bytes")
+    if name == "bool" and values.max(initial=0) > 1:
+        raise damaged("bool.npy holds values other than 0 and 1")
+    return values.view(dtype)

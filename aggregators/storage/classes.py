@@ -1,0 +1,38 @@
+"""Naming a class in saved state, and finding it again among the classes already defined."""
+
+from collections.abc import Iterator
+
+from aggregators.options import Configurable
+
+_LIBRARY = "aggregators"
+
+
+def name_of(cls: type) -> tuple[str, str]:
+    """A module and a name. The library's classes share one module, so that they are free to move."""
+    ours = cls.__module__.partition(".")[0] == _LIBRARY
+    return _LIBRARY if ours else cls.__module__, cls.__qualname__
+
+
+def find(module: str, name: str) -> type[Configurable]:
+    """Look a class up, importing nothing."""
+    # Of two definitions with one name, as from a notebook cell run twice, the later wins.
+    by_module = {name_of(cls)[0]: cls for cls in _descendants(Configurable) if cls.__qualname__ == name}
+    if module in by_module:
+        return by_module[module]
+    if module == _LIBRARY:
+        raise ValueError(f"the saved state uses {name!r:.80}, which this release lacks; upgrade aggregators")
+    # A script is `__main__` when run and has its own name when imported, and modules get renamed.
+    by_module.pop(_LIBRARY, None)
+    if len(by_module) == 1:
+        return by_module.popitem()[1]
+    problem = f"is defined only in {' and '.join(by_module)}" if by_module else "is not defined"
+    raise ValueError(
+        f"the saved state uses the class {name!r:.80} of module {module!r:.80}, which {problem}; "
+        "import it before loading"
+    )
+
+
+def _descendants(cls: type[Configurable]) -> Iterator[type[Configurable]]:
+    for child in cls.__subclasses__():
+        yield child
+        yield from _descendants(child)

@@ -1,0 +1,144 @@
+"""Python values as JSON. What JSON lacks is written as an object with one key, a tag starting with `$`."""
+
+import math
+from collections import defaultdict
+from collections.abc import Mapping
+from datetime import timedelta
+from typing import Any
+
+import numpy as np
+
+from aggregators.common import Array
+from aggregators.options import Configurable
+from aggregators.storage import classes
+from aggregators.storage.archive import DTYPES, damaged, falsely_sized, too_deep
+
+MAX_DEPTH = 100
+
+_PLAIN = frozenset({type(None), bool, int, str})
+_DTYPE_NAMES = {dtype.newbyteorder("="): name for name, dtype in DTYPES.items()}
+
+
+class Encoder:
+    """Turns values into JSON's types, and sets their arrays aside, in order, by dtype."""
+
+    def __init__(self) -> None:
+        self.arrays: dict[str, list[Array]] = defaultdict(list)
+
+    def encode(self, value: Any, where: str, depth: int = 0) -> Any:
+        """`where` names the value in an error."""
+        if type(value) in _PLAIN:
+            return value
+        if depth > MAX_DEPTH:
+            raise ValueError(f"can't save {where}: it is nested too deeply, past {MAX_DEPTH} levels")
+        depth += 1
+        match value:
+            case np.ndarray() if value.dtype in _DTYPE_NAMES:
+                name = _DTYPE_NAMES[value.dtype]
+                self.arrays[name].append(value)
+                return {"$array": [name, *value.shape]}
+            case dict() if all(type(key) is str and not key.startswith("$") for key in value):
+                return {key: self.encode(item, where, depth) for key, item in value.items()}
+            case dict():
+                return {"$dict": self._encode_all([list(pair) for pair in value.items()], where, depth)}
+            case list():
+                return self._encode_all(value, where, depth)
+            case tuple():
+                return {"$tuple": self._encode_all(value, where, depth)}
+            case float():
+                return value if math.isfinite(value) else {"$float": str(float(value))}
+            case str() | int():
+                return value
+            case np.bool_() | np.integer() | np.floating() if value.dtype in _DTYPE_NAMES:
+                return self.encode(value.item(), where, depth)
+            case timedelta():
+                return {"$timedelta": [value.days, value.seconds, value.microseconds]}
+            case Configurable():
+                module, name = classes.name_of(type(value))
+                options = value.options().items()
+                encoded = {key: self.encode(item, f"{name}'s {key}", depth) for key, item in options}
+                return {"$object": [module, name, encoded]}
+        raise _unsavable(value, where)
+
+    def _encode_all(self, items: list[Any] | tuple[Any, ...], where: str, depth: int) -> list[Any]:
+        if _all_plain(items):
+            return list(items)
+        return [self.encode(item, where, depth) for item in items]
+
+
+class Decoder:
+    """The reverse of `Encoder`. Each array is cut from the front of what is left of its dtype."""
+
+    def __init__(self, arrays: Mapping[str, Array]) -> None:
+        self._unread = dict(arrays)
+
+    def decode(self, node: Any, depth: int = 0) -> Any:
+        if not isinstance(node, list | dict):
+            return node
+        if depth > MAX_DEPTH:
+            raise too_deep()
+        depth += 1
+        if isinstance(node, list):
+            return self._decode_all(node, depth)
+        tag = next(iter(node), "")
+        if not tag.startswith("$"):
+            return {key: self.decode(item, depth) for key, item in node.items()}
+        match tag, node[tag]:
+            case "$array", [str(name), *shape]:
+                return self._take(name, shape)
+            case "$tuple", list(items):
+                return tuple(self._decode_all(items, depth))
+            case "$dict", list(pairs):
+                return dict(self._decode_all(pairs, depth))
+            case "$float", "nan" | "inf" | "-inf" as text:
+                return float(text)
+            case "$timedelta", [int(days), int(seconds), int(microseconds)]:
+                return timedelta(days, seconds, microseconds)
+            case "$object", [str(module), str(name), dict(options)]:
+                cls = classes.find(module, name)
+                return _build(cls, {key: self.decode(item, depth) for key, item in options.items()})
+        raise damaged(f"it has a malformed {tag!r:.40}")
+
+    def finish(self) -> None:
+        """Refuse values that no array has claimed."""
+        for name, unread in self._unread.items():
+            if unread.size:
+                raise falsely_sized(f"{unread.size} values of {name} belong to no array")
+
+    def _decode_all(self, nodes: list[Any], depth: int) -> list[Any]:
+        return nodes if _all_plain(nodes) else [self.decode(node, depth) for node in nodes]
+
+    def _take(self, name: str, shape: list[Any]) -> Array:
+        if name not in self._unread:
+            raise damaged(f"its arrays of {name!r:.40} are missing")
+        if len(shape) > 8 or not all(type(length) is int and 0 <= length < 2**48 for length in shape):
+            raise falsely_sized("an array has an impossible shape")
+        unread, size = self._unread[name], math.prod(shape)
+        if size > unread.size:
+            raise falsely_sized(f"an array claims {size} values of {name}, and {unread.size} are left")
+        self._unread[name] = unread[size:]
+        return unread[:size].reshape(shape)
+
+
+def _all_plain(items: list[Any] | tuple[Any, ...]) -> bool:
+    """Long lists of keys or labels need no call for each item."""
+    return _PLAIN.issuperset(map(type, items))
+
+
+def _build(cls: type[Configurable], options: dict[str, Any]) -> Configurable:
+    try:
+        return cls(**options)
+    except (TypeError, ValueError) as error:
+        raise damaged(f"{cls.__name__} refuses its saved options ({error})") from error
+
+
+def _unsavable(value: Any, where: str) -> TypeError:
+    if callable(value):
+        return TypeError(
+            f"can't save {where}: it is a function, and saved state holds no code. Write the metric as a "
+            "subclass with the function as a method, or use pickle if you trust the reader and the writer"
+        )
+    return TypeError(
+        f"can't save {where}: it holds a {type(value).__name__}. "
+        "Use None, booleans, numbers, strings, and lists, tuples and dicts of them"
+    )

@@ -1,0 +1,28 @@
+"""The rows and the grouped report that every engine must reproduce."""
+
+import numpy as np
+import pandas as pd
+
+import aggregators as ag
+from aggregators.testing import assert_same, sample_batch
+
+ROWS = 6000
+
+
+def predictions(rows=ROWS):
+    rng = np.random.default_rng(0)
+    return pd.DataFrame(sample_batch("binary", rows)).assign(
+        country=rng.choice(["br", "fr", "jp"], rows), sample_weight=rng.uniform(0, 2, rows), id=range(rows)
+    )
+
+
+def grouped_report():
+    return ag.GroupBy(ag.report("binary"), by="country")
+
+
+def assert_one_pass(result, template, *batch, **columns):
+    """`result` is what a single process gets from the batch."""
+    expected = template.fresh()
+    expected.update(*batch, **columns)
+    assert (type(result), result.rows, result.skipped) == (type(expected), expected.rows, expected.skipped)
+    assert_same(result.compute(), expected.compute())

@@ -1,0 +1,95 @@
+"""The Beam adapter, on the in-process FnApiRunner."""
+
+import pickle
+from typing import NamedTuple
+
+import apache_beam as beam
+import pyarrow as pa
+import pytest
+from apache_beam.runners.portability.fn_api_runner import FnApiRunner
+from apache_beam.transforms import window
+from engine_cases import assert_one_pass, grouped_report, predictions
+
+import aggregators as ag
+from aggregators.engines.beam import AggregateFn
+
+
+class Prediction(NamedTuple):
+    y_true: int
+    y_pred: float
+
+
+@pytest.fixture
+def run(tmp_path):
+    """Send elements through a transform, and return its output."""
+
+    def run(elements, transform):
+        path = tmp_path / "output"
+
+        def keep(output):
+            path.write_bytes(pickle.dumps(output))
+
+        with beam.Pipeline(FnApiRunner()) as pipeline:
+            output = pipeline | beam.Create(elements) | transform
+            _ = (
+                output
+                | "unwindow" >> beam.WindowInto(window.GlobalWindows())
+                | beam.combiners.ToList()
+                | beam.Map(keep)
+            )
+        return pickle.loads(path.read_bytes())
+
+    return run
+
+
+def test_a_grouped_report_of_batches_equals_one_pass(run):
+    table, template = predictions(), grouped_report()
+    template.update(table[:10])
+    batches = [table[:0], table[:1000], pa.table(table[1000:5000]), table[5000:].to_dict("list")]
+    [result] = run(batches, beam.CombineGlobally(AggregateFn(template)).with_fanout(3))
+    assert_one_pass(result, template, table)
+    assert template.rows == 10
+
+
+@pytest.mark.parametrize("make_row", [dict, beam.Row, Prediction, lambda **row: tuple(row.values())])
+def test_rows_per_key(run, make_row):
+    table, template = predictions(300), ag.report("binary")
+    rows = [(row.country, make_row(y_true=row.y_true, y_pred=row.y_pred)) for row in table.itertuples()]
+    results = dict(run(rows, beam.CombinePerKey(AggregateFn(template))))
+    assert len(results) == 3
+    for country, group in table.groupby("country"):
+        assert_one_pass(results[country], template, group.y_true, group.y_pred)
+
+
+def test_sliding_windows(run):
+    table = predictions(300)
+    results = run(
+        table.to_dict("records"),
+        beam.Map(lambda row: window.TimestampedValue(row, row["id"]))
+        | beam.WindowInto(window.SlidingWindows(200, 100))
+        | beam.CombineGlobally(AggregateFn(ag.AUC())).without_defaults()
+        | beam.Map(lambda auc, span=beam.DoFn.WindowParam: (int(span.start), auc)),
+    )
+    assert sorted(dict(results)) == [-100, 0, 100, 200]
+    for start, result in results:
+        assert_one_pass(result, ag.AUC(), table[table.id.between(start, start + 199)])
+
+
+def test_no_rows(run):
+    [result] = run([], beam.CombineGlobally(AggregateFn(ag.MAE())))
+    assert result.rows == 0
+
+
+def test_a_lambda_travels(run):
+    combine = AggregateFn(ag.MeanLoss(lambda y_true, y_pred: (y_pred - y_true) ** 3))
+    per_key = beam.CombinePerKey(combine) | beam.MapTuple(lambda key, agg: agg.compute())
+    assert run([("a", (0, 1)), ("a", (0, 3))], per_key) == [14]
+    assert run([(0, 1), (0, 3)], beam.CombineGlobally(combine) | beam.Map(lambda agg: agg.compute())) == [14]
+
+
+def test_an_earlier_firing_and_merged_accumulators_keep_their_values():
+    combine = AggregateFn(ag.MAE())
+    first, second = (combine.add_input(combine.create_accumulator(), (0, error)) for error in (1, 3))
+    early = combine.extract_output(first)
+    total = combine.add_input(combine.merge_accumulators(iter([first, second])), (0, 8))
+    assert [agg.compute() for agg in (early, second, total)] == [1, 3, 4]

@@ -1,0 +1,173 @@
+"""Bad saved data raises a ValueError that says what is wrong, and runs no code."""
+
+import contextlib
+import io
+import os
+import pickle
+import random
+import struct
+import sys
+import zipfile
+
+import numpy as np
+import pytest
+from saved_states import KINDS, filled, pack, rows_for, unpack
+
+from aggregators.storage import from_bytes
+
+ROUNDS = int(os.environ.get("FUZZ_ROUNDS", "40"))
+
+
+@pytest.fixture(scope="module")
+def good():
+    return filled(*KINDS["exact-scores"]).to_bytes()
+
+
+def test_every_truncation_is_named():
+    data = filled(*KINDS["sums"]).to_bytes()
+    for length in range(len(data)):
+        with pytest.raises(ValueError, match="truncated"):
+            from_bytes(data[:length])
+
+
+def test_a_changed_byte_is_refused_or_harmless():
+    data = filled(*KINDS["sums"]).to_bytes()
+    for position in range(len(data)):
+        changed = bytearray(data)
+        changed[position] ^= 1 << position % 8
+        try:
+            loaded = from_bytes(changed)
+        except ValueError as error:
+            assert "saved" in str(error)  # noqa: PT017
+        else:
+            assert loaded.to_bytes() == data  # the byte was one that zip archives don't need, such as a date
+
+
+def test_a_changed_score_fails_the_checksum(good):
+    position = good.index(unpack(good)[1]["float64"].tobytes())
+    with pytest.raises(ValueError, match=r"damaged: the checksum of float64\.npy"):
+        from_bytes(good[:position] + b"\xff" + good[position + 1 :])
+
+
+def test_foreign_data_is_named():
+    np.savez(other_npz := io.BytesIO(), a=np.arange(3))
+    others = b"y_true,y_pred\n", pickle.dumps(KINDS["sums"]), other_npz.getvalue(), pack([], {}), pack({}, {})
+    for data in others:
+        with pytest.raises(ValueError, match="not a saved aggregator"):
+            from_bytes(data)
+
+
+def nested(levels):
+    return [nested(levels - 1)] if levels else []
+
+
+@pytest.mark.parametrize(
+    ("change", "message"),
+    [
+        ({"version": 2}, "newer format version 2"),
+        ({"version": "1"}, "no format version"),
+        ({"metadata": nested(200)}, "nested too deeply"),
+        ({"metadata": {"$array": ["float64", 10**12]}}, "falsely sized"),
+        ({"metadata": {"$array": ["float64", -1]}}, "falsely sized"),
+        ({"metadata": {"$array": ["object", 1]}}, "damaged"),
+        ({"metadata": {"$eval": "1"}}, "malformed"),
+        ({"state": {"skipped": 0}}, "falsely sized"),
+        ({"aggregator": {"$object": ["aggregators", "Exact", {}]}}, "no aggregator"),
+        ({"aggregator": {"$object": ["aggregators", "AUC", {"colour": 1}]}}, "refuses its saved options"),
+        ({"aggregator": {"$object": ["aggregators", "Future", {}]}}, "upgrade"),
+    ],
+    ids=lambda value: str(value)[:40],
+)
+def test_a_false_header_is_named(good, change, message):
+    header, arrays = unpack(good)
+    with pytest.raises(ValueError, match=message):
+        from_bytes(pack(header | change, arrays))
+
+
+def test_nesting_past_the_json_parser_is_named():
+    with pytest.raises(ValueError, match="nested too deeply"):
+        from_bytes(pack(b"[" * 100_000, {}))
+
+
+def test_false_sizes_are_refused_before_allocating(good):
+    header, arrays = unpack(good)
+    layout = {"descr": "<f8", "fortran_order": False, "shape": (10**15,)}
+    np.lib.format.write_array_header_1_0(boast := io.BytesIO(), layout)
+    with pytest.raises(ValueError, match="falsely sized"):
+        from_bytes(pack(header, arrays | {"float64": boast.getvalue()}))
+
+    data = bytearray(pack(header, arrays))
+    struct.pack_into("<II", data, data.index(b"PK\x01\x02") + 20, 2**32 - 2, 2**32 - 2)
+    with pytest.raises(ValueError, match="falsely sized"):
+        from_bytes(data)
+    with pytest.raises(ValueError, match="compressed"):
+        from_bytes(pack(header, arrays, zipfile.ZIP_DEFLATED))
+
+
+def test_loading_imports_nothing_and_unpickles_nothing(good, tmp_path, monkeypatch):
+    (tmp_path / "unimported.py").write_text("class Metric: ...")
+    monkeypatch.syspath_prepend(tmp_path)
+    header, arrays = unpack(good)
+    for name in ["unimported", "Metric"], ["builtins", "dict"]:
+        with pytest.raises(ValueError, match="not defined; import it"):
+            from_bytes(pack(header | {"aggregator": {"$object": [*name, {}]}}, arrays))
+    assert "unimported" not in sys.modules
+    with pytest.raises(ValueError, match="not a flat array of float64"):
+        from_bytes(pack(header, arrays | {"float64": np.array([{}])}))
+
+
+ODD_VALUES = [None, True, False, -1, 0, 1, 2, 3, 10**9, 2**63 - 1, 10**30, 0.5, -1.0, 1e308, "", "x", [], {}]
+ODD_VALUES += [{"$float": "nan"}, {"$float": "inf"}, {"$tuple": []}, [None], [[1]]]
+ODD_NUMBERS = {"f": [np.nan, np.inf, -np.inf, -1, 0, 0.5, 1e30], "i": [-1, 0, 1, 2, 7, 10**9, 2**63 - 1]}
+
+
+def places(node):
+    """Each (container, key) within a JSON tree."""
+    for key in node if isinstance(node, dict) else range(len(node)) if isinstance(node, list) else ():
+        yield node, key
+        yield from places(node[key])
+
+
+def mutate(header, arrays, rng):
+    """Change one thing, and describe it."""
+    if rng.random() < 0.4:
+        name = rng.choice(sorted(name for name in arrays if arrays[name].size))
+        array, at = arrays[name], rng.randrange(arrays[name].size)
+        array[at] = np.array(rng.choice(ODD_NUMBERS.get(array.dtype.kind, [0, 1]))).astype(array.dtype)
+        return f"{name}[{at}] = {array[at]}"
+    everywhere = list(places(header))
+    node, key = rng.choice(everywhere)
+    before, action = node[key], rng.random()
+    if action < 0.15:
+        del node[key]
+        return f"deleted {key}: {before!r:.80}"
+    other, other_key = rng.choice(everywhere)
+    if action < 0.3 and not isinstance(other[other_key], list | dict):
+        node[key] = other[other_key]
+    else:
+        node[key] = rng.choice(ODD_VALUES)
+    return f"{key}: {before!r:.80} -> {node[key]!r}"
+
+
+@pytest.mark.parametrize("kind", KINDS)
+def test_fuzzed_data_with_valid_checksums_is_refused_or_works(kind):
+    data, more = filled(*KINDS[kind]).to_bytes(), rows_for(KINDS[kind][1], seed=2)
+    rng, refused = random.Random(kind), 0
+    for _ in range(ROUNDS):
+        header, arrays = unpack(data)
+        change = mutate(header, arrays, rng)
+        try:
+            loaded = from_bytes(pack(header, arrays))
+        except ValueError:
+            refused += 1
+            continue
+        try:
+            loaded.compute()
+            loaded.copy().compute()
+            with contextlib.suppress(ValueError, TypeError):  # other options may refuse these rows
+                loaded.update(more)
+            loaded.compute()
+        except Exception as error:
+            error.add_note(f"after the change {change}")
+            raise
+    assert refused
