@@ -1,0 +1,197 @@
+"""Rows by event time: the state behind tumbling and sliding windows."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import Any, Self
+
+import numpy as np
+
+from aggregators.common import Array
+from aggregators.inputs import times
+from aggregators.states.base import Bank, Moves, Transaction
+from aggregators.states.clock import NEVER, Clock
+from aggregators.states.grouping import grown, spans
+from aggregators.states.keyed import Keyed
+from aggregators.states.rows import Rows
+from aggregators.states.saved import Saved, require
+from aggregators.states.timed import Timed, add_keyed
+
+
+@dataclass(eq=False)
+class Windows(Timed):
+    """Window w is the microseconds from w * `step`, for `size`. All outer slots share one clock.
+
+    A row is kept once, in the cell for the range of windows that it counts in: (first, last), or the
+    window alone if they tumble. Sliding windows are put together from the cells when they are read.
+    """
+
+    size: int
+    step: int
+    lateness: int | None
+    max_jump: int
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        self._keys = 1 if self.size == self.step else 2
+        self.cells = self._no_cells(self._keys)
+        self.clock = Clock(self.max_jump)
+        self.first_kept = NEVER  # the windows before this one were handed out
+        self._late = np.zeros(0, np.int64)
+        self._view: tuple[Keyed, Keyed] | None = None  # sliding windows as last read, and the cells since
+
+    def resize(self, slots: int) -> None:
+        self.slots, self._late = slots, grown(self._late, slots)
+
+    @property
+    def late(self) -> Array:
+        """For each outer slot, how many rows came too late for all their windows."""
+        return self._late[: self.slots]
+
+    def _first_after(self, time: Any) -> Any:
+        """The first window that ends after a time."""
+        return (time - (self.size - self.step)) // self.step
+
+    def _ranges(self) -> tuple[Array, Array, Array]:
+        """The outer slot, the first window and the last window of each cell."""
+        outer, keys = self.cells.index.decode()
+        return outer, keys[0], keys[-1]
+
+    def add(self, rows: Rows, transaction: Transaction) -> None:
+        dated, ticks = times.is_dated(rows[self.time]), times.microseconds(rows[self.time])
+        first = last = ticks // self.step
+        if self._keys == 2:
+            first = self._first_after(ticks)
+            if dated:  # windows that start before the year 1 have no datetime, and show as one
+                first = np.maximum(first, times.FIRST_DATETIME // self.step)
+        if self.lateness is not None:
+            clock, shown = self.clock.after(ticks)
+            transaction.later(setattr, self, "clock", clock)
+            first = np.maximum(first, self._first_after(shown - self.lateness))
+            if (late := first > last).any():
+                slots = np.zeros(rows.size, np.intp) if rows.slots is None else rows.slots
+                transaction.later(self._count_late, slots[late], 1)
+                kept = np.flatnonzero(~late)
+                rows, first, last = rows.take(kept), first[kept], last[kept]
+        transaction.later(setattr, self, "dated", dated)
+        for cells in [self.cells, self._view[1]] if self._view else [self.cells]:
+            add_keyed(cells, rows, [first, last][: self._keys], transaction)
+
+    def _count_late(self, slots: Array, rows: Array | int) -> None:
+        np.add.at(self._late, slots, rows)
+
+    def merge(self, other: Self, moves: Moves, transaction: Transaction) -> None:
+        self.cells.merge(other.cells, moves, transaction)
+        transaction.later(self._join, other, moves)
+
+    def _join(self, other: Self, moves: Moves) -> None:
+        self.dated, self.clock, self._view = self.dated or other.dated, self.clock.joined(other.clock), None
+        self._count_late(moves.target, other.late[moves.source])
+        if self.first_kept != other.first_kept:
+            self.first_kept = max(self.first_kept, other.first_kept)
+            outer, _, last = self._ranges()
+            gone = last < self.first_kept
+            self._count_late(outer[gone], self.cells.inner.counts[gone])
+            self._trim()
+
+    @property
+    def _first_open(self) -> int:
+        if self.lateness is None or self.clock.now == NEVER:
+            return NEVER
+        return int(self._first_after(self.clock.now - self.lateness))
+
+    def closed_cells(self) -> tuple[Array, Array]:
+        """The cells that count in closed windows, and their outer slots."""
+        outer, first, _ = self._ranges()
+        cells = np.flatnonzero(first < self._first_open)
+        return cells, outer[cells]
+
+    def take_closed(self, other: Self, cells: Moves, transaction: Transaction) -> None:
+        """Add the closed windows of another state's `closed_cells`; the targets are outer slots."""
+        _, first, last = other._ranges()
+        keys = [first[cells.source], np.minimum(last[cells.source], other._first_open - 1)]
+        self.cells.take(other.cells.inner, cells, keys[: self._keys], transaction)
+        self.dated = other.dated
+
+    def drop_closed(self) -> None:
+        """Free the closed windows, for good."""
+        self.first_kept = self._first_open
+        self._trim()
+
+    def _trim(self) -> None:
+        outer, first, last = self._ranges()
+        if (first < self.first_kept).any():
+            kept, cells = np.flatnonzero(last >= self.first_kept), self._no_cells(self._keys)
+            keys = [np.maximum(first[kept], self.first_kept), last[kept]]
+            with Transaction() as transaction:
+                cells.take(self.cells.inner, Moves(kept, outer[kept]), keys[: self._keys], transaction)
+            self.cells, self._view = cells, None
+
+    def read(self) -> Keyed:
+        """A cell for each window. A second read works only on the rows since the first."""
+        if self._keys == 1:
+            return self.cells
+        windows, unread = self._view or (self._no_cells(), self.cells)
+        if len(unread.index):
+            outer, (first, last) = unread.index.decode()
+            slots, numbers, begins = _covered(outer, first, last)
+            bank = _spread(unread.inner, begins, begins + last - first + 1, len(slots))
+            with Transaction() as transaction:
+                windows.take(bank, Moves(np.arange(len(slots)), slots), [numbers], transaction)
+            self._view = windows, self._no_cells(2)
+        return windows
+
+    def dump(self) -> dict[str, Any]:
+        closing = {"clock": self.clock.dump(), "first_kept": self.first_kept, "late": self.late.copy()}
+        return super().dump() | closing
+
+    def restore(self, saved: Saved) -> None:
+        super().restore(saved)
+        self.clock = self.clock.restored(saved.part("clock"))
+        self.first_kept = saved.value("first_kept", int)
+        require(NEVER <= self.first_kept <= self._first_open, "an open window was handed out")
+        self._late = saved.array("late", "i", (self.slots,), 0).copy()
+        lowest = times.FIRST_DATETIME // self.step if self.dated else self._first_after(times.EARLIEST)
+        self._require_keys(max(lowest, self.first_kept), times.LATEST // self.step)
+        _, first, last = self._ranges()
+        require(
+            ((first <= last) & (last - first <= self.size // self.step)).all(), "a row has too many windows"
+        )
+
+
+def _covered(outer: Array, first: Array, last: Array) -> tuple[Array, Array, Array]:
+    """The outer slot and number of each window in some range, in order; and where each range begins."""
+    edges, slots = np.concatenate([first, last + 1]), np.tile(outer, 2)
+    order = np.lexsort([edges, slots])
+    edges, slots = edges[order], slots[order]
+    ranges_open = np.where(order < len(first), 1, -1).cumsum()
+    lengths = np.diff(edges, append=edges[-1]) * (ranges_open > 0)
+    stretch, offset = spans(lengths)
+    positions = np.empty_like(order)
+    positions[order] = lengths.cumsum() - lengths
+    return slots[stretch], edges[stretch] + offset, positions[: len(first)]
+
+
+def _spread(bank: Bank, begins: Array, ends: Array, slots: int) -> Bank:
+    """A new bank in which each slot of `bank` is added to all slots from its begin up to its end.
+
+    As in a segment tree, the middle of a range goes to pairs of slots, then to pairs of pairs, and so on.
+    So the work grows with the logarithm of a range's length, not with the length.
+    """
+    levels, cells = [], np.arange(len(begins))
+    while len(cells):
+        left, right = begins % 2 == 1, ends % 2 == 1
+        targets = np.concatenate([begins[left], ends[right] - 1])
+        levels.append(Moves(np.concatenate([cells[left], cells[right]]), targets))
+        begins, ends = (begins + 1) // 2, ends // 2
+        cells, begins, ends = (each[begins < ends] for each in (cells, begins, ends))
+    coarser = None
+    for level in reversed(range(len(levels))):
+        nodes = np.arange(-(-slots >> level))
+        finer = bank.moved(levels[level], len(nodes))
+        if coarser:
+            with Transaction() as transaction:
+                finer.merge(coarser, Moves(nodes // 2, nodes), len(nodes), transaction)
+        coarser = finer
+    assert coarser
+    return coarser
