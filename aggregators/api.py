@@ -2,8 +2,11 @@
 
 from aggregators.base import Aggregator
 from aggregators.common import InputError
+from aggregators.compose.bootstrap import Bootstrap
 from aggregators.compose.collection import Collection
+from aggregators.compose.compare import Compare
 from aggregators.compose.groupby import GroupBy
+from aggregators.compose.label_join import LabelJoin
 from aggregators.compose.windowed import Windowed
 from aggregators.metrics.anomaly import (
     DetectionRateAtFPR,
@@ -85,11 +88,13 @@ __all__ = [
     "AvgMinScore",
     "BalancedAccuracy",
     "Bias",
+    "Bootstrap",
     "BrierScore",
     "CalibrationCurve",
     "CalibrationError",
     "CohenKappa",
     "Collection",
+    "Compare",
     "ConfusionMatrix",
     "D2AbsoluteError",
     "D2Brier",
@@ -110,6 +115,7 @@ __all__ = [
     "HingeLoss",
     "InputError",
     "Jaccard",
+    "LabelJoin",
     "LogLoss",
     "LogLossReduction",
     "MaxError",

@@ -67,7 +67,7 @@ def tidy(table: Table, intervals: Table | None) -> dict[str, list[Any]]:
         limits = dict(_leaves(intervals.values[line], None)) if intervals else {}
         for name, leaf in _leaves(value, None):
             cells = {name: _plain(leaf)}
-            if intervals and isinstance(leaf, float):
+            if intervals and isinstance(leaf, float) and limits.get(name, UNKNOWN) is not None:
                 cells[f"{name}_low"], cells[f"{name}_high"] = limits.get(name, UNKNOWN)
             for heading, cell in cells.items():
                 if heading not in columns:

@@ -132,13 +132,13 @@ class Bank:
         self._guarded = [state for state in self.states if isinstance(state, Guarded)]
         self._counts = np.zeros(0, np.int64)
         self.slots = -1
-        self._resize(slots)
+        self.resize(slots)
 
     @property
     def counts(self) -> Array:
         return self._counts[: self.slots]
 
-    def _resize(self, slots: int) -> None:
+    def resize(self, slots: int) -> None:
         if slots > self.slots:
             self.slots, self._counts = slots, grown(self._counts, slots)
             for state in self.states:
@@ -149,7 +149,7 @@ class Bank:
 
     def add(self, rows: Rows, slots: int, transaction: Transaction) -> None:
         """Count rows, growing to `slots` slots."""
-        transaction.later(self._resize, slots)
+        transaction.later(self.resize, slots)
         if rows.size:
             for state in self._guarded:
                 state.add(rows, transaction)
@@ -167,7 +167,7 @@ class Bank:
 
     def merge(self, other: Bank, moves: Moves, slots: int, transaction: Transaction) -> None:
         """Add another bank's slots, growing to `slots` slots."""
-        transaction.later(self._resize, slots)
+        transaction.later(self.resize, slots)
         if len(moves.source):
             for ours, theirs in zip(self._guarded, other._guarded, strict=True):
                 ours.merge(theirs, moves, transaction)

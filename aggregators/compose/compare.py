@@ -1,0 +1,165 @@
+"""Whether one model beats another on the same rows."""
+
+from __future__ import annotations
+
+import numbers
+from collections.abc import Sequence
+from dataclasses import KW_ONLY
+from typing import Any
+
+import numpy as np
+
+from aggregators.compose.resampling import Numbering, Path, Resampling, leaves, one_end
+from aggregators.metrics import spread
+from aggregators.metrics.intervals import normal_quantile, student_quantile
+from aggregators.plan import Scope
+from aggregators.results import BOUNDS, UNKNOWN, VALUE, Ask, Table
+from aggregators.states.base import Bank, State
+from aggregators.states.resampled import Resampled
+
+__all__ = ["Compare"]
+
+_LEVEL = 0.95
+_ESTIMATES, _VERDICTS = ("a", "b", "difference"), ("low", "high", "p_value")
+
+
+def _scalars(result: Any) -> dict[Path, Any]:
+    """The numbers of a result that can be compared. A vector has one for each output."""
+    found: dict[Path, Any] = {}
+    for path, leaf in leaves(result):
+        if isinstance(leaf, numbers.Real):
+            found[path] = leaf
+        elif isinstance(leaf, np.ndarray) and leaf.ndim == 1:
+            found |= {(*path, output): value for output, value in enumerate(leaf.tolist())}
+    return found
+
+
+def _side_by_side(a: Any, b: Any) -> dict[Path, dict[str, Any]]:
+    """The estimates for each number in two results. A class may occur under one model alone."""
+    ours, theirs = _scalars(a), _scalars(b)
+    pairs = {path: (ours.get(path, np.nan), theirs.get(path, np.nan)) for path in ours | theirs}
+    return {path: {"a": one, "b": other, "difference": one - other} for path, (one, other) in pairs.items()}
+
+
+def _bounds_side_by_side(a: Any, b: Any) -> dict[Path, dict[str, Any]]:
+    worst, best = (_side_by_side(one_end(a, end), one_end(b, 1 - end)) for end in (0, 1))
+    return {
+        path: {
+            "a": (low["a"], best[path]["a"]),
+            "b": (best[path]["b"], low["b"]),
+            "difference": (low["difference"], best[path]["difference"]),
+        }
+        for path, low in worst.items()
+    }
+
+
+def _nested(comparisons: dict[Path, Any]) -> Any:
+    tree: dict[Any, Any] = {}
+    for (*branches, last), comparison in (((None, *path), each) for path, each in comparisons.items()):
+        node = tree
+        for key in branches:
+            node = node.setdefault(key, {})
+        node[last] = comparison
+    return tree.get(None, {})
+
+
+def _comparisons(result: Any, name: str | None = None) -> list[tuple[str | None, Any]]:
+    """Each comparison in a result, named as its column would be in a plain table."""
+    if not isinstance(result.get("difference", {}), dict):
+        return [(name, result)]
+    names = {key: str(key) if name is None else f"{name}[{key}]" for key in result}
+    return [line for key in result for line in _comparisons(result[key], names[key])]
+
+
+class Compare(Resampling):
+    """`agg` on the prediction columns `a` and `b`, and a paired bootstrap test of the difference.
+
+    `compute()` has `a`, `b`, `difference` (a - b), its 95% interval `low` and `high`, and a two-sided
+    `p_value`; for a report, those for each scalar metric. Reading the p-value again and again until it is
+    small raises far more false alarms than it says.
+
+    >>> duel = ag.Compare(ag.Accuracy(), "new", "old")
+    >>> duel.update([1, 1, 0, 0] * 50, new=[1, 1, 0, 1] * 50, old=[1, 0, 0, 1] * 50)
+    >>> result = duel.compute()
+    >>> result["difference"], result["low"] > 0, result["p_value"] < 0.001
+    (0.25, True, True)
+    """
+
+    a: str | Sequence[str]
+    b: str | Sequence[str]
+    _: KW_ONLY
+    seed: int | None = 0
+
+    def _check_options(self) -> None:
+        for side, name in ("a", self.a), ("b", self.b):
+            names = name if isinstance(name, tuple) else (name,)
+            if not names or not all(isinstance(each, str) for each in names):
+                raise TypeError(f"{side} must be a column's name, or a list of names, not {name!r}")
+        super()._check_options()
+        if self._turned:
+            return
+        predictions = [s.name for s in self.agg._tally.blank.sources if s.role == "y_pred"]
+        if len(predictions) != 1:
+            reads = f"the columns {predictions}" if predictions else "no predictions"
+            raise ValueError(f"Compare swaps one column of predictions, but {self.agg!r} reads {reads}")
+        if any(leaves(nothing := self.agg.compute())) and not _scalars(nothing):
+            raise TypeError(f"{self.agg!r} gives no single number to compare; use one such as AUC() or F1()")
+
+    def _inside(self, on: Scope) -> tuple[tuple[State, ...], Any]:
+        layout: list[State] = []
+        scopes = (on.but(layout=layout, forced_names={"y_pred": name}) for name in (self.a, self.b))
+        wiring = [scope.declare(self.agg) for scope in scopes]
+        return tuple(layout), wiring
+
+    def _results(self, wiring: Any, bank: Bank, ask: Ask) -> list[Any]:
+        a, b = (self.agg._evaluate(side, bank, ask) for side in wiring)
+        return list(map(_bounds_side_by_side if ask == BOUNDS else _side_by_side, a, b))
+
+    def _conclude(self, wiring: Any, state: Resampled, ask: Ask) -> list[Any]:
+        results = self._results(wiring, state.whole, BOUNDS if ask == BOUNDS else VALUE)
+        if ask != BOUNDS:
+            self._test(results, wiring, state, None if ask == VALUE else ask.arguments[0])
+        for comparison in (each for result in results for each in result.values()) if ask != VALUE else ():
+            comparison |= dict.fromkeys(_VERDICTS, UNKNOWN)
+        return list(map(_nested, results))
+
+    def _test(self, results: list[Any], wiring: Any, state: Resampled, level: float | None) -> None:
+        """Add the verdicts to each comparison; or, with a `level`, turn its estimates into intervals."""
+        numbering = Numbering(results)
+        values = numbering.flat(results)
+        (a, b, difference), differences = values.reshape(-1, 3).T, slice(2, None, 3)
+        error, freedom = spread.standard_error(
+            self._replicates(wiring, state, numbering, values)[:, differences],
+            state.effective_draws()[numbering.slot[differences]],
+            np.abs(a) + np.abs(b),
+        )
+        below, above = self._doubt(wiring, state, numbering, values)[:, differences]
+        least, most = difference - below, difference + above
+        margin = student_quantile(normal_quantile(level or _LEVEL), freedom) * np.where(
+            error > 0, error, np.nan
+        )
+        low, high = least - margin, most + margin
+        if level is None:
+            distance = np.maximum(np.maximum(least, -most), 0)
+            names, cells = (
+                _VERDICTS,
+                np.column_stack([low, high, spread.p_value(distance, error, freedom)]).tolist(),
+            )
+        else:
+            ends = self._ends(level, wiring, state, numbering, values)
+            ends[:, differences] = low, high
+            names, cells = _ESTIMATES, [list(map(tuple, each)) for each in ends.T.reshape(-1, 3, 2).tolist()]
+        comparisons = (each for result in results for each in result.values())
+        for comparison, row in zip(comparisons, cells, strict=True):
+            comparison |= zip(names, row, strict=True)
+
+    def _lines(self, answers: list[Any], rows: list[int], ask: Ask) -> Table:
+        lines = [
+            (slot, name, each) for slot, answer in enumerate(answers) for name, each in _comparisons(answer)
+        ]
+        slots, names = [slot for slot, _, _ in lines], [name for _, name, _ in lines]
+        no_ends = {} if ask == VALUE else dict.fromkeys(_VERDICTS)  # a p-value has no interval of its own
+        keys = [("metric", names)] if any(name is not None for name in names) else []
+        return Table(
+            slots, [*keys, ("rows", [rows[slot] for slot in slots])], [each | no_ends for _, _, each in lines]
+        )
