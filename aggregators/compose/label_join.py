@@ -1,0 +1,280 @@
+"""Metrics whose labels arrive apart from the predictions."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from contextlib import suppress
+from dataclasses import KW_ONLY
+from functools import partial
+from typing import Any, NoReturn, Self
+
+import numpy as np
+
+from aggregators.base import Aggregator
+from aggregators.common import Array, InputError
+from aggregators.compose.halves import Fit, Half, Held, check_held, find_fit
+from aggregators.compose.wrapper import Wrapper
+from aggregators.inputs.batch import ABSENT, STANDARD_ROLES
+from aggregators.inputs.kinds import Kind
+from aggregators.inputs.labels import Id
+from aggregators.inputs.reader import Arrays
+from aggregators.inputs.times import Duration, Time, length, plain_duration
+from aggregators.options import require_count
+from aggregators.plan import Scope
+from aggregators.results import Ask, Table
+from aggregators.states.base import Bank, Transaction
+from aggregators.states.ledger import LABELS, PREDICTIONS, Ledger
+from aggregators.states.saved import Saved, require
+from aggregators.states.shelf import Columns
+from aggregators.tally import Tally
+
+__all__ = ["LabelJoin"]
+
+
+class LabelJoin(Wrapper):
+    """`agg` over predictions and labels that arrive apart, in either order, matched by the id column `on`.
+
+    A repeated message counts once, and a conflicting one raises, until its id expires: `expire_after` its
+    prediction's `time`, or once `keep_last` newer ids have come. By default no id expires, and a call that
+    would bring more than `max_ids` is refused.
+
+    >>> join = ag.LabelJoin(ag.MAE(), on="id")
+    >>> join.update_predictions([1.0, 2.0, 3.0], id=["a", "b", "c"])
+    >>> join.update_labels([5.0, 1.0], id=["c", "a"])
+    >>> join.compute(), join.status()["waiting_predictions"]
+    (1.0, 1)
+    """
+
+    on: str
+    _: KW_ONLY
+    expire_after: Duration | None = None
+    time: str = "time"
+    keep_last: int | None = None
+    max_ids: int = 10_000_000
+
+    def __post_init__(self) -> None:
+        self.expire_after = plain_duration("expire_after", self.expire_after)
+        super().__post_init__()
+        ids: list[tuple[str, Kind]] = [(self.on, Id())]
+        times: list[tuple[str, Kind]] = [] if self.expire_after is None else [(self.time, Time())]
+        blank, omit = self._tally.blank, self._omits()
+        self._halves = Half(blank, "y_pred", ids + times, omit), Half(blank, "y_true", ids, omit)
+        self._start()
+
+    def _check_options(self) -> None:
+        super()._check_options()
+        for option, name in ("on", self.on), ("time", self.time):
+            if not isinstance(name, str):
+                raise TypeError(f"{option} must be a column's name, not {name!r}")
+            if name in STANDARD_ROLES or self.on == self.time:
+                raise ValueError(f"{option} must name a column of its own, not {name!r}")
+        self._lifetime = (
+            None if self.expire_after is None else round(length("expire_after", self.expire_after))
+        )
+        require_count("max_ids", self.max_ids, high=2**29)
+        if self.keep_last is not None:
+            require_count("keep_last", self.keep_last, high=2**29)
+
+    def _meaning(self) -> dict[str, Any]:
+        seconds = None if self._lifetime is None else self._lifetime / 1e6
+        return super()._meaning() | {"expire_after": seconds}
+
+    def _start(self) -> None:
+        names = [half.names for half in self._halves]
+        self._ledger = Ledger(names, self._lifetime, self.keep_last, self.max_ids)
+        self._guess: Fit | None = None  # the last batch's; of use while only one half has come
+
+    # The join's tally is the template's own: it counts the matched rows, and nothing else.
+
+    def _declare(self, on: Scope) -> Any:
+        if len(on.within) > 1 or isinstance(self.agg, LabelJoin):
+            raise ValueError("LabelJoin must be outermost; put the other wrappers and collections inside it")
+        return on.but(within=()).declare(self.agg)
+
+    def _evaluate(self, wiring: Any, bank: Bank, ask: Ask) -> list[Any]:
+        return self.agg._evaluate(wiring, bank, ask)
+
+    def _tabulate(self, wiring: Any, bank: Bank, ask: Ask) -> Table:
+        return self.agg._tabulate(wiring, bank, ask)
+
+    @property
+    def joined(self) -> Any:
+        """The live `agg` of the matched rows, for its own methods, such as `rollup`. It is not a copy."""
+        view = self.agg._twin()
+        view.columns = {**(self.columns or {}), **(self.agg.columns or {})} or None
+        view.nan_policy, view._tally = "omit" if self._omits() else "raise", self._tally
+        return view
+
+    @property
+    def rows(self) -> int:
+        """How many matched rows `agg` has counted."""
+        return int(self.joined.rows)
+
+    def status(self) -> dict[str, int]:
+        """How many ids were matched, are waiting or expired unmatched, and how many messages were repeats."""
+        with self._tally.lock:
+            return self._ledger.status()
+
+    def update(self, *arguments: Any, **columns: Any) -> NoReturn:
+        """Not for a join, which takes the two halves of a row apart."""
+        raise TypeError("a LabelJoin is fed by update_predictions() and update_labels(), not by update()")
+
+    def update_predictions(self, y_pred: Any = ABSENT, sample_weight: Any = None, **columns: Any) -> None:
+        """Take predictions with their ids, keys and times: arrays, one row of scalars, or a table."""
+        if "y_true" in columns:
+            raise TypeError("update_predictions() takes no y_true; pass it to update_labels()")
+        self._receive(PREDICTIONS, y_pred, sample_weight, columns)
+
+    def update_labels(self, y_true: Any = ABSENT, sample_weight: Any = None, **columns: Any) -> None:
+        """Take labels with their ids: arrays, one row of scalars, or a table."""
+        if "y_pred" in columns:
+            raise TypeError("update_labels() takes no y_pred; pass it to update_predictions()")
+        self._receive(LABELS, y_true, sample_weight, columns)
+
+    def _receive(self, side: int, first: Any, sample_weight: Any, columns: dict[str, Any]) -> None:
+        arrays, size = self._halves[side].arrays(first, sample_weight, columns)
+        if size:
+            with self._tally.lock:
+                skipped = self._halves[side].omitter.omitting(partial(self._enter, side), arrays, size)
+                self._tally.skipped += skipped
+
+    def _enter(self, side: int, arrays: Arrays, size: int) -> None:
+        half = self._halves[side]
+        ids, *times = half.read_extras(arrays)
+        fit = self._fit(side, arrays)
+        with Transaction() as transaction:
+            columns = half.plain(fit.plan, arrays)
+            rows, lines = self._ledger.receive(side, ids, columns, times[0] if times else None, transaction)
+            try:
+                self._count(lines, self._tally)
+            except InputError as error:
+                error.row = None if error.row is None else int(rows[error.row])
+                raise
+        self._settle(fit, self._tally)
+        self._guess = fit
+
+    def _held(self) -> Held:
+        """All that the ledger holds of each half, as one batch; none if that half has never come."""
+        ledger = self._ledger
+        return [
+            [ledger.columns(side, ledger.lines(side))] if ledger.has_come[side] else []
+            for side in (PREDICTIONS, LABELS)
+        ]
+
+    def _fit(self, side: int, arrays: Arrays) -> Fit:
+        """Check a batch against the plan. Until both halves have shown their shapes, find one that suits."""
+        half, tally = self._halves[side], self._tally
+        if not tally.plan.is_blank:
+            return half.check(Fit(tally.plan, tally.seen), arrays)
+        if self._guess and self._ledger.has_come[side]:
+            with suppress(InputError):
+                return half.check(self._guess, arrays)
+        return find_fit(tally.blank, self._halves, self._held(), (side, arrays))
+
+    def _settle(self, fit: Fit, tally: Tally) -> None:
+        """Once both halves have come, the tally takes the plan, and remembers the labels that only wait."""
+        if tally.plan.is_blank and all(self._ledger.has_come):
+            tally.adopt(fit.plan)
+        if not tally.plan.is_blank:
+            tally.seen = fit.seen
+
+    def _count(self, lines: Array, tally: Tally) -> None:
+        """Put the two halves of these lines together, and count them."""
+        if not len(lines):
+            return
+        arrays: Columns = [None] * len(tally.blank.sources)
+        for side, half in enumerate(self._halves):
+            for number, values in zip(half.numbers, self._ledger.columns(side, lines), strict=True):
+                source = tally.blank.sources[number]
+                weighs = source.role == "sample_weight"
+                arrays[number] = _weights(arrays[number], values, source.name) if weighs else values
+        tally.accept(arrays, len(lines))
+
+    def merge(self, other: Self) -> Self:
+        """Add another join's rows, and match what waits on either side. Ids that both counted are refused."""
+        if type(other) is not type(self):
+            raise TypeError(f"cannot merge {type(other).__name__} into {type(self).__name__}")
+        Aggregator.merge(self.fresh(), other.fresh())  # refuses other options
+        ours, theirs = ([source.role for source in join._tally.blank.sources] for join in (self, other))
+        if ours != theirs or self._tally.blank.wiring != other._tally.blank.wiring:
+            raise ValueError("cannot merge: the members read other columns on one side than on the other")
+        other = other.copy()  # ours to change, and no second lock to hold
+        with self._tally.lock:
+            try:
+                self._absorb(other)
+            except InputError as error:
+                raise ValueError(f"cannot merge: {InputError(error.problem, None, error.column)}") from None
+        return self
+
+    def _absorb(self, other: Self) -> None:
+        """New matches are counted into `other`, so that one last step changes our tally, or refuses."""
+        settled = [join._tally for join in (other, self) if not join._tally.plan.is_blank]
+        unchecked = [join._held() for join in (self, other) if join._tally.plan.is_blank]
+        held = [[batch for each in unchecked for batch in each[side]] for side in (PREDICTIONS, LABELS)]
+        fit = self._fit_held(settled[0] if settled else self._tally, held)
+        with Transaction() as transaction:
+            lines = self._ledger.merge(other._ledger, transaction)
+            if fit:
+                self._settle(fit, other._tally)
+            self._count(lines, other._tally)
+            self._tally.merge(other._tally)
+        self._guess = None
+
+    def _fit_held(self, tally: Tally, held: Held) -> Fit | None:
+        if not tally.plan.is_blank:
+            return check_held(Fit(tally.plan, tally.seen), self._halves, held)
+        return find_fit(tally.blank, self._halves, held) if any(held) else None
+
+    def fresh(self) -> Self:
+        twin = super().fresh()
+        twin._start()
+        return twin
+
+    def _twin(self) -> Self:
+        twin = super()._twin()
+        for name in "_ledger", "_guess":
+            vars(twin).pop(name, None)
+        return twin
+
+    def copy(self) -> Self:
+        with self._tally.lock:
+            twin = super().copy()
+            twin._ledger.restore(Saved(self._ledger.dump()))
+        return twin
+
+    def reset(self) -> None:
+        with self._tally.lock:
+            super().reset()
+            self._start()
+
+    def needed_columns(self, available: Iterable[Any]) -> list[Any]:
+        """Those of a table's column names that either update method would read."""
+        names = {name for half in self._halves for source in half.sources for name in source.names}
+        return [name for name in available if name in names]
+
+    def _dump(self) -> dict[str, Any]:
+        with self._tally.lock:
+            return {"matched": super()._dump(), "ledger": self._ledger.dump()}
+
+    def _restore(self, tree: Any) -> None:
+        saved, tally = Saved(tree), self._tally
+        tally.restore(saved.part("matched"))
+        try:
+            self._ledger.restore(saved.part("ledger"))
+            held = self._held()
+            for half, batches in zip(self._halves, held, strict=True):
+                require(not any(map(half.lacks_column, batches)), "a waiting column is missing")
+            self._fit_held(tally, held)
+        except InputError as error:
+            require(False, str(error))
+
+
+def _weights(first: Array | None, second: Array | None, name: Any) -> Array | None:
+    """The weight that either half gave, or else 1."""
+    given = [each for each in (first, second) if each is not None]
+    if not given:
+        return None
+    if (differs := np.abs(given[0] - given[-1]) > 0).any():
+        problem = "the prediction and the label have different weights; give the weight with one of them"
+        raise InputError(problem, int(differs.argmax()), name)
+    return np.asarray(np.nan_to_num(np.fmax(given[0], given[-1]), nan=1))
