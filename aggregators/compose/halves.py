@@ -71,11 +71,11 @@ class Half:
                 given[at] = values[np.newaxis] if values.ndim == 1 else values
         return self._binder.arrays(given)
 
-    def read_extras(self, arrays: Arrays) -> Columns:
+    def read_extras(self, arrays: Arrays) -> list[Array]:
         """The checked columns that the join itself reads."""
         columns: Columns = [None] * len(self.extras)
         self._own.read(arrays, [frozenset()], columns)
-        return columns
+        return [values for values in columns if values is not None]
 
     def check(self, fit: Fit, arrays: Arrays) -> Fit:
         """Raise unless the plan takes these columns."""

@@ -186,7 +186,7 @@ class LabelJoin(Wrapper):
         for side, half in enumerate(self._halves):
             for number, values in zip(half.numbers, self._ledger.columns(side, lines), strict=True):
                 source = tally.blank.sources[number]
-                weighs = source.role == "sample_weight"
+                weighs = side == LABELS and source.role == "sample_weight"
                 arrays[number] = _weights(arrays[number], values, source.name) if weighs else values
         tally.accept(arrays, len(lines))
 
