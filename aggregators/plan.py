@@ -59,7 +59,7 @@ class Plan:
         return number, new
 
 
-@dataclasses.dataclass(frozen=True)
+@dataclasses.dataclass
 class Scope:
     """Where a metric declares its needs. Enclosing reports and wrappers pass their settings down in it."""
 
@@ -77,7 +77,7 @@ class Scope:
     needs_whole_queries: str | None = None  # the wrapper that does
 
     def but(self, **settings: Any) -> Scope:
-        return dataclasses.replace(self, **settings)
+        return Scope(**vars(self) | settings)
 
     def declare(self, aggregator: Aggregator) -> Any:
         """Let an aggregator declare its needs. Returns its wiring: how it finds its states in a bank."""
@@ -92,18 +92,17 @@ class Scope:
 
     def keep(self, state: State) -> int:
         """The position in the bank of this state, or of an equal one declared before."""
-        key = state.key()
         for position, earlier in enumerate(self.layout):
-            if type(earlier) is type(state) and earlier.key() == key:
+            if earlier.covers(state):
                 earlier.include(state)
                 return position
         self.layout.append(state)
         return len(self.layout) - 1
 
     def _source(self, role: str) -> int:
-        name = {role: role, **self.usual_names, **self.names, **self.forced_names}[role]
+        name = self.forced_names.get(role) or self.names.get(role, self.usual_names.get(role, role))
         for number, source in enumerate(self.plan.sources):
-            if (source.role, source.name) == (role, name):
+            if source.role == role and source.name == name:
                 return number
         assert self.plan.is_blank, "the blank plan must name every source"
         self.plan.sources.append(Source(role, name, required_in_tables=role in self.names))

@@ -12,8 +12,8 @@ import numpy as np
 from aggregators.common import Array
 from aggregators.inputs.batch import ABSENT, MAX_WIDTH
 from aggregators.inputs.kinds import Seen
+from aggregators.inputs.lanes import TINY_BATCH, ArrayLane, Gate, Lane, form_of
 from aggregators.inputs.reader import Arrays, shape_name, width_of
-from aggregators.inputs.scalars import Gate, Lane
 from aggregators.plan import Plan
 from aggregators.states.base import UNLIMITED, Bank, Moves, Transaction
 from aggregators.states.rows import Rows
@@ -22,28 +22,30 @@ from aggregators.states.saved import Saved, require
 STAGE_CELLS = 1 << 15  # small batches wait until they hold this many values in a column
 SMALL_BATCH = STAGE_CELLS // 4
 BATCH_COST = 16  # a waiting batch's own memory, in values
-LANE_VALUES = 1 << 13
+LANE_VALUES = 1 << 14
 
 _CLOSED: tuple[Gate, Gate, list[Any]] = Gate([]), Gate([]), []
 _WHOLE = Moves.identity(1)
 
 
 class Tally:
-    """Rows move from a lane of scalars, to a stage of small checked batches, to the bank of states.
+    """Rows move from a lane of scalars or tiny arrays, to a stage of checked batches, to the states.
 
     Whatever is refused is refused before it enters any of them. Readers call `flush` under the lock.
     """
 
     def __init__(self, blank: Plan) -> None:
         self.blank, self.lock = blank, threading.RLock()
-        self.version = 0  # rises with every change, except rows joining the open lane
+        self.version = 0  # rises with every change, except rows that `update` adds to `pair`
+        self._order = [source for sources in blank.binder.by_role.values() for source in sources]
         self.clear()
 
     def clear(self) -> None:
         with self.lock:
             self.pair = _CLOSED  # the gates and list of a lane that `update` may fill without the lock
             self._lane: Lane | None = None
-            self._lanes: dict[tuple[bool, ...], Lane] = {}
+            self._lanes: dict[tuple[Any, ...], Lane] = {}
+            self._takes_pairs = False  # whether the open lane holds just `y_true` and `y_pred`
             self._lane_room = self.skipped = 0
             self._stage: list[list[Array | None]] = []
             self._stage_form: Any = None
@@ -80,25 +82,33 @@ class Tally:
             return self._stage_rows + (0 if self._bank is None else int(self._bank.counts[0]))
 
     def update(self, y_true: Any, y_pred: Any, sample_weight: Any, keywords: dict[str, Any]) -> None:
-        given = self.blank.binder.bind(y_true, y_pred, sample_weight, keywords)
         with self.lock:
-            if lane := self._lane:
-                if len(lane.values) < self._lane_room and lane.offer(given):
+            lane, plain = self._lane, self._takes_pairs and sample_weight is None and not keywords
+            if lane and plain and lane.offer((y_true, y_pred), self._lane_room):
+                self.version += 1
+                return
+            given = self.blank.binder.bind(y_true, y_pred, sample_weight, keywords)
+            order = [source for source in self._order if given[source] is not ABSENT]
+            row = [given[source] for source in order]
+            if lane:
+                if order == lane.order and lane.offer(row, self._lane_room):
+                    self.version += 1
                     return
                 self.drain()
-            if self._take(given) == 1 and not self.plan.eager and not any(self.plan.widths):
-                self._open_lane(given)
+            if self._take(given) and not self.plan.eager and not any(self.plan.widths):
+                self._open_lane(given, order, row)
 
-    def _take(self, given: Sequence[Any]) -> int:
+    def _take(self, given: Sequence[Any]) -> bool:
+        """Count a batch. Returns whether it was small, and had rows, none of them omitted."""
         self.version += 1
         arrays, size = self.blank.binder.arrays(given)
         skipped = self.blank.reader.omitting(self.accept, arrays, size) if size else 0
         self.skipped += skipped
-        return size - skipped
+        return 0 < size <= TINY_BATCH and not skipped
 
     def accept(self, arrays: Arrays, size: int) -> None:
         """Check and count one array for each source. The caller holds the lock."""
-        self.version += 1
+        self._changed()
         plan, seen = self.plan, self.seen
         if first := plan.is_blank:
             plan = plan.for_widths(list(map(width_of, arrays)))
@@ -116,6 +126,10 @@ class Tally:
             self._unstage()
             self._add(rows)
         self.seen = seen
+
+    def _changed(self) -> None:
+        self.version += 1
+        self._lane_room = 0  # until the next row reckons it again
 
     def _room(self, given: Sequence[Any], absent: Any) -> int:
         """How many more rows of this form the states are certain to accept."""
@@ -165,32 +179,30 @@ class Tally:
         with Transaction() as transaction:
             self.bank.add(rows, 1, transaction)
 
-    def _open_lane(self, given: Sequence[Any]) -> None:
-        """After one good row, let rows like it skip NumPy."""
-        present, fields = tuple(value is not ABSENT for value in given), self.plan.reader.fields
-        if present not in self._lanes:
+    def _open_lane(self, given: Sequence[Any], order: list[int], row: list[Any]) -> None:
+        """After one good row or tiny batch, let others like it take the short cut."""
+        if (dtypes := form_of(row)) is None:
+            return
+        if (lane := self._lanes.get((*order, *dtypes))) is None:
+            fields = self.plan.reader.fields
             gates = [Gate([f.kind for f in fields if f.source == source]) for source in range(len(given))]
-            self._lanes[present] = Lane(gates, present)
-        lane = self._lane = self._lanes[present]
-        for gate, value in zip(lane.gates, given, strict=True):
-            if gate:
-                gate.learn(value)
-        room = self._room(given, ABSENT)
-        self._lane_room, self.pair = min(LANE_VALUES, room * lane.width), _CLOSED
-        roles = [source.role for source, here in zip(self.plan.sources, present, strict=True) if here]
-        by_role = self.blank.binder.by_role
-        if (
-            room == UNLIMITED
-            and roles == ["y_true", "y_pred"]
-            and len(by_role["y_true"] + by_role["y_pred"]) == 2
-        ):
-            true, predicted = filter(None, lane.gates)
-            self.pair = true, predicted, lane.values
+            lane = self._lanes[*order, *dtypes] = (
+                ArrayLane(gates, order, dtypes) if dtypes else Lane(gates, order)
+            )
+        lane.learn(row)
+        room, by_role = self._room(given, ABSENT), self.blank.binder.by_role
+        self._lane, self._lane_room, self.pair = (
+            lane,
+            min(room, LANE_VALUES * (4 if dtypes else 1) // 2),
+            _CLOSED,
+        )
+        self._takes_pairs = [[source] for source in order] == [by_role["y_true"], by_role["y_pred"]]
+        if self._takes_pairs and room == UNLIMITED and not dtypes:
+            self.pair = lane.gates[order[0]], lane.gates[order[1]], lane.values
 
     def drain(self) -> None:
-        """Empty the lanes. A lane whose room was reserved closes, until the next row reckons it again."""
+        """Empty the lanes."""
         with self.lock:
-            self._lane_room = 0
             for lane in self._lanes.values():
                 if lane.values:
                     self._take(lane.take())
@@ -206,7 +218,7 @@ class Tally:
         """Change the bank other than by rows, whole or not at all."""
         with self.lock:
             bank = self.flush()
-            self.version += 1
+            self._changed()
             self._rooms.clear()
             with Transaction() as transaction:
                 yield bank, transaction

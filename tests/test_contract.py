@@ -191,7 +191,9 @@ def test_a_copy_does_not_keep_the_original_alive():
 
 
 def test_the_core_imports_numpy_alone():
-    program = "import sys, numpy; old = set(sys.modules); from aggregators import AUC; print(*set(sys.modules) - old)"
+    program = (
+        "import sys; old = set(sys.modules); from aggregators import AUC; print(*set(sys.modules) - old)"
+    )
     modules = subprocess.run(
         [sys.executable, "-c", program], capture_output=True, text=True, check=True
     ).stdout.split()
@@ -218,3 +220,14 @@ def test_states_keep_only_what_they_need():
     assert bytes_held(ag.NDCG(), [rows | {"query": np.arange(100_000) % 10}] * 3) < 50_000
     for metric in ag.MAE(), ag.R2(), ag.F1(threshold=0.5):
         assert bytes_held(ag.GroupBy(metric, "key"), [rows | {"key": np.arange(100_000)}]) < 200 * 100_000
+
+
+@pytest.mark.parametrize("spread", [1, 2**20, 2**55])
+def test_keys_that_drift_keep_their_groups(spread):
+    groups, batches = (
+        ag.GroupBy(ag.MAE(), "key"),
+        [np.arange(n, n + 40) * spread for n in (0, 30, -70, 90, 5)],
+    )
+    for keys in batches:
+        groups.update(keys * 0, keys % 7, key=keys)
+    assert groups.compute() == {key: key % 7 for key in np.concatenate(batches).tolist()}

@@ -147,3 +147,19 @@ def test_scalars_are_checked_even_after_many_good_ones(bad):
     with pytest.raises(ag.InputError):
         report.update(*bad)
     assert (report.rows, report.compute()["accuracy"]) == (20, 0.5)
+
+
+@pytest.mark.parametrize("rows", [8, 5000])
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+@pytest.mark.parametrize(
+    ("metric", "bad"),
+    [(ag.AUC, np.nan), (ag.MAE, -np.inf), (ag.MAE, np.nan), (ag.LogLoss, -1e-9), (ag.LogLoss, 1.001)],
+)
+def test_arrays_are_checked_even_after_many_good_ones(metric, bad, dtype, rows):
+    aggregator, labels, scores = metric(), np.arange(rows) % 2, np.linspace(-0.0, 1, rows, dtype=dtype)
+    for _ in range(3):
+        aggregator.update(labels, scores)
+    expected, scores[5] = value(metric(), labels, scores), bad
+    with pytest.raises(ag.InputError, match="row 5"):
+        aggregator.update(labels, scores)
+    assert (aggregator.rows, aggregator.compute()) == (3 * rows, pytest.approx(expected))

@@ -1,5 +1,6 @@
-"""The reports against scikit-learn, or brute force, under random batching, sharding, ties, types and weights."""
+"""The reports against scikit-learn or brute force, under random sharding, ties, types and weights."""
 
+import itertools
 import math
 
 import numpy as np
@@ -7,7 +8,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from scipy import integrate, special, stats
-from sharding import sharded
+from sharding import sharded, value
 from sklearn import metrics
 
 import aggregators as ag
@@ -248,7 +249,7 @@ def test_auc_read_after_every_batch(data):
         ag.Collection({"auc": ag.AUC(), "ap": ag.AveragePrecision()}),
     )
     alone, edges = ag.AUC(), [0, *np.unique(data.random.integers(2, data.rows + 1, 6))]
-    for start, end in zip(edges, edges[1:], strict=False):
+    for start, end in itertools.pairwise(edges):
         for each in live, alone:
             each.update(
                 truth[start:end],
@@ -268,3 +269,25 @@ def test_large_batches_take_the_same_values():
         assert_same(
             report.compute()["confusion_matrix"], metrics.confusion_matrix(truth, chances.argmax(axis=1))
         )
+
+
+@pytest.mark.parametrize("spread", [1e-13, 1e-9, 1])
+def test_long_weighted_runs_of_close_scores(spread):
+    random = np.random.default_rng(0)
+    truth, weights = random.integers(0, 2, 20_000), random.random(20_000)
+    scores = random.choice([-1, 0, 1], 20_000) * (1 + spread * random.normal(truth))
+    expected = metrics.roc_auc_score(truth, scores, sample_weight=weights)
+    assert_same(value(ag.AUC(), truth, scores, weights), expected)
+
+
+@pytest.mark.parametrize("grades", [lambda r: r.integers(0, 4, (300, 30)), lambda r: r.random((300, 30))])
+def test_many_queries_with_scores_that_float32_confuses(grades):
+    random = np.random.default_rng(0)
+    truth, scores = grades(random), 1e9 + random.integers(0, 40, (300, 30))
+    rows = {"y_true": truth.ravel(), "y_pred": scores.ravel(), "query": np.arange(9000) // 30}
+    for result in (
+        value(ag.NDCG(5), rows),
+        sharded(ag.NDCG(5), **rows).compute(),
+        value(ag.NDCG(5), truth, scores),
+    ):
+        assert_same(result, metrics.ndcg_score(truth, scores, k=5))

@@ -64,7 +64,7 @@ class Wrapper(Aggregator):
             return answers
         columns = [column for _, column in slices.keys]
         keys = columns[0] if len(columns) == 1 else list(zip(*columns, strict=True))
-        values = list(map(answers.__getitem__, slices.slots.tolist()))
+        values = np.fromiter(answers, object, len(answers))[slices.slots].tolist()
         ends = totals(slices.outer, None, bank.slots).cumsum().astype(int).tolist()
         return [
             dict(zip(keys[a:b], values[a:b], strict=True)) for a, b in zip([0, *ends], ends, strict=False)

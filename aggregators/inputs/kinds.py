@@ -10,7 +10,7 @@ from typing import Any, ClassVar, NoReturn
 
 import numpy as np
 
-from aggregators.common import Array, InputError, extremes
+from aggregators.common import Array, InputError, dot, extremes, row_sums
 from aggregators.inputs.arrays import is_missing
 
 LARGEST = sys.float_info.max
@@ -101,12 +101,26 @@ class Number(Kind):
     def read(self, values: Array) -> Array:
         if values.dtype is not _FLOAT64 and values.dtype is not _FLOAT32:
             values = as_floats(values)
-        least, greatest = extremes(values)
-        if not (self.low <= least and greatest <= self.high):
+        if not self._holds(values):
             bad = ~((values >= np.float64(self.low)) & (values <= np.float64(self.high)))
             finite = math.isfinite(values.item(bad.argmax()))
             refuse_first(bad, values, self.problem if finite else "is not finite; fix or drop the row")
         return values
+
+    def _holds(self, values: Array) -> bool:
+        if values.size >= 2048:  # one pass over the values often settles it
+            if self.high == math.inf:
+                return bool(values.min().item() >= self.low)
+            if self.low == 0:  # as unsigned integers, negative floats and NaN are the greatest
+                greatest = np.array(values.view(f"u{values.itemsize}").max()).view(values.dtype).item()
+                if 0 < greatest <= self.high:
+                    return True
+            elif (self.low, self.high) == (-LARGEST, LARGEST) and values.flags.forc:
+                with np.errstate(all="ignore"):
+                    if dot(flat := values.ravel("K"), flat) < math.inf:
+                        return True
+        least, greatest = extremes(values)
+        return bool(self.low <= least and greatest <= self.high)
 
     def scalar_range(self) -> tuple[float, float]:
         return self.low, self.high
@@ -114,7 +128,7 @@ class Number(Kind):
 
 FINITE = Number()
 RANKED = Number(-math.inf, math.inf)
-WEIGHT = Number(0, LARGEST, "is negative; weights must be 0 or more")
+WEIGHT = Number(0, 1e250, "is negative, or too large to add up; weights must be from 0 to 1e250")
 PROBABILITY = Number(0, 1, "is not a probability from 0 to 1; for log-odds pass logits=True")
 
 
@@ -126,7 +140,7 @@ class Distribution(Kind):
         values = PROBABILITY.read(values)
         classes = values.shape[1]
         slack = 2**-7 + 0.0005 * classes  # the rounding of bfloat16, and of a file with three decimals
-        sums = values @ np.ones(classes, values.dtype)
+        sums = row_sums(values)
         least, greatest = extremes(sums)
         if least < 1 - slack or greatest > 1 + slack:
             problem = "is the sum of this row's probabilities, not 1; normalise them, or pass logits=True"

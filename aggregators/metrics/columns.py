@@ -13,6 +13,7 @@ from aggregators.inputs.labels import Binary, Class, OneHot
 from aggregators.plan import Scope
 
 Classes = tuple[Any, ...]
+_TILE = 1000
 
 
 def check_labels(classes: Any, pos_label: Any = None) -> None:
@@ -61,15 +62,16 @@ def class_positions(on: Scope, classes: Classes) -> int:
 def first_best(scores: Array, lowest: bool = False) -> Array:
     """The column of each row's highest (or lowest) score; the first wins a tie."""
     width = scores.shape[1]
-    if width > 24 or len(scores) < 256:
+    if width > 24 or len(scores) < _TILE:
         best: Array = scores.argmin(axis=1) if lowest else scores.argmax(axis=1)
         return best
-    # argmax pays a call for each row; on short rows, working a column at a time is faster.
-    columns = np.ascontiguousarray(scores.T)
-    marks = (columns == (columns.min(axis=0) if lowest else columns.max(axis=0))).view(np.uint8)
+    # argmax pays a call for each row; on short rows it is faster to work a column at a time, in tiles.
+    whole = len(scores) - len(scores) % _TILE
+    columns = np.ascontiguousarray(scores[:whole].reshape(-1, _TILE, width).transpose(0, 2, 1))
+    top = (np.min if lowest else np.max)(columns, axis=1, keepdims=True)
+    marks = (columns == top).view(np.uint8)
     marks *= np.arange(width, 0, -1, dtype=np.uint8)[:, np.newaxis]
-    best = np.subtract(width, marks.max(axis=0), dtype=np.intp)
-    return best
+    return np.append(width - marks.max(axis=1), first_best(scores[whole:], lowest))
 
 
 def pick(scores: Array, positions: Array) -> Array:

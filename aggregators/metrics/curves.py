@@ -45,7 +45,7 @@ def precision_areas(negatives: Run, positives: Run) -> tuple[float, float]:
         fp_before, fp_after = (each / total for each in false.above(positives.scores[edges[:-1]]))
         tp_before, tp_after = tp[1:], tp[:-1]
         gain, called_before = tp_after - tp_before, tp_before + fp_before
-        after = tp_after / (tp_after + fp_after)
+        after = np.where(gain > 0, tp_after / (tp_after + fp_after), 0)
         mean = (np.where(called_before > 0, tp_before / called_before, 1) + after) / 2
         if len(tied := np.flatnonzero((fp_after > fp_before) & (gain > 0))):
             called = gain[tied] + (fp_after[tied] - fp_before[tied])

@@ -80,6 +80,10 @@ class State:
         """Metrics that declare states with equal keys share one."""
         return type(self), *(getattr(self, field.name) for field in dataclasses.fields(self))
 
+    def covers(self, other: State) -> bool:
+        """Whether this can stand in for a state that is declared later."""
+        return type(other) is type(self) and other.key() == self.key()
+
     def include(self, twin: Self) -> None:
         """Take on whatever another declaration with the same key needs beyond this one."""
 

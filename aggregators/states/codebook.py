@@ -18,12 +18,16 @@ _LOW_HALF = (1 << 32) - 1
 
 
 class _IntegerTable:
-    """A hash table from int64 keys to their order of arrival, probed for a whole array at a time."""
+    """A table from int64 keys to their order of arrival, searched for a whole array at a time.
+
+    Keys in a narrow range index it directly, from `_origin`; any others are hashed.
+    """
 
     def __init__(self) -> None:
         self.size = 0
         self._keys = np.zeros(1, np.int64)
-        self._table = np.full(8, -1, np.int32)
+        self._table = np.full(1, -1, np.int32)
+        self._origin: int | None = 0
 
     @property
     def keys(self) -> Array:
@@ -41,6 +45,8 @@ class _IntegerTable:
         return following
 
     def _find(self, keys: Array) -> Array:
+        if self._origin is not None:  # both ends of the table stay empty, for the keys beyond them
+            return self._table.take(keys - self._origin, mode="clip").astype(np.intp)
         places = self._homes(keys)
         codes = self._table.take(places).astype(np.intp)
         rows = np.flatnonzero((self._keys.take(codes) != keys) & (codes >= 0))
@@ -54,6 +60,9 @@ class _IntegerTable:
 
     def _place(self, first: int) -> None:
         codes = np.arange(first, self.size)
+        if self._origin is not None:
+            self._table[self._keys[codes] - self._origin] = codes
+            return
         places = self._homes(self._keys[codes])
         while len(codes):
             free = self._table[places] < 0
@@ -63,24 +72,34 @@ class _IntegerTable:
             places = self._probe(places[lost], self._keys[codes])
 
     def rebuild(self, size: int) -> None:
-        self.size, self._table = size, np.full(max(8, 4 << size.bit_length()), -1, np.int32)
+        self.size = size
+        least, greatest = extremes(self.keys) if size else (0, 0)
+        margin = (greatest - least) // 2 + 8
+        direct = margin <= 2 * size + 8 and -(2**62) < least <= greatest < 2**62
+        self._origin = least - margin if direct else None
+        self._table = np.full(4 * margin if direct else max(8, 4 << size.bit_length()), -1, np.int32)
         self._place(0)
+
+    def _has_room(self, new: Array) -> bool:
+        if self._origin is None:
+            return 2 * self.size <= len(self._table)
+        return bool(self._origin < new.item(0) and new.item(-1) < self._origin + len(self._table) - 1)
 
     def encode(self, keys: Array) -> Array:
         codes = self._find(keys)
         unknown = np.flatnonzero(codes < 0)
         if len(unknown):
-            new, firsts, inverse = np.unique(keys[unknown], return_index=True, return_inverse=True)
-            start, arrival = self.size, firsts.argsort()
-            self.size += len(new)
+            keys = keys[unknown]
+            order = keys.argsort()
+            firsts = order[starts(keys[order])]
+            start, self.size = self.size, self.size + len(firsts)
             self._keys = grown(self._keys, self.size)
-            self._keys[start : self.size] = new[arrival]
-            new[arrival] = np.arange(start, self.size)
-            codes[unknown] = new[inverse]
-            if 2 * self.size > len(self._table):
-                self.rebuild(self.size)
-            else:
+            self._keys[start : self.size] = keys[np.sort(firsts)]
+            if self._has_room(keys[firsts]):
                 self._place(start)
+            else:
+                self.rebuild(self.size)
+            codes[unknown] = self._find(keys)
         return codes
 
 
@@ -119,17 +138,11 @@ class Codebook:
         return np.fromiter(map(self._objects.__getitem__, values.tolist()), np.intp, len(values))
 
     def _encode_integers(self, keys: Array) -> Array:
-        """Rows often repeat a few keys, in a narrow range or in stretches: look each up once."""
-        least, greatest = extremes(keys)
-        if greatest - least < len(keys) // 4:
-            offsets = keys - least
-            codes = np.bincount(offsets)
-            present = np.flatnonzero(codes)
-            codes[present] = self._integers.encode(present + least)
-            return np.asarray(codes.take(offsets))
-        if len(keys) > 256 and np.count_nonzero(keys[1:256] != keys[:255]) < 64:
+        if len(keys) > 256 and np.count_nonzero(keys[1:256] != keys[:255]) < 64:  # such as a query's rows
             firsts = starts(keys)
             return self._integers.encode(keys[firsts]).repeat(np.diff(firsts, append=len(keys)))
+        if len(keys) > 4096 and not len(self):  # a few rows usually show most keys, and spare a long sort
+            self._integers.encode(keys[:1024])
         return self._integers.encode(keys)
 
     def truncate(self, size: int) -> None:
@@ -167,7 +180,7 @@ class KeyIndex:
         self._pairs = [Codebook() for _ in range(columns)]  # each joins one more column; the last, the slot
 
     def __len__(self) -> int:
-        return len(self._pairs[-1])
+        return len(self._pairs[-1]) or self.distinct_keys
 
     @property
     def distinct_keys(self) -> int:
@@ -178,13 +191,19 @@ class KeyIndex:
         if transaction:
             for book in (*self._books, *self._pairs):
                 transaction.if_refused(book.truncate, len(book))
+        known = self.distinct_keys
         codes = self._books[0].encode(columns[0])
         for book, pairs, column in zip(self._books[1:], self._pairs, columns[1:], strict=False):
             codes = pairs.encode(book.encode(column) << 32 | codes)
-        return self._pairs[-1].encode(codes if slots is None else slots << 32 | codes)
+        cells = self._pairs[-1]
+        if not len(cells):  # while every slot is 0, the keys' own numbers serve
+            if slots is None or not slots.any():
+                return codes
+            cells.encode(np.arange(known))
+        return cells.encode(codes if slots is None else slots << 32 | codes)
 
     def _codes(self) -> tuple[Array, list[Array]]:
-        packed = self._pairs[-1].values()
+        packed = self._pairs[-1].values() if len(self._pairs[-1]) else np.arange(len(self))
         slots, codes, columns = packed >> 32, packed & _LOW_HALF, []
         for pairs in reversed(self._pairs[:-1]):
             packed = pairs.values()[codes]
@@ -199,6 +218,8 @@ class KeyIndex:
 
     def order(self) -> Array:
         """The numbers, sorted by slot and then by keys."""
+        if len(self._books) == 1 and not len(self._pairs[0]):
+            return sort_order(self._books[0].values())
         slots, columns = self._codes()
         books = zip(self._books, columns, strict=True)
         ranks = [sort_order(book.values()).argsort()[codes] for book, codes in books]

@@ -8,6 +8,7 @@ from typing import Generic, TypeVar
 import numpy as np
 
 from aggregators.common import Array
+from aggregators.common import dot as dot
 
 Piece = TypeVar("Piece", bound=tuple[Array, ...])
 
@@ -63,9 +64,15 @@ def stable_order(keys: Array, bound: int) -> Array:
     return np.sort(keys << shift | np.arange(len(keys))) & ((1 << shift) - 1)
 
 
-def dot(left: Array, right: Array) -> float:
-    """The sum of products. Not `np.dot`, whose threads would compete with an engine's workers."""
-    return float(np.einsum("i,i->", left, right))
+def ordered_bits(floats: Array) -> Array:
+    """Turn floats, in place, into signed integers of the same width and the same order."""
+    floats += 0.0  # negative zero becomes zero
+    bits = floats.view(f"i{floats.itemsize}")
+    if bits.min() < 0:
+        flips = bits >> (8 * floats.itemsize - 1)
+        flips &= np.iinfo(bits.dtype).max
+        bits ^= flips
+    return bits
 
 
 def joined(pieces: Sequence[Piece]) -> Piece:
@@ -76,7 +83,7 @@ def joined(pieces: Sequence[Piece]) -> Piece:
 
 
 class Pile(Generic[Piece]):
-    """Entries that are appended cheaply, and boiled down by `reduce` once they have grown by half.
+    """Entries that are appended cheaply, and boiled down by `reduce` once `growth` times as many wait.
 
     Work stays in proportion to what was added. Pieces are never changed in place, so piles may share them.
     """
@@ -84,13 +91,13 @@ class Pile(Generic[Piece]):
     PIECE_COST = 32  # a piece's own memory, in entries
     SLACK = 1 << 13
 
-    def __init__(self, start: Piece, reduce: Callable[[Piece], Piece]) -> None:
-        self._pieces, self._reduce, self._waiting = [start], reduce, 0
+    def __init__(self, start: Piece, reduce: Callable[[Piece], Piece], growth: float = 0.5) -> None:
+        self._pieces, self._reduce, self._growth, self._waiting = [start], reduce, growth, 0
 
     def add(self, piece: Piece) -> None:
         self._pieces.append(piece)
         self._waiting += len(piece[0]) + self.PIECE_COST
-        if self._waiting > len(self._pieces[0][0]) // 2 + self.SLACK:
+        if self._waiting > len(self._pieces[0][0]) * self._growth + self.SLACK:
             self.whole()
 
     def whole(self) -> Piece:

@@ -2,13 +2,13 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, NamedTuple, Self
 
 import numpy as np
 
 from aggregators.common import Array
-from aggregators.states.base import Moves, Plain
+from aggregators.states.base import Moves, Plain, State
 from aggregators.states.codebook import Codebook, dump_values, restore_values, sort_order
 from aggregators.states.grouping import Pile, distinct, totals
 from aggregators.states.rows import Rows
@@ -28,9 +28,13 @@ class Pairs(NamedTuple):
 def _count(
     slots: Array | None, true: Array, predicted: Array, weights: Array | None, squares: Array | None
 ) -> Pairs:
-    side = int(max(true.max(initial=0), predicted.max(initial=0))) + 1
-    keys = true.astype(np.int64) * side
-    keys += predicted
+    if predicted is true:
+        side = int(true.max(initial=0)) + 1
+        keys = np.multiply(true, side + 1, dtype=np.int64)
+    else:
+        side = int(max(true.max(initial=0), predicted.max(initial=0))) + 1
+        keys = np.multiply(true, side, dtype=np.int64)
+        keys += predicted
     bound, pairs = side * side, None
     if slots is not None:
         if bound > 1 << 30:  # number the pairs first, so that a slot still fits beside them in 64 bits
@@ -73,6 +77,12 @@ class LabelTable(Plain):
         self._book = Codebook()
         self._pile = Pile(Pairs(*np.zeros((3, 0), np.int32), *np.zeros((2, 0))), _reduce)
         self.weighted = False
+
+    def covers(self, other: State) -> bool:
+        """A table of pairs also serves a metric that only counts the same true labels."""
+        if isinstance(other, LabelTable) and other.predicted is None and self.classes is not None:
+            return self.key() == replace(other, predicted=self.predicted).key()
+        return super().covers(other)
 
     def read(self) -> tuple[list[Any], Pairs]:
         """The labels in order, and the pairs, sorted by slot, as positions among those labels."""

@@ -17,7 +17,7 @@ from aggregators.states.grouping import Pile, grown, spans, totals
 from aggregators.states.rows import Rows
 from aggregators.states.saved import Saved
 from aggregators.states.sums import Sums
-from aggregators.states.tiers import Gains, Tiers, best_gains, best_tiers, contenders, places
+from aggregators.states.tiers import Gains, Tiers, best_gains, best_tiers, contenders, places, top_gains
 
 
 class Ranking(NamedTuple):
@@ -63,9 +63,11 @@ class _OpenQueries:
         whole, real = np.zeros(0, np.int64), np.zeros(0)
         self.weight, self.relevant = real, whole
         self.tiers = Pile(
-            Tiers(whole, real, whole, real, whole), partial(best_tiers, k=k, worst_first=worst_first)
+            Tiers(whole, real, whole, real, whole),
+            partial(best_tiers, k=k, worst_first=worst_first),
+            growth=3,
         )
-        self.gains = Pile(Gains(whole, real), partial(best_gains, k=k))
+        self.gains = Pile(Gains(whole, real), partial(best_gains, k=k), growth=3)
 
     def clash(self, query: Array, weights: Array) -> int | None:
         """The first of these rows whose weight differs from that of an earlier row of its query."""
@@ -74,25 +76,25 @@ class _OpenQueries:
         expected[known] = self.weight[query[known]]
         return int(differs.argmax()) if (differs := expected != weights).any() else None
 
-    def _open(self, query: Array, weights: Array | None, relevant: Array) -> None:
+    def _open(self, query: Array, weights: Array | None) -> None:
         old, self.count = self.count, max(self.count, int(query.max(initial=-1)) + 1)
         self.weight, self.relevant = grown(self.weight, self.count), grown(self.relevant, self.count)
         self.weight[old : self.count] = 1
         if weights is not None:
             self.weight[query] = weights
-        np.add.at(self.relevant, query, relevant)
 
     def add(self, query: Array, scores: Array, gains: Array, weights: Array | None) -> None:
-        relevant = (gains > 0).astype(np.int64)
-        self._open(query, weights, relevant)
-        top = contenders(query, scores, self.k, ties_matter=True)
-        self.tiers.add(Tiers(query[top], scores[top], np.ones(len(top), np.int64), gains[top], relevant[top]))
-        top = contenders(query, gains, self.k, ties_matter=False)
-        top = top[gains[top] > 0]
-        self.gains.add(Gains(query[top], gains[top]))
+        self._open(query, weights)
+        best, numbers, relevant = top_gains(query, gains, self.k)
+        self.gains.add(best)
+        self.relevant[numbers] += relevant
+        top = contenders(query, scores, self.k)
+        gains, ones = gains[top], np.ones(len(top), np.int64)
+        self.tiers.add(Tiers(query[top], scores[top], ones, gains, ones * (gains > 0)))
 
     def merge(self, other: _OpenQueries, moves: Moves, weights: Array) -> None:
-        self._open(moves.target, weights, other.relevant[moves.source])
+        self._open(moves.target, weights)
+        np.add.at(self.relevant, moves.target, other.relevant[moves.source])
         piles: list[tuple[Pile[Any], Any]] = [
             (self.tiers, other.tiers.whole()),
             (self.gains, other.gains.whole()),

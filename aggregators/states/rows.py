@@ -11,7 +11,7 @@ from aggregators.common import Array
 from aggregators.states.grouping import cells_of
 
 BLOCK_ROWS = 1 << 16  # temporaries of this length stay in the processor's cache
-BLOCK_CELLS = 1 << 18
+BLOCK_CELLS = 1 << 19
 
 
 class Step(NamedTuple):

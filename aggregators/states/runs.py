@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from aggregators.common import Array
-from aggregators.states.grouping import dot, starts
+from aggregators.states.grouping import dot, ordered_bits, spans, starts
 from aggregators.states.saved import Saved, require
 
 SCAN_BLOCK = 1 << 14  # scores looked up at a time, so that a read needs little memory
@@ -90,11 +90,37 @@ def concatenate(runs: Sequence[Run]) -> Run:
 
 def sort(runs: Sequence[Run]) -> Run:
     """All the runs' entries in ascending order, in new arrays."""
-    run = concatenate(runs or [EMPTY])
+    return sort_own(concatenate(runs or [EMPTY]))
+
+
+def sort_own(run: Run) -> Run:
+    """Like `sort`, for a run that nothing else refers to: it may be sorted in place."""
     if run.weights is None:
         run.scores.sort()
         return run
-    return run.take(run.scores.argsort())
+    if run.size < 4096:
+        return run.take(run.scores.argsort())
+    # Sorting words of a score's high bits and its position takes half the time of argsort.
+    position_bits = run.size.bit_length()
+    words = ordered_bits(run.scores.astype(np.float64))
+    words &= -1 << position_bits
+    words |= np.arange(run.size)
+    words.sort()
+    words &= (1 << position_bits) - 1
+    run = run.take(words)
+    del words
+    # Scores that differ only in their low bits may be out of order. They are few, and lie side by side.
+    if len(wrong := np.flatnonzero(run.scores[1:] < run.scores[:-1])):
+        high = ordered_bits(run.scores.astype(np.float64))
+        high >>= position_bits
+        stretches = high[wrong][starts(high[wrong])]
+        first = high.searchsorted(stretches)
+        stretch, offset = spans(high.searchsorted(stretches, "right") - first)
+        places = first[stretch] + offset
+        order = places[run.scores[places].argsort()]
+        for column in {id(column): column for column in run if column is not None}.values():
+            column[places] = column[order]
+    return run
 
 
 def merge_sorted(long: Run, short: Run) -> Run:

@@ -18,6 +18,7 @@ from aggregators.states.saved import Saved
 from aggregators.states.stores import Buffer, ExactStore, Store
 
 T = TypeVar("T")
+SORT_AT_ONCE = 1 << 17  # unsorted scores in each class above which a read sorts both in parallel
 
 
 def _misordered(negatives: Ladder, positives: Ladder) -> float:
@@ -64,6 +65,12 @@ class ClassScores:
         """The negatives and the positives, ascending. Read exact stores only through this."""
         if self._counted:
             self._count_fresh(self._counted)
+        if min(getattr(store, "fresh_size", 0) for store in (self.negatives, self.positives)) > SORT_AT_ONCE:
+            from concurrent.futures import ThreadPoolExecutor
+
+            with ThreadPoolExecutor(1) as pool:  # sorting releases the GIL
+                positives = pool.submit(self.positives.run)
+                return self.negatives.run(), positives.result()
         return self.negatives.run(), self.positives.run()
 
     def shared(self, formula: Callable[[Run, Run], T]) -> T:

@@ -81,35 +81,34 @@ class ExactStore(Store):
     def __init__(self) -> None:
         self.levels: list[Ladder] = []
         self._fresh: list[Run] = []
-        self._fresh_size = 0
+        self.fresh_size = 0
         self._tie_check = self.FIRST_TIE_CHECK
 
     def add(self, run: Run) -> None:
         self._fresh.append(run)
-        self._fresh_size += run.size + self.PIECE_COST
-        if self._fresh_size > self._tie_check:
+        self.fresh_size += run.size + self.PIECE_COST
+        if self.fresh_size > self._tie_check:
             self._shrink()
 
     def _shrink(self) -> None:
         """Collapse repeated scores, if a sample shows many: sorting early is otherwise wasted work."""
-        stride = max(1, math.isqrt(self._fresh_size) // 16)
+        stride = max(1, math.isqrt(self.fresh_size) // 16)
         sample = np.sort(np.concatenate([run.scores[::stride] for run in self._fresh]))
         if np.count_nonzero(sample[1:] == sample[:-1]) * stride > len(sample):
             self._fresh = [self.take_fresh()]
-            self._fresh_size = self._fresh[0].size
-        self._tie_check = max(self.FIRST_TIE_CHECK, 2 * self._fresh_size)
+            self.fresh_size = self._fresh[0].size
+        self._tie_check = max(self.FIRST_TIE_CHECK, 2 * self.fresh_size)
 
     def take_fresh(self) -> Run:
         """Remove the waiting scores, and return them sorted."""
         if not self._fresh:
             return EMPTY
         # Scores without weights sort several times faster, so they are sorted apart.
-        plain = [run for run in self._fresh if run.weights is None]
-        weighted = [run for run in self._fresh if run.weights is not None]
-        run = runs.smallest_form(runs.sort(plain)) if plain else EMPTY
-        if weighted:
-            run = runs.smallest_form(runs.merge_sorted(run, runs.sort(weighted)))
-        self._fresh, self._fresh_size = [], 0
+        kinds = ([run for run in self._fresh if (run.weights is None) == plain] for plain in (True, False))
+        self._fresh = [runs.concatenate(alike) for alike in kinds if alike]
+        self._fresh = [runs.smallest_form(runs.sort_own(run)) for run in self._fresh]
+        run = self._fresh[0] if len(self._fresh) == 1 else runs.smallest_form(runs.merge_sorted(*self._fresh))
+        self._fresh, self.fresh_size = [], 0
         return run
 
     def push(self, run: Run) -> None:
@@ -155,5 +154,5 @@ class ExactStore(Store):
 
     def restore(self, saved: Saved) -> None:
         self._fresh = [Run.restore(part) for part in saved.parts("runs")]
-        self._fresh_size = sum(run.size for run in self._fresh)
-        self._tie_check = max(self.FIRST_TIE_CHECK, 2 * self._fresh_size)
+        self.fresh_size = sum(run.size for run in self._fresh)
+        self._tie_check = max(self.FIRST_TIE_CHECK, 2 * self.fresh_size)

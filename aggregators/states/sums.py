@@ -30,14 +30,23 @@ class Sums(Plain):
 
     def __post_init__(self) -> None:
         self._sums = np.zeros((5, 0))
+        # Without weights only three of the five differ. Scattered rows are counted here, in two passes:
+        # how many there are, and v + v²i, since a complex number reaches its cell as fast as a real one.
+        self._plain: tuple[Array, Array] | None = None
 
     def resize(self, slots: int) -> None:
         self.slots, self._sums = slots, grown(self._sums, slots * self.width)
 
+    def _settled(self) -> Array:
+        if self._plain:
+            (rows, powers), self._plain = self._plain, None
+            self._sums[:, : len(rows)] += rows, powers.real, rows, powers.real, powers.imag
+        return self._sums
+
     @property
     def sums(self) -> Array:
         """The five sums, each of shape (slots, width)."""
-        return self._sums[:, : self.slots * self.width].reshape(5, self.slots, self.width)
+        return self._settled()[:, : self.slots * self.width].reshape(5, self.slots, self.width)
 
     @property
     def weight(self) -> Array:
@@ -70,21 +79,32 @@ class Sums(Plain):
     def count(self, cells: Array | None, values: Array, weights: Array | None) -> None:
         """Add float64 values to their cells (None: all to the first)."""
         weighted = values if weights is None else values * weights
-        if cells is not None:
-            unit = 1.0 if weights is None else weights
-            terms = unit, weighted, unit * unit, weighted * unit, weighted * weighted
+        if cells is not None and weights is not None:
+            terms = weights, weighted, weights * weights, weighted * weights, weighted * weighted
             for sums, term in zip(self._sums, terms, strict=True):
                 np.add.at(sums, cells, term)
             return
+        if cells is not None:
+            return self._count_plain(cells, values)
         total, squares = weighted.sum(), dot(weighted, weighted)
         if weights is None:
             self._sums[:, 0] += len(values), total, len(values), total, squares
         else:
             self._sums[:, 0] += weights.sum(), total, dot(weights, weights), dot(weights, weighted), squares
 
+    def _count_plain(self, cells: Array, values: Array) -> None:
+        if not self._plain or len(self._plain[0]) < self._sums.shape[1]:
+            length = self._settled().shape[1]
+            self._plain = np.zeros(length), np.zeros(length, complex)
+        powers = np.empty(len(values), complex)
+        powers.real = values
+        np.square(values, out=powers.imag)
+        np.add.at(self._plain[0], cells, 1.0)
+        np.add.at(self._plain[1], cells, powers)
+
     def merge(self, other: Self, moves: Moves) -> None:
         source, target, factor = moves.widened(self.width)
-        terms = other._sums[:, source]
+        terms = other._settled()[:, source]
         if factor is not None:
             terms = np.where(factor > 0, terms * factor**_WEIGHT_POWERS, 0)
         for sums, term in zip(self._sums, terms, strict=True):

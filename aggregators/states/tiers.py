@@ -7,9 +7,9 @@ from typing import NamedTuple
 import numpy as np
 
 from aggregators.common import Array, extremes
-from aggregators.states.grouping import distinct, spans, stable_order, starts
+from aggregators.states.grouping import distinct, ordered_bits, stable_order, starts
 
-_BLOCK = 1 << 16  # rows whose query, rounded value and position fit one 64-bit word
+_BLOCK = 1 << 16  # rows sorted at a time; their queries take at most 17 of a word's 32 bits
 
 
 class Tiers(NamedTuple):
@@ -29,34 +29,50 @@ class Gains(NamedTuple):
     gain: Array
 
 
-def contenders(query: Array, values: Array, k: int, *, ties_matter: bool) -> Array:
+def _numbered_locally(query: Array) -> tuple[Array, Array]:
+    """Some query numbers that include all of these, and each row's position among them."""
+    least, greatest = extremes(query)
+    if greatest - least < len(query):
+        return np.arange(least, greatest + 1), query - least
+    return distinct(query, greatest + 1)
+
+
+def contenders(query: Array, values: Array, k: int) -> Array:
     """The positions of all rows that may be among their query's k highest, and of few others."""
     found = [np.zeros(0, np.intp)]
     for start in range(0, len(query), _BLOCK):
-        block = slice(start, start + _BLOCK)
-        found.append(_block_contenders(query[block], values[block], k, ties_matter) + start)
+        numbers, local = _numbered_locally(query[start : start + _BLOCK])
+        # One quick sort of 32-bit words, each a query and a rounded value, finds every query's k-th value.
+        # Rounding only adds ties, and all of those stay.
+        query_bits = len(numbers).bit_length()
+        bits = ordered_bits(np.negative(values[start : start + _BLOCK], dtype=np.float32))
+        bits >>= query_bits
+        bits += 1 << (31 - query_bits)
+        words = local.astype(np.uint32)
+        words <<= 32 - query_bits
+        words |= bits.view(np.uint32)
+        ranked = np.sort(words)
+        edges = ranked.searchsorted(np.arange(len(numbers) + 1, dtype=np.uint32) << (32 - query_bits))
+        last = ranked.take(np.minimum(edges[:-1] + min(k, _BLOCK), edges[1:]) - 1)
+        found.append(np.flatnonzero(words <= last.take(local)) + start)
     return np.concatenate(found)
 
 
-def _block_contenders(query: Array, values: Array, k: int, ties_matter: bool) -> Array:
-    # Sorting words is many times faster than argsort. Rounding only adds ties, and all of those stay.
-    least, greatest = extremes(query)
-    local = query - least if greatest - least < _BLOCK else distinct(query, greatest + 1)[1]
-    rounded = np.float32(0) - values.astype(np.float32)  # descending, and without negative zero
-    bits = rounded.view(np.int32)
-    words = local << 32
-    words += bits ^ ((bits >> 31) & 0x7FFFFFFF)
-    words += (1 << 31) - (1 << 47)
-    words <<= 16
-    words += np.arange(len(words))
-    words.sort()
-    firsts = starts(words >> 48)
-    lengths = np.minimum(np.diff(firsts, append=len(words)), k)
-    if ties_matter or (rounded != -values).any():
-        lengths = words.searchsorted(words[firsts + lengths - 1] | (_BLOCK - 1), "right") - firsts
-    owners, offsets = spans(lengths)
-    positions: Array = words[firsts[owners] + offsets] & (_BLOCK - 1)
-    return positions
+def top_gains(query: Array, gains: Array, k: int) -> tuple[Gains, Array, Array]:
+    """The gains above 0 that may be among their query's k highest; and queries, with how many each has."""
+    numbers, local = _numbered_locally(query)
+    least, greatest = extremes(gains)
+    if 0 <= least <= greatest < 2**20 and ((whole := gains.astype(np.intp)) == gains).all():
+        levels = int(greatest) + 1
+        if levels * len(numbers) <= 4 * len(query):  # a few grades: counting them is quicker than sorting
+            counts = np.bincount(local * levels + whole, minlength=levels * len(numbers))
+            from_top = counts.reshape(-1, levels)[:, :0:-1].cumsum(axis=1)
+            kept = np.diff(np.minimum(from_top, k), prepend=0).ravel()
+            owner, step = np.divmod(np.arange(len(kept)).repeat(kept), max(1, levels - 1))
+            return Gains(numbers[owner], greatest - step), numbers, from_top[:, -1:].sum(axis=1)
+    rows = np.flatnonzero(gains > 0)
+    top = rows[contenders(query[rows], gains[rows], k)]
+    return Gains(query[top], gains[top]), numbers, np.bincount(local[rows], minlength=len(numbers))
 
 
 def _ranking(query: Array, values: Array, tie_break: Array | None = None) -> Array:

@@ -1,0 +1,142 @@
+"""A short cut for single rows and tiny batches: a quick test now, and the full check later in bulk."""
+
+from __future__ import annotations
+
+import struct
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from aggregators.common import Array
+from aggregators.inputs.arrays import EXACT_INTEGERS
+from aggregators.inputs.batch import ABSENT
+from aggregators.inputs.kinds import Kind
+
+_COMPARE_EXACTLY = {float, int, bool, np.float64, np.int64, np.int32, np.int8, np.uint8, np.bool_}
+_NARROW_FLOATS = {np.float32, np.float16}
+_MAX_KNOWN = 10_000
+TINY_BATCH = 128
+
+
+class Gate:
+    """Passes values that are sure to satisfy a column's kinds. Any other takes the full check."""
+
+    __slots__ = ("_free_types", "_kinds", "high", "known", "low", "types")
+
+    def __init__(self, kinds: Sequence[Kind]) -> None:
+        self._kinds = kinds
+        self._free_types: set[type] = set()
+        ranges = [kind.scalar_range() for kind in kinds]
+        self.low = max([-float(EXACT_INTEGERS), *(float(each[0]) for each in ranges if each)])
+        self.high = min([float(EXACT_INTEGERS), *(float(each[1]) for each in ranges if each)])
+        # Where bounds are not the whole rule, a value that passed once will pass again.
+        numeric = bool(ranges) and all(ranges)
+        self.known: set[Any] | None = None if numeric else set()
+        self.types: set[type] = set(_COMPARE_EXACTLY) if numeric else set()
+
+    def learn(self, value: Any) -> None:
+        """Take note of a value that passed the full check."""
+        if self.known is None:
+            return
+        if all(kind.takes_any(type(value)) for kind in self._kinds):
+            self._free_types.add(type(value))
+        number = type(value) in _COMPARE_EXACTLY or type(value) in _NARROW_FLOATS
+        plain = abs(np.array(value).item()) < EXACT_INTEGERS if number else isinstance(value, str | None)
+        if plain and len(self.known) < _MAX_KNOWN:
+            self.types.add(type(value))
+            self.known.add(value)
+
+    def passes(self, value: Any) -> bool:
+        if self.known is not None:
+            return type(value) in self._free_types or (type(value) in self.types and value in self.known)
+        number = type(value) in self.types or type(value) in _NARROW_FLOATS
+        return number and self.low <= (value if type(value) is int else float(value)) <= self.high
+
+    def passes_all(self, values: Array) -> bool:
+        if self.known is None:
+            within: bool = (
+                self.low <= values.item(values.argmin()) and values.item(values.argmax()) <= self.high
+            )
+            return within
+        return values.dtype.type in self._free_types or self.known.issuperset(values.tolist())
+
+
+class Lane:
+    """Waiting rows that have the same sources, listed in `order`, and for arrays the same types."""
+
+    def __init__(self, gates: Sequence[Gate], order: Sequence[int]) -> None:
+        self.gates, self.order = gates, order
+        self._ordered = [gates[source] for source in order]
+        self.values: list[Any] = []
+
+    def learn(self, row: Sequence[Any]) -> None:
+        """Take note of values, in `order`, that passed the full check."""
+        for gate, value in zip(self._ordered, row, strict=True):
+            gate.learn(value)
+
+    def offer(self, row: Sequence[Any], room: int) -> bool:
+        """Keep the values, given in `order`, if all pass their gates and `room` rows are not exceeded."""
+        if len(self.values) >= room * len(row) or not all(map(Gate.passes, self._ordered, row)):
+            return False
+        self.values += row
+        return True
+
+    def _column(self, values: list[Any], position: int) -> Any:
+        if self._ordered[position].known is None and type(values[0]) in (float, int, np.float64):
+            return np.frombuffer(struct.pack(f"{len(values)}d", *values))  # three times as fast as np.array
+        return values
+
+    def take(self) -> list[Any]:
+        """Remove the waiting rows, and return a column for each source. Other threads may be appending."""
+        end, taken = len(self.values), [ABSENT] * len(self.gates)
+        for position, source in enumerate(self.order):
+            taken[source] = self._column(self.values[position : end : len(self.order)], position)
+        del self.values[:end]
+        return taken
+
+
+class ArrayLane(Lane):
+    """Tiny NumPy vectors, kept as bytes."""
+
+    def __init__(self, gates: Sequence[Gate], order: Sequence[int], dtypes: Sequence[Any]) -> None:
+        super().__init__(gates, order)
+        self._dtypes, self._rows = dtypes, 0
+
+    def learn(self, row: Sequence[Any]) -> None:
+        for gate, values in zip(self._ordered, row, strict=True):
+            for value in () if gate.known is None else np.unique(values)[:64]:
+                gate.learn(value)
+
+    def offer(self, row: Sequence[Any], room: int) -> bool:
+        shape: tuple[int, ...] = getattr(row[0], "shape", ())
+        copies = []
+        if len(shape) != 1 or not 0 < shape[0] <= TINY_BATCH or self._rows + shape[0] > room:
+            return False
+        for position, values in enumerate(row):
+            if (
+                type(values) is not np.ndarray
+                or values.dtype is not self._dtypes[position]
+                or values.shape != shape
+            ):
+                return False
+            if not self._ordered[position].passes_all(values):
+                return False
+            copies.append(values.tobytes())
+        self.values += copies
+        self._rows += shape[0]
+        return True
+
+    def _column(self, values: list[Any], position: int) -> Any:
+        self._rows = 0
+        return np.frombuffer(b"".join(values), self._dtypes[position])
+
+
+def form_of(row: Sequence[Any]) -> tuple[Any, ...] | None:
+    """The dtypes of tiny numeric vectors; () for scalars; None for anything that no lane takes."""
+    if all(isinstance(value, str) or not hasattr(value, "__len__") for value in row):
+        return ()
+    vectors = all(
+        type(value) is np.ndarray and value.ndim == 1 and value.dtype.kind in "biuf" for value in row
+    )
+    return tuple(value.dtype for value in row) if vectors and len(row[0]) <= TINY_BATCH else None
