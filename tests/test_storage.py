@@ -118,6 +118,26 @@ def test_a_users_class_loads_even_from_a_renamed_module():
     assert repr(ag.from_bytes(pack(header, arrays))) == "Within(tolerance=2.0)"
 
 
+def test_the_latest_definition_of_a_class_loads():
+    def define():
+        class Edited(Within): ...
+
+        return Edited
+
+    first = define()
+    data = first().to_bytes()
+    assert type(ag.from_bytes(data)) is first
+    second = define()
+    assert type(ag.from_bytes(data)) is second
+
+
+def test_what_would_not_load_is_refused_at_saving():
+    agg = Within()
+    agg.note = "not an option"
+    with pytest.raises(TypeError, match="would not load"):
+        agg.to_bytes()
+
+
 def test_a_function_is_refused_with_the_remedy_but_pickles():
     agg = filled(ag.Collection({"gap": ag.MeanLoss(np.subtract)}), "regression")
     with pytest.raises(TypeError, match=r"MeanLoss's loss.*function.*subclass"):

@@ -1,11 +1,13 @@
 """Saved state: versioned, checksummed, and safe to load. docs/saved-state.md describes the format."""
 
+import functools
 import io
+import json
 import os
 from typing import Any, BinaryIO
 
 from aggregators.base import Aggregator
-from aggregators.storage import archive, atomic
+from aggregators.storage import archive, atomic, classes
 from aggregators.storage.tree import Decoder, Encoder
 
 __all__ = ["from_bytes", "load", "load_with_metadata"]
@@ -48,8 +50,16 @@ def load_with_metadata(path: str | os.PathLike[str]) -> tuple[Aggregator, Any]:
 
 def _write(file: BinaryIO, agg: Aggregator, metadata: Any) -> None:
     encoder = Encoder()
+    description = encoder.encode(agg, "the aggregator")
+    try:
+        _fresh(description)
+    except ValueError as error:
+        raise TypeError(
+            f"can't save {type(agg).__name__}: it would not load, because its options don't rebuild it. "
+            "Declare each option as an annotated attribute, and start other attributes' names with _"
+        ) from error
     header = {
-        "aggregator": encoder.encode(agg, "the aggregator"),
+        "aggregator": description,
         "metadata": encoder.encode(metadata, "the metadata"),
         "state": encoder.encode(agg._dump(), "the state"),
     }
@@ -60,11 +70,28 @@ def _read(file: BinaryIO) -> tuple[Aggregator, Any]:
     header, arrays = archive.read(file)
     decoder = Decoder(arrays)
     try:
-        agg, metadata, state = (decoder.decode(header[part]) for part in ("aggregator", "metadata", "state"))
+        agg = _fresh(header["aggregator"])
+        metadata, state = decoder.decode(header["metadata"]), decoder.decode(header["state"])
         decoder.finish()
-        if not isinstance(agg, Aggregator):
-            raise archive.damaged("it describes no aggregator")
         agg._restore(state)
+    except RecursionError:
+        raise archive.too_deep() from None
     except (ArithmeticError, AttributeError, LookupError, TypeError) as error:
         raise archive.damaged(f"its parts don't fit together ({error!r:.200})") from error
     return agg, metadata
+
+
+def _fresh(description: Any) -> Aggregator:
+    return _template(json.dumps(description), classes.defined()).fresh()
+
+
+@functools.lru_cache(maxsize=16)
+def _template(description: str, defined: tuple[type, ...]) -> Aggregator:
+    """Partial states share a description, and building a report costs more than reading its state.
+
+    `defined` is only part of the cache's key: a new class may change what a name means.
+    """
+    agg = Decoder({}).decode(json.loads(description))
+    if not isinstance(agg, Aggregator):
+        raise archive.damaged("it describes no aggregator")
+    return agg

@@ -2,8 +2,8 @@
 
 import io
 import json
+import re
 import struct
-import tokenize
 import zipfile
 import zlib
 from collections.abc import Mapping, Sequence
@@ -24,7 +24,11 @@ DTYPES = {np.dtype(code).name: np.dtype(f"<{code}") for code in _CODES}
 _ZIP_MAGIC = b"PK\x03\x04"
 _NAME_LENGTH_OFFSET = 26  # in a member's local header, followed by the extra field's length
 _CHUNK_BYTES = 1 << 21
-_MAX_NPY_HEADER_BYTES = 1024
+# NumPy's own reader compiles this text as Python, which is a fifth of the time to load a small state.
+_FLAT_NPY_HEADER = re.compile(
+    rb"\x93NUMPY\x01\x00..\{'descr': '(...)', 'fortran_order': False, 'shape': \((\d{1,20}),\), \} *\n",
+    re.DOTALL,
+)
 
 
 def write(file: BinaryIO, header: Mapping[str, Any], arrays: Mapping[str, Sequence[Array]]) -> None:
@@ -76,11 +80,11 @@ def _list_members(file: BinaryIO) -> dict[str, zipfile.ZipInfo]:
     if not _ZIP_MAGIC.startswith(file.read(len(_ZIP_MAGIC))):
         raise ValueError("not a saved aggregator: the data is not an npz archive")
     try:
-        if not zipfile.is_zipfile(file):
-            raise ValueError("the saved state is truncated: the end of the archive is missing")
         with zipfile.ZipFile(file) as archive:
             return {member.filename: member for member in archive.infolist()}
     except (zipfile.BadZipFile, NotImplementedError, UnicodeError) as error:
+        if not zipfile.is_zipfile(file):
+            raise ValueError("the saved state is truncated: the end of the archive is missing") from None
         raise damaged(f"its list of members is unreadable ({error})") from error
 
 
@@ -104,13 +108,14 @@ def _read_member(file: BinaryIO, member: zipfile.ZipInfo) -> Array:
 
 def _fill_and_checksum(file: Any, content: Array) -> int:
     """Fill `content` and return its CRC-32, summing each chunk while the next one is read."""
-    file.readinto(content[:_CHUNK_BYTES])
+    if content.size <= _CHUNK_BYTES:
+        file.readinto(content)
+        return zlib.crc32(content.data)
+    chunks = [content[at : at + _CHUNK_BYTES].data for at in range(0, content.size, _CHUNK_BYTES)]
+    checksum = 0
     with ThreadPoolExecutor(1) as reader:
-        later = [content[at : at + _CHUNK_BYTES] for at in range(_CHUNK_BYTES, content.size, _CHUNK_BYTES)]
-        reads = reader.map(file.readinto, later)
-        checksum = zlib.crc32(content[:_CHUNK_BYTES].data)
-        for chunk, _ in zip(later, reads, strict=True):
-            checksum = zlib.crc32(chunk.data, checksum)
+        for chunk, _ in zip(chunks, reader.map(file.readinto, chunks), strict=True):
+            checksum = zlib.crc32(chunk, checksum)
     return checksum
 
 
@@ -135,17 +140,12 @@ def _parse_header(content: Array) -> dict[str, Any]:
 
 
 def _parse_array(content: Array, name: str) -> Array:
-    head = io.BytesIO(content[:_MAX_NPY_HEADER_BYTES].tobytes())
-    try:
-        npy.read_magic(head)
-        shape, _, dtype = npy.read_array_header_1_0(head)
-    except (ValueError, TypeError, SyntaxError, RecursionError, tokenize.TokenError) as error:
-        raise damaged(f"{name}.npy is not an array") from error
-    if dtype != DTYPES[name] or len(shape) != 1:
+    dtype, head = DTYPES[name], _FLAT_NPY_HEADER.match(content[:256].tobytes())
+    if not head or head[1] != dtype.str.encode():
         raise damaged(f"{name}.npy is not a flat array of {name}")
-    values = content[head.tell() :]
-    if shape[0] * dtype.itemsize != values.size:
-        raise falsely_sized(f"{name}.npy claims {shape[0]} values in {values.size} bytes")
+    length, values = int(head[2]), content[head.end() :]
+    if length * dtype.itemsize != values.size:
+        raise falsely_sized(f"{name}.npy claims {length} values in {values.size} bytes")
     if name == "bool" and values.max(initial=0) > 1:
         raise damaged("bool.npy holds values other than 0 and 1")
     return values.view(dtype)

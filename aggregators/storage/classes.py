@@ -1,7 +1,5 @@
 """Naming a class in saved state, and finding it again among the classes already defined."""
 
-from collections.abc import Iterator
-
 from aggregators.options import Configurable
 
 _LIBRARY = "aggregators"
@@ -16,7 +14,7 @@ def name_of(cls: type) -> tuple[str, str]:
 def find(module: str, name: str) -> type[Configurable]:
     """Look a class up, importing nothing."""
     # Of two definitions with one name, as from a notebook cell run twice, the later wins.
-    by_module = {name_of(cls)[0]: cls for cls in _descendants(Configurable) if cls.__qualname__ == name}
+    by_module = {name_of(cls)[0]: cls for cls in defined() if cls.__qualname__ == name}
     if module in by_module:
         return by_module[module]
     if module == _LIBRARY:
@@ -32,7 +30,9 @@ def find(module: str, name: str) -> type[Configurable]:
     )
 
 
-def _descendants(cls: type[Configurable]) -> Iterator[type[Configurable]]:
-    for child in cls.__subclasses__():
-        yield child
-        yield from _descendants(child)
+def defined() -> tuple[type[Configurable], ...]:
+    """Every class that saved state may name."""
+    found = Configurable.__subclasses__()
+    for cls in found:
+        found += cls.__subclasses__()
+    return tuple(found)

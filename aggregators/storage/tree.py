@@ -16,6 +16,7 @@ from aggregators.storage.archive import DTYPES, damaged, falsely_sized, too_deep
 MAX_DEPTH = 100
 
 _PLAIN = frozenset({type(None), bool, int, str})
+_NESTING = frozenset({list, dict})
 _DTYPE_NAMES = {dtype.newbyteorder("="): name for name, dtype in DTYPES.items()}
 
 
@@ -61,9 +62,7 @@ class Encoder:
         raise _unsavable(value, where)
 
     def _encode_all(self, items: list[Any] | tuple[Any, ...], where: str, depth: int) -> list[Any]:
-        if _all_plain(items):
-            return list(items)
-        return [self.encode(item, where, depth) for item in items]
+        return [item if type(item) in _PLAIN else self.encode(item, where, depth) for item in items]
 
 
 class Decoder:
@@ -73,16 +72,19 @@ class Decoder:
         self._unread = dict(arrays)
 
     def decode(self, node: Any, depth: int = 0) -> Any:
-        if not isinstance(node, list | dict):
+        if type(node) not in _NESTING:
             return node
         if depth > MAX_DEPTH:
             raise too_deep()
         depth += 1
-        if isinstance(node, list):
+        if type(node) is list:
             return self._decode_all(node, depth)
-        tag = next(iter(node), "")
+        tag = next(iter(node)) if len(node) == 1 else ""
         if not tag.startswith("$"):
-            return {key: self.decode(item, depth) for key, item in node.items()}
+            return {
+                key: self.decode(item, depth) if type(item) in _NESTING else item
+                for key, item in node.items()
+            }
         match tag, node[tag]:
             case "$array", [str(name), *shape]:
                 return self._take(name, shape)
@@ -106,7 +108,7 @@ class Decoder:
                 raise falsely_sized(f"{unread.size} values of {name} belong to no array")
 
     def _decode_all(self, nodes: list[Any], depth: int) -> list[Any]:
-        return nodes if _all_plain(nodes) else [self.decode(node, depth) for node in nodes]
+        return [self.decode(node, depth) if type(node) in _NESTING else node for node in nodes]
 
     def _take(self, name: str, shape: list[Any]) -> Array:
         if name not in self._unread:
@@ -118,11 +120,6 @@ class Decoder:
             raise falsely_sized(f"an array claims {size} values of {name}, and {unread.size} are left")
         self._unread[name] = unread[size:]
         return unread[:size].reshape(shape)
-
-
-def _all_plain(items: list[Any] | tuple[Any, ...]) -> bool:
-    """Long lists of keys or labels need no call for each item."""
-    return _PLAIN.issuperset(map(type, items))
 
 
 def _build(cls: type[Configurable], options: dict[str, Any]) -> Configurable:

@@ -1,5 +1,8 @@
 """The rows and the grouped report that every engine must reproduce."""
 
+import re
+from pathlib import Path
+
 import numpy as np
 import pandas as pd
 
@@ -26,3 +29,13 @@ def assert_one_pass(result, template, *batch, **columns):
     expected.update(*batch, **columns)
     assert (type(result), result.rows, result.skipped) == (type(expected), expected.rows, expected.skipped)
     assert_same(result.compute(), expected.compute())
+
+
+def run_documented_example(heading, directory, **names):
+    """Run the code under a heading of docs/distributed.md, and return its variables."""
+    page = (Path(__file__).parents[2] / "docs" / "distributed.md").read_text()
+    code = re.search(rf"### {heading}\n\n```python\n(.*?)```", page, re.DOTALL)[1]
+    path = directory / "predictions.parquet"
+    predictions().rename(columns={"y_true": "label", "y_pred": "score"}).to_parquet(path)
+    exec(code.replace(path.name, path.as_posix()), names)
+    return names

@@ -8,7 +8,7 @@ import pyarrow as pa
 import pytest
 from apache_beam.runners.portability.fn_api_runner import FnApiRunner
 from apache_beam.transforms import window
-from engine_cases import assert_one_pass, grouped_report, predictions
+from engine_cases import assert_one_pass, grouped_report, predictions, run_documented_example
 
 import aggregators as ag
 from aggregators.engines.beam import AggregateFn
@@ -93,3 +93,8 @@ def test_an_earlier_firing_and_merged_accumulators_keep_their_values():
     early = combine.extract_output(first)
     total = combine.add_input(combine.merge_accumulators(iter([first, second])), (0, 8))
     assert [agg.compute() for agg in (early, second, total)] == [1, 3, 4]
+
+
+def test_the_documented_example(tmp_path, capsys):
+    run_documented_example("Beam", tmp_path)
+    assert capsys.readouterr().out.startswith("fr 1.0")

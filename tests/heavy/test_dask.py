@@ -9,7 +9,7 @@ import dask.dataframe as dd
 import numpy as np
 import pytest
 from distributed import Client, LocalCluster
-from engine_cases import ROWS, assert_one_pass, grouped_report, predictions
+from engine_cases import ROWS, assert_one_pass, grouped_report, predictions, run_documented_example
 
 import aggregators as ag
 from aggregators.engines.dask import aggregate
@@ -111,3 +111,8 @@ def test_rows_stay_exact_when_a_worker_is_killed(tmp_path):
     frame = dd.from_pandas(table, npartitions=30).map_partitions(die_once, meta=table[:0])
     assert_one_pass(aggregate(grouped_report(), frame), grouped_report(), table)
     assert marker.exists()
+
+
+def test_the_documented_example(tmp_path, capsys):
+    run_documented_example("Dask", tmp_path)
+    assert capsys.readouterr().out.startswith("{'br': {")

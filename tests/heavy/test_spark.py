@@ -4,7 +4,7 @@ from datetime import UTC, datetime
 from decimal import Decimal
 
 import pytest
-from engine_cases import assert_one_pass, grouped_report, predictions
+from engine_cases import assert_one_pass, grouped_report, predictions, run_documented_example
 from pyspark import TaskContext
 from pyspark.ml.linalg import Vectors
 from pyspark.sql import functions
@@ -83,3 +83,8 @@ def test_rows_stay_exact_when_a_task_fails_midway(spark, tmp_path):
     result = aggregate(ag.MeanLoss(flaky_loss), frame)
     assert marker.exists()
     assert (result.rows, result.compute()) == (60_000, 29_999.5)
+
+
+def test_the_documented_example(spark, tmp_path, capsys):
+    run_documented_example("Spark", tmp_path)
+    assert capsys.readouterr().out.startswith("{'br': {")
