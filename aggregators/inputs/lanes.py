@@ -33,24 +33,27 @@ class Gate:
         # Where bounds are not the whole rule, a value that passed once will pass again.
         numeric = bool(ranges) and all(ranges)
         self.known: set[Any] | None = None if numeric else set()
-        self.types: set[type] = set(_COMPARE_EXACTLY) if numeric else set()
+        self.types: set[type] = set()  # none until one has passed: times may refuse all numbers
 
     def learn(self, value: Any) -> None:
         """Take note of a value that passed the full check."""
-        if self.known is None:
-            return
         if all(kind.takes_any(type(value)) for kind in self._kinds):
             self._free_types.add(type(value))
         number = type(value) in _COMPARE_EXACTLY or type(value) in _NARROW_FLOATS
+        if self.known is None:
+            self.types |= _COMPARE_EXACTLY if number else set()
+            return
         plain = abs(np.array(value).item()) < EXACT_INTEGERS if number else isinstance(value, str | None)
         if plain and len(self.known) < _MAX_KNOWN:
             self.types.add(type(value))
             self.known.add(value)
 
     def passes(self, value: Any) -> bool:
+        if type(value) in self._free_types:
+            return True
         if self.known is not None:
-            return type(value) in self._free_types or (type(value) in self.types and value in self.known)
-        number = type(value) in self.types or type(value) in _NARROW_FLOATS
+            return type(value) in self.types and value in self.known
+        number = type(value) in self.types or (type(value) in _NARROW_FLOATS and bool(self.types))
         return number and self.low <= (value if type(value) is int else float(value)) <= self.high
 
     def passes_all(self, values: Array) -> bool:
