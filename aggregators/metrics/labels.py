@@ -2,19 +2,16 @@
 
 from __future__ import annotations
 
-import math
-from collections.abc import Sequence
 from dataclasses import KW_ONLY
-from typing import Any, ClassVar, NamedTuple
+from typing import Any
 
 import numpy as np
 
 from aggregators.common import Array
-from aggregators.inputs.kinds import INDICATOR, RANKED
-from aggregators.inputs.labels import Binary, Class, Label
-from aggregators.metrics import columns, intervals
-from aggregators.metrics.base import Mean, Metric, Samples, pairs
-from aggregators.metrics.counts import ClassCounts, Counts, class_counts, two_by_two
+from aggregators.metrics.base import Mean
+from aggregators.metrics.counts import Counts, class_counts
+from aggregators.metrics.means import MeanOrTotal, row_sums, sums_without_nan, unit_interval
+from aggregators.metrics.predictions import ClassRatio, LabelMetric
 from aggregators.options import require_choice, require_number
 from aggregators.plan import Scope
 from aggregators.states.base import State
@@ -27,111 +24,23 @@ __all__ = [
     "BalancedAccuracy",
     "ConfusionMatrix",
     "FBeta",
+    "HammingLoss",
+    "Jaccard",
     "NegativePrecision",
     "NegativeRecall",
     "Precision",
     "Recall",
+    "Support",
+    "ZeroOneLoss",
 ]
-
-BINARY = False, True
-
-
-class Predictions(NamedTuple):
-    """The columns of true and predicted labels, in the terms of `LabelTable`."""
-
-    true: int
-    predicted: int
-    classes: columns.Classes | None = None
-    outputs: int = 0
-
-
-class LabelMetric(Metric):
-    """A metric of predicted labels, of scores cut at `threshold`, or of a score for each of `classes`."""
-
-    _: KW_ONLY
-    threshold: float | None = None
-    pos_label: Any = None
-    classes: Sequence[Any] | None = None
-
-    _samples: ClassVar[Samples] = (("binary", {"threshold": 0.5}), ("labels", {}), ("multiclass", {}))
-    _takes_multilabel: ClassVar[bool] = False
-
-    def _check_options(self) -> None:
-        columns.check_labels(self.classes, self.pos_label)
-        if self.threshold is not None:
-            require_number("threshold", self.threshold)
-
-    def _is_binary(self) -> bool:
-        """Whether the formula singles out the positive class."""
-        return False
-
-    def _cut(self, on: Scope, matrix: bool = False) -> int:
-        return on.derive(columns.exceeds, on.read("y_pred", RANKED, matrix=matrix), threshold=self.threshold)
-
-    def _predictions(self, on: Scope) -> Predictions:
-        if on.width("y_true") and not on.one_hot:
-            return self._multilabel(on)
-        if on.width("y_pred"):
-            return self._best_of_classes(on)
-        if self.threshold is not None:
-            return Predictions(columns.positives(on, self.pos_label), self._cut(on), BINARY)
-        if self._is_binary():
-            kind, classes = Binary(self.pos_label), BINARY
-            return Predictions(on.read("y_true", kind), on.read("y_pred", kind, memory_of="y_true"), classes)
-        listed = tuple(self.classes) if self.classes else None
-        either = Class(listed) if listed else Label()
-        return Predictions(on.read("y_true", either), on.read("y_pred", either, memory_of="y_true"), listed)
-
-    def _multilabel(self, on: Scope) -> Predictions:
-        if not self._takes_multilabel:
-            on.refuse("y_true", f"is a matrix, but {type(self).__name__} takes one label a row")
-        if self._is_binary():
-            on.refuse("y_true", "is a matrix, so choose an average= other than 'binary'")
-        outputs, true = on.same_width(), on.read("y_true", INDICATOR, matrix=True)
-        columns.class_list(on, self.classes)
-        predicted = (
-            on.read("y_pred", INDICATOR, matrix=True) if self.threshold is None else self._cut(on, True)
-        )
-        return Predictions(true, predicted, BINARY, outputs)
-
-    def _best_of_classes(self, on: Scope) -> Predictions:
-        if self.threshold is not None:
-            on.refuse(
-                "y_pred",
-                "has a score per class, of which the highest wins; drop threshold=, or pass one score",
-            )
-        classes = columns.class_list(on, self.classes)
-        true = columns.class_positions(on, classes)
-        predicted = on.derive(columns.first_best, on.read("y_pred", RANKED, matrix=True))
-        if not self._is_binary():
-            return Predictions(true, predicted, classes)
-        positive = 1 if self.pos_label is None else self.pos_label
-        if len(classes) != 2 or positive not in classes:
-            on.refuse("y_pred", "needs two classes, one of them pos_label=; for more, choose an average=")
-        position = int(classes[1] == positive)
-        return Predictions(
-            on.derive(_is, true, value=position), on.derive(_is, predicted, value=position), BINARY
-        )
-
-    def _table(self, on: Scope) -> LabelTable:
-        true, predicted, classes, outputs = self._predictions(on)
-        return LabelTable(true, predicted, on.weights, classes, outputs)
-
-    def _states(self, on: Scope) -> tuple[State, ...]:
-        return (self._table(on),)
-
-
-def _is(values: Array, value: int) -> Array:
-    equal: Array = values == value
-    return equal
 
 
 def _all_right(true: Array, predicted: Array) -> Array:
-    right: Array = true == predicted
-    return right if right.ndim == 1 else np.asarray(right.all(axis=1))
+    right: Array = true == predicted if true.ndim == 1 else row_sums(true != predicted) == 0
+    return right
 
 
-class Accuracy(Mean, LabelMetric):
+class Accuracy(MeanOrTotal, LabelMetric):
     """The share of rows that are right; for multilabel rows, right in every label.
 
     >>> accuracy = ag.Accuracy()
@@ -146,6 +55,51 @@ class Accuracy(Mean, LabelMetric):
     def _values(self, on: Scope) -> int:
         true, predicted, *_ = self._predictions(on)
         return on.derive(_all_right, true, predicted)
+
+
+class ZeroOneLoss(Accuracy):
+    """The share of rows that are wrong: 1 - accuracy.
+
+    >>> errors = ag.ZeroOneLoss(normalize=False)
+    >>> errors.update([0, 1, 2, 2], [0, 2, 1, 2])
+    >>> errors.compute()
+    2.0
+    """
+
+    _samples = (("labels", {}), ("multilabel", {"threshold": 0.5, "normalize": False}))
+
+    def _values(self, on: Scope) -> int:
+        return on.derive(np.logical_not, super()._values(on))
+
+
+def _share_wrong(true: Array, predicted: Array) -> Array:
+    wrong: Array = true != predicted
+    return wrong if wrong.ndim == 1 else row_sums(wrong) / wrong.shape[1]
+
+
+class HammingLoss(Mean, LabelMetric):
+    """The share of labels that are wrong; a multilabel row may be partly right.
+
+    >>> loss = ag.HammingLoss()
+    >>> loss.update([[1, 0], [1, 1]], [[1, 0], [0, 1]])
+    >>> loss.compute()
+    0.25
+    """
+
+    _samples = (("labels", {}), ("multilabel", {"threshold": 0.5}))
+    _is_share = _takes_multilabel = True
+
+    def _values(self, on: Scope) -> int:
+        true, predicted, *_ = self._predictions(on)
+        return on.derive(_share_wrong, true, predicted)
+
+    def _states(self, on: Scope) -> tuple[State, ...]:
+        multilabel = self._predictions(on).outputs
+        return (sums_without_nan(on, self._values(on)),) if multilabel else super()._states(on)
+
+    def _interval(self, level: float, sums: Sums) -> Any:
+        # Wilson's interval is for values that are all 0 or 1, which a multilabel row's are not.
+        return unit_interval(level, sums) if sums.width > 1 else super()._interval(level, sums)
 
 
 class BalancedAccuracy(LabelMetric):
@@ -164,110 +118,6 @@ class BalancedAccuracy(LabelMetric):
         actual = classes.counts.tp + classes.counts.fn
         recall, chance = classes.mean(classes.counts.tp / actual), 1 / classes.total(actual > 0)
         return np.where(chance < 1, (recall - chance) / (1 - chance), np.nan) if self.adjusted else recall
-
-
-class ClassRatio(LabelMetric):
-    """A ratio of counts, for the positive class or averaged over classes as in scikit-learn."""
-
-    _: KW_ONLY
-    average: str | None = "binary"
-    zero_division: float | None = None
-
-    _samples: ClassVar[Samples] = (
-        ("binary", {"threshold": 0.5}),
-        ("labels", {"average": None}),
-        ("multiclass", {"average": "weighted"}),
-        ("multilabel", {"threshold": 0.5, "average": "samples"}),
-        ("multilabel", {"threshold": 0.5, "average": "macro"}),
-    )
-    _takes_multilabel = True
-    _is_share: ClassVar[bool] = True  # whether the numerator's rows are among the denominator's
-
-    def _ratio(self, counts: Counts) -> tuple[Array, Array]:
-        """The numerator and the denominator."""
-        raise NotImplementedError
-
-    def _check_options(self) -> None:
-        super()._check_options()
-        require_choice("average", self.average, ("binary", "micro", "macro", "weighted", "samples", None))
-        if self.zero_division == self.zero_division:  # NaN is allowed too
-            require_choice("zero_division", self.zero_division, (None, 0, 1, math.nan))
-
-    def _is_binary(self) -> bool:
-        return self.average == "binary"
-
-    @property
-    def _undefined(self) -> float:
-        if self.zero_division is not None:
-            return float(self.zero_division)
-        return math.nan if self.average in ("binary", None) else 0.0
-
-    def _divide(self, counts: Counts) -> Array:
-        top, bottom = self._ratio(counts)
-        return np.where(bottom > 0, top / bottom, self._undefined)
-
-    def _of_rows(self, true: Array, predicted: Array) -> Array:
-        """Each row's ratio (0 if it has none), and whether it has one."""
-        tp, actual, called = (np.count_nonzero(each, axis=1) for each in (true & predicted, true, predicted))
-        ratios = self._divide(Counts(tp, called - tp, actual - tp, true.shape[1] - actual - called + tp))
-        return np.column_stack([np.nan_to_num(ratios), ratios == ratios])
-
-    def _states(self, on: Scope) -> tuple[State, ...]:
-        if self.average == "samples":
-            on.matrix("y_true", "a column for each label, for average='samples'", len(self.classes or BINARY))
-            true, predicted, *_ = self._multilabel(on)
-            return (Sums(on.derive(self._of_rows, true, predicted), on.weights, width=2),)
-        table = self._table(on)
-        if self.average is None and table.classes is BINARY and not table.outputs:
-            return table, LabelTable(
-                on.read("y_true", Label()), None, on.weights
-            )  # only to name the two classes
-        return (table,)
-
-    def _by_class(
-        self, values: Array, classes: ClassCounts, table: LabelTable, names: LabelTable | None
-    ) -> Any:
-        if names:
-            positive = 1 if self.pos_label is None else self.pos_label
-            seen = names.read()[0]
-            labels = [
-                next((label for label in seen if label != positive), None if positive != 1 else 0),
-                positive,
-            ]
-            return classes.by_class(values, labels, None)
-        labels = list(self.classes or range(table.outputs)) if table.outputs else table.read()[0]
-        return classes.by_class(values, labels, None if table.classes is None else self._undefined)
-
-    def _formula(self, table: Any, names: LabelTable | None = None) -> Any:
-        if self.average == "samples":
-            return table.total[:, 0] / table.total[:, 1]
-        if self.average == "binary":
-            return self._divide(two_by_two(table))
-        classes = class_counts(table)
-        if self.average == "micro":
-            counts = Counts(*map(classes.total, classes.counts))
-            return np.where(sum(counts) > 0, self._divide(counts), np.nan)
-        ratios = self._divide(classes.counts)
-        if self.average is None:
-            return self._by_class(ratios, classes, table, names)
-        if self.average == "macro":
-            return classes.mean(ratios)
-        weighted = classes.mean(ratios, classes.counts.tp + classes.counts.fn)
-        return np.where(np.isnan(weighted), classes.mean(ratios), weighted)
-
-    def _interval(self, level: float, table: Any, names: LabelTable | None = None) -> Any:
-        if not self._is_share or self.average not in ("binary", None):
-            return super()._interval()
-        classes = class_counts(table)
-        counts = (
-            two_by_two(table, f) if self.average else class_counts(table, f).counts
-            for f in ("weight", "squares")
-        )
-        (hits, weight), (hit_squares, squares) = map(self._ratio, counts)
-        ends = intervals.share(level, weight, hits, squares, hit_squares)
-        return pairs(
-            *(ends if self.average else (self._by_class(end, classes, table, names) for end in ends))
-        )
 
 
 class Precision(ClassRatio):
@@ -362,6 +212,43 @@ class FBeta(ClassRatio):
 
     def _ratio(self, counts: Counts) -> tuple[Array, Array]:
         return f_ratio(counts, self.beta)
+
+
+class Jaccard(ClassRatio):
+    """Of the rows that are positive or called so, the share that are both: intersection over union.
+
+    >>> overlap = ag.Jaccard()
+    >>> overlap.update([1, 1, 0, 0], [1, 0, 0, 0])
+    >>> overlap.compute()
+    0.5
+    """
+
+    def _ratio(self, counts: Counts) -> tuple[Array, Array]:
+        return counts.tp, counts.tp + counts.fp + counts.fn
+
+
+class Support(ClassRatio):
+    """The weight of each class's rows; with `average="binary"`, of the positive ones.
+
+    >>> support = ag.Support()
+    >>> support.update(["a", "a", "b"], ["a", "c", "b"])
+    >>> support.compute()
+    {'a': 2.0, 'b': 1.0, 'c': 0.0}
+    """
+
+    _: KW_ONLY
+    average: str | None = None
+    zero_division: float | None = 0
+
+    _samples = (("labels", {}), ("multilabel", {"threshold": 0.5}))
+    _is_share = False
+
+    def _check_options(self) -> None:
+        require_choice("average", self.average, (None, "binary"))
+        super()._check_options()
+
+    def _ratio(self, counts: Counts) -> tuple[Array, Array]:
+        return counts.tp + counts.fn, np.ones(len(counts.tp))
 
 
 class ConfusionMatrix(LabelMetric):

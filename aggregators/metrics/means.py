@@ -1,0 +1,48 @@
+"""Variations on the mean of a value per row."""
+
+from __future__ import annotations
+
+from dataclasses import KW_ONLY
+from typing import Any
+
+import numpy as np
+
+from aggregators.common import Array
+from aggregators.metrics import intervals
+from aggregators.metrics.base import Mean, Metric, pairs
+from aggregators.options import require_choice
+from aggregators.plan import Scope
+from aggregators.states.sums import Sums
+
+
+class MeanOrTotal(Mean):
+    """A mean; with `normalize=False`, the weighted sum."""
+
+    _: KW_ONLY
+    normalize: bool = True
+
+    def _check_options(self) -> None:
+        super()._check_options()
+        require_choice("normalize", self.normalize, (True, False))
+
+    def _formula(self, sums: Sums) -> Any:
+        return self._finish(sums.mean if self.normalize else sums.total)
+
+    def _interval(self, level: float, sums: Sums) -> Any:
+        return super()._interval(level, sums) if self.normalize else Metric._interval(self)
+
+
+def sums_without_nan(on: Scope, values: int) -> Sums:
+    """Sums whose first mean is of the rows that have a value; those with NaN go to the second."""
+    return Sums(on.derive(np.nan_to_num, values), on.weights, width=2, by=on.derive(np.isnan, values))
+
+
+def unit_interval(level: float, sums: Sums) -> list[Any]:
+    """The interval of the first mean, of values from 0 to 1."""
+    return pairs(*(end[:, 0].clip(0, 1) for end in intervals.mean(level, sums)))
+
+
+def row_sums(values: Array) -> Array:
+    """Each row's sum as float64. On short rows this is several times faster than `sum(axis=1)`."""
+    sums: Array = np.einsum("ij->i", values, dtype=np.int32 if values.dtype == bool else np.float64)
+    return sums.astype(np.float64, copy=False)
