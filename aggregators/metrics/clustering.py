@@ -8,18 +8,18 @@ from typing import ClassVar
 import numpy as np
 
 from aggregators.common import Array
-from aggregators.inputs.kinds import FINITE
+from aggregators.inputs.kinds import FINITE, LARGEST
 from aggregators.inputs.labels import Label
 from aggregators.metrics import columns
 from aggregators.metrics.base import Mean, Metric, Samples
 from aggregators.metrics.counts import Margin, margin
-from aggregators.options import require_choice
+from aggregators.options import require_choice, require_number
 from aggregators.plan import Scope
 from aggregators.states.base import State
 from aggregators.states.grouping import totals
 from aggregators.states.label_table import LabelTable
 
-__all__ = ["NMI", "AvgMinScore"]
+__all__ = ["NMI", "AvgMinScore", "Completeness", "Homogeneity", "MutualInformation", "VMeasure"]
 
 NORMALIZATIONS: dict[str, Callable[[Array, Array], Array]] = {
     "arithmetic": lambda labels, clusters: (labels + clusters) / 2,
@@ -79,6 +79,72 @@ class NMI(Agreement):
         scale = NORMALIZATIONS[self.normalization](labels.entropy(), found.entropy())
         shares = np.where(information == 0, 0, np.minimum(information / scale, 1))
         return np.where((labels.total(None) == 1) & (found.total(None) == 1), 1.0, shares)
+
+
+class MutualInformation(Agreement):
+    """How much a row's cluster says about its label, in nats.
+
+    >>> information = ag.MutualInformation()
+    >>> information.update(["a", "a", "b", "b"], [7, 7, 3, 3])
+    >>> round(information.compute(), 4)
+    0.6931
+    """
+
+    def _formula(self, table: LabelTable) -> Array:
+        return mutual_information(table, margin(table, "true"), margin(table, "predicted"))
+
+
+def _entropy_shares(table: LabelTable) -> list[Array]:
+    """Mutual information over the labels' entropy, and over the clusters'; 1 where there is no entropy."""
+    sides = margin(table, "true"), margin(table, "predicted")
+    information = mutual_information(table, *sides)
+    return [np.where(side.total(None) == 1, 1, np.minimum(information / side.entropy(), 1)) for side in sides]
+
+
+class Homogeneity(Agreement):
+    """How nearly each cluster holds a single label, from 0 to 1.
+
+    >>> homogeneity = ag.Homogeneity()
+    >>> homogeneity.update([0, 0, 1, 1], [0, 1, 2, 3])
+    >>> homogeneity.compute()
+    1.0
+    """
+
+    def _formula(self, table: LabelTable) -> Array:
+        return _entropy_shares(table)[0]
+
+
+class Completeness(Agreement):
+    """How nearly each label lies in a single cluster, from 0 to 1.
+
+    >>> completeness = ag.Completeness()
+    >>> completeness.update([0, 0, 1, 1], [0, 1, 2, 3])
+    >>> completeness.compute()
+    0.5
+    """
+
+    def _formula(self, table: LabelTable) -> Array:
+        return _entropy_shares(table)[1]
+
+
+class VMeasure(Agreement):
+    """The harmonic mean of homogeneity and completeness, with the latter counting `beta` times as much.
+
+    >>> v = ag.VMeasure()
+    >>> v.update([0, 0, 1, 1], [0, 1, 2, 3])
+    >>> round(v.compute(), 4)
+    0.6667
+    """
+
+    beta: float = 1.0
+
+    def _check_options(self) -> None:
+        require_number("beta", self.beta, 0, LARGEST)
+
+    def _formula(self, table: LabelTable) -> Array:
+        homogeneity, completeness = _entropy_shares(table)
+        both = homogeneity * completeness
+        return np.where(both == 0, 0, (1 + self.beta) * both / (self.beta * homogeneity + completeness))
 
 
 class AvgMinScore(Mean):

@@ -14,15 +14,16 @@ from aggregators.common import Array
 from aggregators.inputs.kinds import FINITE, PROBABILITY, RANKED, Distribution
 from aggregators.inputs.labels import Class, Label, OneHot
 from aggregators.metrics import columns, intervals
-from aggregators.metrics.base import Mean, Metric, Samples, pairs
+from aggregators.metrics.base import Metric, Samples, pairs
 from aggregators.metrics.counts import margin
+from aggregators.metrics.means import MeanOrTotal
 from aggregators.options import require_base, require_choice, require_count, require_number
 from aggregators.plan import Scope
 from aggregators.states.base import State
 from aggregators.states.label_table import LabelTable
 from aggregators.states.sums import Sums
 
-__all__ = ["Entropy", "LogLoss", "LogLossReduction", "TopKAccuracy"]
+__all__ = ["D2LogLoss", "Entropy", "LogLoss", "LogLossReduction", "TopKAccuracy"]
 
 
 def sigmoid(logits: Array, signs: Array | None = None) -> Array:
@@ -39,6 +40,14 @@ def softmax(logits: Array) -> Array:
     return powers
 
 
+def true_classes(on: Scope, pos_label: Any, classes: Sequence[Any] | None) -> tuple[int, columns.Classes]:
+    """The column of each row's position among the classes, and those; False and True if binary."""
+    if not on.width("y_pred"):
+        return columns.positives(on, pos_label), (False, True)
+    listed = columns.class_list(on, classes)
+    return columns.class_positions(on, listed), listed
+
+
 class ProbabilityMetric(Metric):
     """A metric of the positive class's probability, or of one for each of `classes`; or of their `logits`."""
 
@@ -50,15 +59,12 @@ class ProbabilityMetric(Metric):
     _samples: ClassVar[Samples] = (("binary", {}), ("multiclass", {}), ("multiclass", {"logits": True}))
 
     def _check_options(self) -> None:
+        super()._check_options()
         columns.check_labels(self.classes, self.pos_label)
         require_choice("logits", self.logits, (False, True))
 
     def _truth(self, on: Scope) -> tuple[int, columns.Classes]:
-        """The column of each row's position among the classes, and those; False and True if binary."""
-        if not on.width("y_pred"):
-            return columns.positives(on, self.pos_label), (False, True)
-        classes = columns.class_list(on, self.classes)
-        return columns.class_positions(on, classes), classes
+        return true_classes(on, self.pos_label, self.classes)
 
     def _probabilities(self, on: Scope) -> int:
         matrix = bool(on.width("y_pred"))
@@ -102,7 +108,7 @@ class Surprise(ProbabilityMetric):
         return on.derive(_surprise, chances, eps=self.eps)
 
 
-class LogLoss(Surprise, Mean):
+class LogLoss(Surprise, MeanOrTotal):
     """The mean of minus the logarithm, in `base`, of the true class's probability.
 
     >>> loss = ag.LogLoss(base=2)
@@ -160,6 +166,21 @@ class LogLossReduction(Surprise):
         return np.where(entropy > 0, 1 - losses.mean[:, 0] / entropy, np.nan) * (100 if self.percent else 1)
 
 
+class D2LogLoss(LogLossReduction):
+    """The share of the labels' entropy that the predictions remove.
+
+    >>> explained = ag.D2LogLoss()
+    >>> explained.update([1, 0], [0.8, 0.2])
+    >>> round(explained.compute(), 3)
+    0.678
+    """
+
+    _: KW_ONLY
+    percent: bool = False
+
+    _samples = (("binary", {}),)
+
+
 class Entropy(Metric):
     """The entropy of the labels, in `base`: the log-loss of always predicting their shares.
 
@@ -207,7 +228,7 @@ def _in_top(scores: Array, truth: Array, k: int) -> Array:
     return hits
 
 
-class TopKAccuracy(Mean):
+class TopKAccuracy(MeanOrTotal):
     """The share of rows whose class is among the `k` highest scores. The first class wins a tie.
 
     >>> top = ag.TopKAccuracy(k=2)
@@ -224,6 +245,7 @@ class TopKAccuracy(Mean):
     _is_share = True
 
     def _check_options(self) -> None:
+        super()._check_options()
         columns.check_labels(self.classes)
         require_count("k", self.k, high=2**31 - 1)
 

@@ -18,6 +18,7 @@ from aggregators.options import require_base, require_choice, require_count, req
 from aggregators.plan import Scope
 from aggregators.states.base import State
 from aggregators.states.queries import Measure, Queries, Ranking, Results
+from aggregators.states.sums import Sums
 
 __all__ = ["DCG", "NDCG"]
 
@@ -43,19 +44,64 @@ def _matching(scores: Array, gains: Array) -> Array:
     return scores
 
 
-class RankingMetric(Metric):
-    """The mean of a value for each query, from its top `k` rows (None: all of them).
+class QueryMetric(Metric):
+    """The mean of a value for each query.
 
-    Rows name their query in a column `query`, or each row of two matrices is a query. `ties` is "average"
-    or "worst". `empty` says whether a query with nothing relevant counts as "zero" or is a "skip".
+    Rows name their query in a column `query`, or each row of two matrices is a query.
     `whole_queries=True` promises that no query spans batches, so that nothing is kept per query.
+    """
+
+    _: KW_ONLY
+    whole_queries: bool = False
+
+    _range: ClassVar[tuple[float, float]] = (0, 1)
+
+    def _measures(self) -> tuple[Measure, ...]:
+        raise NotImplementedError
+
+    def _worst_first(self) -> bool:
+        return False
+
+    def _gains(self, on: Scope, matrix: bool) -> int:
+        return on.read("y_true", FINITE, matrix=matrix)
+
+    def _states(self, on: Scope) -> tuple[State, ...]:
+        if on.needs_whole_queries and not self.whole_queries:
+            raise ValueError(
+                f"{on.needs_whole_queries} needs each query in one batch; pass whole_queries=True"
+            )
+        matrix = on.is_matrix("y_true")
+        gains, scores = self._gains(on, matrix), on.read("y_pred", RANKED, matrix=matrix)
+        query = None
+        if matrix:
+            scores = on.derive_at_once(_matching, scores, on.read("y_true", FINITE, matrix=True))
+        else:
+            query = on.read("query", Id(), optional=on.plan.is_blank)
+        whole = matrix or self.whole_queries
+        return (Queries(gains, scores, on.weights, query, whole, self._worst_first(), self._measures()),)
+
+    def _formula(self, queries: Queries) -> Array:
+        return queries.sums(self._measures()[0]).mean[:, 0]
+
+    def _ends(self, level: float, sums: Sums) -> tuple[Array, Array]:
+        return intervals.mean(level, sums)
+
+    def _interval(self, level: float, queries: Queries) -> Any:
+        ends = self._ends(level, queries.sums(self._measures()[0]))
+        return pairs(*(end[:, 0].clip(*self._range) for end in ends))
+
+
+class RankingMetric(QueryMetric):
+    """A metric of each query's top `k` rows (None: all of them).
+
+    `ties` is "average" (over all their orders) or "worst". `empty` says whether a query with nothing
+    relevant counts as "zero" or is a "skip".
     """
 
     k: int | None = 10
     _: KW_ONLY
     ties: str = "average"
     empty: str = "zero"
-    whole_queries: bool = False
 
     _samples: ClassVar[Samples] = (
         ("ranking", {"k": 3}),
@@ -71,33 +117,12 @@ class RankingMetric(Metric):
         require_choice("ties", self.ties, ("average", "worst"))
         require_choice("empty", self.empty, ("zero", "skip"))
 
-    def _gains(self, on: Scope, matrix: bool) -> int:
-        return on.read("y_true", FINITE, matrix=matrix)
+    def _worst_first(self) -> bool:
+        return self.ties == "worst"
 
-    def _kept(self) -> Measure:
+    def _measures(self) -> tuple[Measure, ...]:
         measure = self._measure()
-        return Measure(_unless_empty, measure.k, (measure,)) if self.empty == "skip" else measure
-
-    def _states(self, on: Scope) -> tuple[State, ...]:
-        if on.needs_whole_queries and not self.whole_queries:
-            raise ValueError(
-                f"{on.needs_whole_queries} needs each query in one batch; pass whole_queries=True"
-            )
-        matrix = on.is_matrix("y_true")
-        gains, scores = self._gains(on, matrix), on.read("y_pred", RANKED, matrix=matrix)
-        query = None
-        if matrix:
-            scores = on.derive_at_once(_matching, scores, on.read("y_true", FINITE, matrix=True))
-        else:
-            query = on.read("query", Id(), optional=on.plan.is_blank)
-        whole = matrix or self.whole_queries
-        return (Queries(gains, scores, on.weights, query, whole, self.ties == "worst", (self._kept(),)),)
-
-    def _formula(self, queries: Queries) -> Array:
-        return queries.sums(self._kept()).mean[:, 0]
-
-    def _interval(self, level: float, queries: Queries) -> Any:
-        return pairs(*(end[:, 0] for end in intervals.mean(level, queries.sums(self._kept()))))
+        return (Measure(_unless_empty, measure.k, (measure,)) if self.empty == "skip" else measure,)
 
 
 def _unless_empty(results: Results, k: int, measure: Measure) -> Array:
@@ -132,6 +157,8 @@ class DCG(RankingMetric):
     gains: str | Sequence[float] = "linear"
     base: float = 2
 
+    _range = (-math.inf, math.inf)
+
     def _check_options(self) -> None:
         super()._check_options()
         require_base(self.base)
@@ -163,6 +190,8 @@ class NDCG(DCG):
     >>> ndcg.compute()
     0.5
     """
+
+    _range = (0, 1)
 
     def _gains(self, on: Scope, matrix: bool) -> int:
         gains = super()._gains(on, matrix)

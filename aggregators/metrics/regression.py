@@ -15,10 +15,11 @@ from aggregators.metrics.base import Mean, Metric, RowMean, Samples
 from aggregators.options import require_choice, require_number
 from aggregators.plan import Scope
 from aggregators.states.base import State
+from aggregators.states.comoments import CoMoments
 from aggregators.states.moments import Moments
 from aggregators.states.sums import Sums
 
-__all__ = ["MAE", "MSE", "R2", "RMSE", "RMSLE", "MeanLoss"]
+__all__ = ["MAE", "MSE", "MSLE", "R2", "RMSE", "RMSLE", "ExplainedVariance", "MeanLoss", "PearsonCorrelation"]
 
 ABOVE_MINUS_ONE = Number(
     math.nextafter(-1, 0), LARGEST, "is -1 or less, and has no logarithmic error; clip it"
@@ -37,6 +38,11 @@ def errors(on: Scope, kind: Kind = FINITE, scale: Callable[[Array], Array] | Non
     if scale:
         true, predicted = on.derive(scale, true), on.derive(scale, predicted)
     return on.derive(_difference, predicted, true)
+
+
+def targets(on: Scope, kind: Kind = FINITE) -> int:
+    """The column of true values."""
+    return on.read("y_true", kind, matrix=True)
 
 
 class Regression(Metric):
@@ -135,6 +141,23 @@ def log_of_one_plus(values: Array) -> Array:
     return logarithms
 
 
+def _squared_log_errors(on: Scope) -> int:
+    return on.derive(np.square, errors(on, ABOVE_MINUS_ONE, log_of_one_plus))
+
+
+class MSLE(MeanError):
+    """The mean squared error of log(1 + value). Values must be above -1.
+
+    >>> msle = ag.MSLE()
+    >>> msle.update([0, 3], [1, 7])
+    >>> round(msle.compute(), 4)
+    0.4805
+    """
+
+    def _values(self, on: Scope) -> int:
+        return _squared_log_errors(on)
+
+
 class RMSLE(RMSE):
     """The root mean squared error of log(1 + value). Values must be above -1.
 
@@ -145,11 +168,13 @@ class RMSLE(RMSE):
     """
 
     def _values(self, on: Scope) -> int:
-        return on.derive(np.square, errors(on, ABOVE_MINUS_ONE, log_of_one_plus))
+        return _squared_log_errors(on)
 
 
 class R2(Regression):
-    """The share of the target's variance that the predictions explain. NaN for a constant target.
+    """The share of the target's variance that the predictions explain.
+
+    A constant target gives NaN; with `force_finite`, 1 for perfect predictions and otherwise 0.
 
     >>> r2 = ag.R2()
     >>> r2.update([1, 2, 3], [1, 2, 4])
@@ -157,20 +182,63 @@ class R2(Regression):
     0.5
     """
 
+    _: KW_ONLY
+    force_finite: bool = False
+
     _multioutputs = (*Regression._multioutputs, "variance_weighted")
+
+    def _check_options(self) -> None:
+        super()._check_options()
+        require_choice("force_finite", self.force_finite, (False, True))
 
     def _states(self, on: Scope) -> tuple[State, ...]:
         squares, outputs = on.derive(np.square, errors(on)), self._outputs(on)
-        return Sums(squares, on.weights, outputs), Moments(
-            on.read("y_true", FINITE, matrix=True), on.weights, outputs
-        )
+        return Sums(squares, on.weights, outputs), Moments(targets(on), on.weights, outputs)
 
-    def _explained(self, unexplained: Array, scatter: Array) -> Array:
-        shares = np.where(scatter > 0, 1 - unexplained / scatter, np.nan)
-        return self._across_outputs(shares, scatter if self.multioutput == "variance_weighted" else None)
+    def _explained(self, unexplained: Array, target: Moments) -> Array:
+        scatter = target.scatter
+        if_constant = np.where(self.force_finite & (target.weight > 0), unexplained == 0, np.nan)
+        shares = np.where(scatter > 0, 1 - unexplained / scatter, if_constant)
+        if self.multioutput != "variance_weighted":
+            return self._across_outputs(shares)
+        return self._across_outputs(shares, scatter + ~scatter.any(axis=1, keepdims=True))
 
-    def _formula(self, squares: Sums, target: Moments) -> Array:
-        return self._explained(squares.total, target.scatter)
+    def _formula(self, squares: Any, target: Moments) -> Array:
+        return self._explained(squares.total, target)
+
+
+class ExplainedVariance(R2):
+    """Like R², but blind to a constant offset: 1 - the errors' variance over the target's.
+
+    >>> explained = ag.ExplainedVariance()
+    >>> explained.update([1, 2, 3], [11, 12, 13])
+    >>> explained.compute()
+    1.0
+    """
+
+    def _states(self, on: Scope) -> tuple[State, ...]:
+        return tuple(Moments(column, on.weights, self._outputs(on)) for column in (errors(on), targets(on)))
+
+    def _formula(self, misses: Moments, target: Moments) -> Array:
+        return self._explained(misses.scatter, target)
+
+
+class PearsonCorrelation(Regression):
+    """The linear correlation of predictions and targets. NaN if either is constant.
+
+    >>> correlation = ag.PearsonCorrelation()
+    >>> correlation.update([1, 2, 3], [10, 30, 20])
+    >>> round(correlation.compute(), 4)
+    0.5
+    """
+
+    def _states(self, on: Scope) -> tuple[State, ...]:
+        outputs, both = self._outputs(on), (targets(on), on.read("y_pred", FINITE, matrix=True))
+        return CoMoments(*both, on.weights, outputs), *(Moments(each, on.weights, outputs) for each in both)
+
+    def _formula(self, together: CoMoments, true: Moments, predicted: Moments) -> Array:
+        spread = np.sqrt(true.scatter) * np.sqrt(predicted.scatter)
+        return self._across_outputs(np.where(spread > 0, together.products / spread, np.nan).clip(-1, 1))
 
 
 _NAMED_LOSSES = {"squared": np.square, "absolute": np.abs}

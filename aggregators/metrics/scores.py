@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 import math
 from collections.abc import Sequence
 from dataclasses import KW_ONLY
@@ -11,21 +12,30 @@ import numpy as np
 
 from aggregators.common import Array
 from aggregators.inputs.kinds import INDICATOR, RANKED
-from aggregators.metrics import bounds, columns, curves, intervals
+from aggregators.metrics import bounds, columns, curves, intervals, steps
 from aggregators.metrics.base import Metric, Samples, pairs
-from aggregators.options import require_choice
+from aggregators.metrics.means import sums_without_nan, unit_interval
+from aggregators.options import require_choice, require_number
 from aggregators.plan import Scope
 from aggregators.results import UNKNOWN
 from aggregators.states.base import State
+from aggregators.states.runs import Run
 from aggregators.states.scores import ClassScores, Scores, ordered_share
 from aggregators.states.stores import Buffer, ExactStore
+from aggregators.states.sums import Sums
+from aggregators.states.values import Values, is_exact
 
-__all__ = ["AUC", "AUPRC", "AveragePrecision", "PRCurve", "ROCCurve"]
+__all__ = ["AUC", "AUPRC", "AveragePrecision"]
 
 
 def _one_against_rest(positions: Array, width: int) -> Array:
     marks: Array = positions[:, np.newaxis] == np.arange(width)
     return marks
+
+
+def check_buffer(buffer: Any) -> None:
+    if not isinstance(buffer, Buffer | None):
+        raise TypeError(f"buffer must be Exact(), Reservoir(size) or Sketch(), not {buffer!r}")
 
 
 class ScoreMetric(Metric):
@@ -43,13 +53,12 @@ class ScoreMetric(Metric):
 
     def _limits(self, scores: ClassScores) -> tuple[Any, Any]:
         """Certain bounds on the value, for scores that are not all known."""
-        scores.negatives.envelope()
-        return UNKNOWN
+        exact = is_exact(scores.negatives) and is_exact(scores.positives)
+        return (self._value(scores),) * 2 if exact else UNKNOWN
 
     def _check_options(self) -> None:
         columns.check_labels(None, self.pos_label)
-        if not isinstance(self.buffer, Buffer | None):
-            raise TypeError(f"buffer must be Exact(), Reservoir(size) or Sketch(), not {self.buffer!r}")
+        check_buffer(self.buffer)
 
     def _states(self, on: Scope) -> tuple[State, ...]:
         if on.is_matrix("y_pred"):
@@ -91,6 +100,10 @@ class OneVsRest(ScoreMetric):
     )
     _averages: ClassVar[tuple[str | None, ...]] = ("macro", "weighted", "micro", None)
 
+    def _of_rows(self, true: Array, scores: Array) -> Array:
+        """For `average="samples"`: the value for each row's own labels, or NaN."""
+        raise NotImplementedError
+
     def _check_options(self) -> None:
         super()._check_options()
         columns.check_labels(self.classes)
@@ -105,11 +118,20 @@ class OneVsRest(ScoreMetric):
             positive = on.read("y_true", INDICATOR, matrix=True)
         else:
             positive = on.derive(_one_against_rest, columns.class_positions(on, classes), width=len(classes))
-        scores, kept_apart = (
-            on.read("y_pred", RANKED, matrix=True),
-            None if self.average == "micro" else classes,
-        )
+        scores = on.read("y_pred", RANKED, matrix=True)
+        if self.average == "samples":
+            return (sums_without_nan(on, on.derive(self._of_rows, positive, scores)),)
+        kept_apart = None if self.average == "micro" else classes
         return (Scores(positive, scores, on.weights, self.buffer or on.buffer, kept_apart),)
+
+    def _formula(self, state: Any) -> Any:
+        return state.mean[:, 0] if isinstance(state, Sums) else super()._formula(state)
+
+    def _bounds(self, state: Any) -> Any:
+        return Metric._bounds(self, state) if isinstance(state, Sums) else super()._bounds(state)
+
+    def _interval(self, level: float, state: Any) -> Any:
+        return unit_interval(level, state) if isinstance(state, Sums) else super()._interval()
 
     def _combine(self, values: list[Any], state: Scores) -> Any:
         if state.classes is None:
@@ -117,14 +139,34 @@ class OneVsRest(ScoreMetric):
         if self.average is None:
             slots = range(0, len(values), state.width)
             return [dict(zip(state.classes, values[at : at + state.width], strict=True)) for at in slots]
-        weights = [scores.runs()[1].total if self.average == "weighted" else 1 for scores in state.read()]
-        matrix = np.reshape(values, (-1, state.width))
-        counted = np.reshape(weights, matrix.shape) * ~np.isnan(matrix)
-        return np.nansum(matrix * counted, axis=1) / counted.sum(axis=1)
+        # An undefined class is left out. One whose bounds alone are unknown makes the average's unknown.
+        weights = [
+            (scores.runs()[1].total if self.average == "weighted" else 1)
+            * (value == value or not math.isnan(self._value(scores)))
+            for value, scores in zip(values, state.read(), strict=True)
+        ]
+        matrix, counted = (np.reshape(each, (-1, state.width)) for each in (values, weights))
+        return np.where(counted > 0, matrix * counted, 0).sum(axis=1) / counted.sum(axis=1)
+
+
+def _one_against_one(negatives: list[Run], positives: list[Run], width: int, weighted: bool) -> list[float]:
+    """For each slot, the mean AUC of one class against another. Runs go by slot, true class and column."""
+    means = []
+    for start in range(0, len(positives), width * width):
+        own = [positives[start + a * width + a] for a in range(width)]
+        totals = {a: run.total for a, run in enumerate(own) if run.size}
+        duels = list(itertools.permutations(totals, 2))
+        values = [ordered_share(negatives[start + b * width + a], own[a]) for a, b in duels]
+        weights = [totals[a] + totals[b] for a, b in duels] if weighted else None
+        means.append(float(np.average(values, weights=weights)) if duels else math.nan)
+    return means
 
 
 class AUC(OneVsRest):
     """The area under the ROC curve: the share of positive-negative pairs in order, a tie counting half.
+
+    With `max_fpr`, only the area up to that false positive rate, rescaled so that chance is still 0.5.
+    `multi_class="ovo"` sets each class against each other one, and not against the rest.
 
     >>> auc = ag.AUC()
     >>> auc.update([0, 0, 1, 1], [0.1, 0.4, 0.35, 0.8])
@@ -132,11 +174,66 @@ class AUC(OneVsRest):
     0.75
     """
 
+    _: KW_ONLY
+    max_fpr: float | None = None
+    multi_class: str = "ovr"
+
+    _samples = (
+        *OneVsRest._samples,
+        ("binary", {"max_fpr": 0.3}),
+        ("multiclass", {"multi_class": "ovo"}),
+        ("multilabel", {"average": "samples"}),
+    )
+    _averages = (*OneVsRest._averages, "samples")
+
+    def _check_options(self) -> None:
+        super()._check_options()
+        require_choice("multi_class", self.multi_class, ("ovr", "ovo"))
+        if self.max_fpr is not None:
+            require_number("max_fpr", self.max_fpr, 1e-300, 1)
+        if self.multi_class == "ovo":
+            require_choice("average, with multi_class='ovo',", self.average, ("macro", "weighted"))
+            require_choice("max_fpr, with multi_class='ovo',", self.max_fpr, (None, 1))
+
+    @property
+    def _partial(self) -> bool:
+        return self.max_fpr not in (None, 1)
+
+    def _states(self, on: Scope) -> tuple[State, ...]:
+        if self.multi_class == "ovr" or not on.width("y_pred"):
+            return super()._states(on)
+        classes, scores = columns.class_list(on, self.classes), on.read("y_pred", RANKED, matrix=True)
+        truth, width = columns.class_positions(on, classes), len(classes)
+        return (Values(scores, on.weights, self.buffer or on.buffer, width, by=truth, groups=width),)
+
+    def _of_rows(self, true: Array, scores: Array) -> Array:
+        return steps.row_auc(true, scores, self.max_fpr or 1)
+
+    def _of_runs(self, negatives: Run, positives: Run) -> float:
+        return steps.partial_auc(negatives, positives, self.max_fpr or 1)
+
     def _value(self, scores: ClassScores) -> float:
-        return scores.auc()
+        return self._of_runs(*scores.runs()) if self._partial else scores.auc()
 
     def _limits(self, scores: ClassScores) -> tuple[float, float]:
-        return bounds.monotone(ordered_share, scores)
+        return bounds.monotone(self._of_runs if self._partial else ordered_share, scores)
+
+    def _formula(self, state: Any) -> Any:
+        if not isinstance(state, Values):
+            return super()._formula(state)
+        runs = [store.run() for store in state.read()]
+        return _one_against_one(runs, runs, state.width, self.average == "weighted")
+
+    def _bounds(self, state: Any) -> Any:
+        if not isinstance(state, Values):
+            return super()._bounds(state)
+        envelopes = [store.envelope() for store in state.read()]
+        low, high = ([ends[side] for ends in envelopes] for side in (0, 1))
+        ends = (
+            _one_against_one(*runs, state.width, self.average == "weighted")
+            for runs in ((high, low), (low, high))
+        )
+        return [bounds._around(*three) for three in zip(self._formula(state), *ends, strict=True)]
 
     def _delong(self, level: float, scores: ClassScores) -> tuple[float, float]:
         value = self._value(scores)
@@ -144,9 +241,15 @@ class AUC(OneVsRest):
         least, most = self._bounds_of(scores) if scores.negatives.certain else (value, value)
         return UNKNOWN if math.isnan(low) else (max(0.0, low + least - value), min(1.0, high + most - value))
 
-    def _interval(self, level: float, state: Scores) -> Any:
-        if self.average == "micro" or (state.classes and self.average):  # a row's classes are not independent
-            return super()._interval()
+    def _interval(self, level: float, state: Any) -> Any:
+        # DeLong's variance is of one whole area, and a row's classes are not independent.
+        if (
+            not isinstance(state, Scores)
+            or self._partial
+            or self.average == "micro"
+            or (state.classes and self.average)
+        ):
+            return super()._interval(level, state)
         return self._paired([self._delong(level, scores) for scores in state.read()], state)
 
 
@@ -172,56 +275,14 @@ class AveragePrecision(OneVsRest):
     0.8333
     """
 
+    _samples = (*OneVsRest._samples, ("multilabel", {"average": "samples"}))
+    _averages = AUC._averages
+
+    def _of_rows(self, true: Array, scores: Array) -> Array:
+        return steps.row_average_precision(true, scores)
+
     def _value(self, scores: ClassScores) -> float:
         return scores.shared(curves.precision_areas)[1]
 
     def _limits(self, scores: ClassScores) -> tuple[float, float]:
         return bounds.average_precision(scores)
-
-
-class Curve(OneVsRest):
-    """A tuple of arrays; for a matrix of scores, a dict of them by class, or one with `average="micro"`."""
-
-    _: KW_ONLY
-    average: str | None = None
-
-    _samples: ClassVar[Samples] = (("binary", {}), ("multiclass", {}))
-    _averages = ("micro", None)
-
-
-class ROCCurve(Curve):
-    """False positive rates, true positive rates and thresholds, as from scikit-learn's `roc_curve`.
-
-    >>> curve = ag.ROCCurve()
-    >>> curve.update([0, 0, 1, 1], [0.1, 0.4, 0.35, 0.8])
-    >>> curve.compute()[1].tolist()
-    [0.0, 0.5, 0.5, 1.0, 1.0]
-    """
-
-    _: KW_ONLY
-    drop_intermediate: bool = True
-
-    def _value(self, scores: ClassScores) -> tuple[Array, Array, Array]:
-        thresholds, tp, fp = curves.cuts(*scores.runs())
-        if self.drop_intermediate and len(tp) > 2:
-            # A bend smaller than rounding must not count, or the points would depend on how rows were split.
-            bends = (np.abs(np.diff(tp, 2)) > 1e-14 * tp[2:]) | (np.abs(np.diff(fp, 2)) > 1e-14 * fp[2:])
-            kept = np.flatnonzero(np.r_[True, bends, True])
-            thresholds, tp, fp = thresholds[kept], tp[kept], fp[kept]
-        fp, tp = np.r_[0, fp], np.r_[0, tp]
-        return fp / fp[-1], tp / tp[-1], np.r_[np.inf, thresholds]
-
-
-class PRCurve(Curve):
-    """Precisions, recalls and thresholds, as from scikit-learn's `precision_recall_curve`.
-
-    >>> curve = ag.PRCurve()
-    >>> curve.update([0, 0, 1, 1], [0.1, 0.4, 0.35, 0.8])
-    >>> curve.compute()[1].tolist()
-    [1.0, 1.0, 0.5, 0.5, 0.0]
-    """
-
-    def _value(self, scores: ClassScores) -> tuple[Array, Array, Array]:
-        thresholds, tp, fp = (column[::-1] for column in curves.cuts(*scores.runs()))
-        recall = tp / tp[0] if len(tp) and tp[0] else np.ones(len(tp))
-        return np.r_[tp / (tp + fp), 1], np.r_[recall, 0], thresholds.copy()

@@ -48,6 +48,12 @@ def _cluster(random: np.random.Generator, rows: int) -> dict[str, Array]:
     return batch | {"y_pred": 1 - batch["y_pred"]}
 
 
+def _features(random: np.random.Generator, rows: int) -> dict[str, Array]:
+    clusters = random.integers(0, CLASSES, rows)
+    corners = 3 * np.column_stack(np.divmod(clusters, 2))
+    return {"y_true": random.normal(corners).round(2), "y_pred": clusters}
+
+
 def _graded(random: np.random.Generator, shape: int | tuple[int, int]) -> dict[str, Array]:
     grades = np.maximum(random.integers(-2, 4, shape), 0)
     return {"y_true": grades, "y_pred": (grades / 4 + random.random(shape)).round(1)}
@@ -61,6 +67,7 @@ MAKERS: dict[str, Maker] = {
     "regression": _positive_numbers,
     "multioutput": lambda random, rows: _positive_numbers(random, (rows, 3)),
     "cluster": _cluster,
+    "features": _features,
     "ranking": lambda random, rows: (
         _graded(random, rows) | {"query": random.integers(0, rows // 6 + 1, rows)}
     ),

@@ -1,0 +1,231 @@
+"""Tweedie deviances, and the D² scores: the share of a loss that predictions save over the best constant."""
+
+from __future__ import annotations
+
+import math
+from dataclasses import KW_ONLY
+from typing import Any, ClassVar
+
+import numpy as np
+
+from aggregators.common import Array
+from aggregators.inputs.kinds import FINITE, LARGEST, Kind, Number
+from aggregators.metrics.base import Samples, pairs, widen
+from aggregators.metrics.errors import pinball, quantile
+from aggregators.metrics.regression import MeanError, Regression, errors, targets
+from aggregators.metrics.scores import check_buffer
+from aggregators.options import require_number
+from aggregators.plan import Scope
+from aggregators.states.base import State
+from aggregators.states.grouping import dot
+from aggregators.states.moments import Moments
+from aggregators.states.runs import Run, blocks
+from aggregators.states.stores import Buffer
+from aggregators.states.sums import Sums
+from aggregators.states.values import Values, is_exact
+
+__all__ = ["D2AbsoluteError", "D2Pinball", "D2Tweedie", "GammaDeviance", "PoissonDeviance", "TweedieDeviance"]
+
+_TINIEST = math.ulp(0)
+_POSITIVE = Number(
+    _TINIEST, LARGEST, "is not above 0, as this deviance needs; clip it, or choose another power"
+)
+_NOT_NEGATIVE = Number(0, LARGEST, "is negative, and has no such deviance; clip it, or choose another power")
+
+
+def _check_power(power: float) -> None:
+    require_number("power", power, -LARGEST, LARGEST)
+    if 0 < power < 1:
+        raise ValueError(f"power must be 0 or less, or 1 or more, not {power!r}")
+
+
+def _target_kind(power: float) -> Kind:
+    return FINITE if power <= 0 else _NOT_NEGATIVE if power < 2 else _POSITIVE
+
+
+def _potential(true: Array, power: float) -> Array:
+    """The part of the deviance that depends on the target alone, without its linear term."""
+    true = widen(true)
+    values: Array
+    if power == 1:
+        values = 2 * true * np.log(true + (true == 0))
+    elif power == 2:
+        values = -2 * np.log(true)
+    else:
+        values = np.maximum(true, 0) ** (2 - power) * (2 / ((1 - power) * (2 - power)))
+    return values
+
+
+def _deviance(true: Array, predicted: Array, power: float) -> Array:
+    true, predicted = widen(true), widen(predicted)
+    values: Array
+    if power == 1:
+        values = true * np.log(true / predicted + (true == 0)) + (predicted - true)
+    elif power == 2:
+        ratio = true / predicted
+        values = ratio - 1 - np.log(ratio)
+    else:
+        values = predicted ** (1 - power) * (predicted / (2 - power) - true / (1 - power))
+        values += _potential(true, power) / 2
+    values *= 2
+    return values
+
+
+def _deviances(on: Scope, power: float) -> int:
+    if power == 0:
+        return on.derive(np.square, errors(on))
+    on.same_width()
+    return on.derive(
+        _deviance, targets(on, _target_kind(power)), on.read("y_pred", _POSITIVE, matrix=True), power=power
+    )
+
+
+class TweedieDeviance(MeanError):
+    """The mean deviance of a Tweedie distribution: `power` 0 is MSE, 1 is Poisson's, and 2 the gamma's.
+
+    >>> deviance = ag.TweedieDeviance(power=1.5)
+    >>> deviance.update([0, 4], [1, 4])
+    >>> deviance.compute()
+    2.0
+    """
+
+    power: float = 0
+
+    _samples: ClassVar[Samples] = (("regression", {"power": 1.5}), ("multioutput", {"power": -1}))
+
+    def _check_options(self) -> None:
+        super()._check_options()
+        _check_power(self.power)
+
+    def _values(self, on: Scope) -> int:
+        return _deviances(on, self.power)
+
+
+class PoissonDeviance(MeanError):
+    """The mean Poisson deviance, for counts. Targets must be 0 or more, and predictions above 0.
+
+    >>> deviance = ag.PoissonDeviance()
+    >>> deviance.update([0, 4], [1, 4])
+    >>> deviance.compute()
+    1.0
+    """
+
+    def _values(self, on: Scope) -> int:
+        return _deviances(on, 1)
+
+
+class GammaDeviance(MeanError):
+    """The mean gamma deviance, which sees only relative errors. All values must be above 0.
+
+    >>> deviance = ag.GammaDeviance()
+    >>> deviance.update([2, 400], [1, 200])
+    >>> round(deviance.compute(), 4)
+    0.6137
+    """
+
+    def _values(self, on: Scope) -> int:
+        return _deviances(on, 2)
+
+
+class D2Tweedie(Regression):
+    """1 - the Tweedie deviance over that of predicting the targets' mean. NaN for a constant target.
+
+    >>> explained = ag.D2Tweedie(power=1)
+    >>> explained.update([0, 4], [1, 4])
+    >>> round(explained.compute(), 4)
+    0.6393
+    """
+
+    power: float = 0
+
+    _samples: ClassVar[Samples] = (("regression", {}), ("regression", {"power": 1}))
+
+    def _check_options(self) -> None:
+        super()._check_options()
+        _check_power(self.power)
+
+    def _states(self, on: Scope) -> tuple[State, ...]:
+        true, outputs = targets(on, _target_kind(self.power)), self._outputs(on)
+        states = Sums(_deviances(on, self.power), on.weights, outputs), Moments(true, on.weights, outputs)
+        if self.power == 0:
+            return states
+        return *states, Sums(on.derive(_potential, true, power=self.power), on.weights, outputs)
+
+    def _formula(self, deviances: Sums, target: Moments, potentials: Sums | None = None) -> Array:
+        baseline = target.scatter / target.weight
+        if potentials:  # about the mean, a deviance's linear terms sum to 0
+            defined = (target.scatter > 0) & (target.mean > 0)
+            baseline = np.where(defined, potentials.mean - _potential(target.mean, self.power), 0)
+        return self._across_outputs(np.where(baseline > 0, 1 - deviances.mean / baseline, np.nan))
+
+
+def _least_pinball(run: Run, alpha: float) -> float:
+    """The total loss of the best constant, which is the `alpha` quantile."""
+    best, total = np.float64(quantile(run, alpha)), 0.0
+    for block in blocks(run):
+        losses = pinball(best - block.scores, alpha)
+        total += losses.sum() if block.weights is None else dot(losses, block.weights)
+    return total
+
+
+class D2AbsoluteError(Regression):
+    """1 - the absolute error over that of predicting the targets' median. `buffer` keeps the targets.
+
+    >>> explained = ag.D2AbsoluteError()
+    >>> explained.update([1, 2, 3], [1, 2, 4])
+    >>> explained.compute()
+    0.5
+    """
+
+    _: KW_ONLY
+    buffer: Buffer | None = None
+
+    def _check_options(self) -> None:
+        super()._check_options()
+        check_buffer(self.buffer)
+
+    def _alpha(self) -> float:
+        return 0.5
+
+    def _states(self, on: Scope) -> tuple[State, ...]:
+        losses, outputs = on.derive(pinball, errors(on), alpha=self._alpha()), self._outputs(on)
+        return Sums(losses, on.weights, outputs), Values(
+            targets(on), on.weights, self.buffer or on.buffer, outputs
+        )
+
+    def _explained(self, losses: Sums, least: list[float]) -> Array:
+        baseline = np.reshape(least, losses.total.shape)
+        return self._across_outputs(np.where(baseline > 0, 1 - losses.total / baseline, np.nan))
+
+    def _formula(self, losses: Sums, target: Values) -> Array:
+        return self._explained(
+            losses, [_least_pinball(store.run(), self._alpha()) for store in target.read()]
+        )
+
+    def _bounds(self, losses: Sums, target: Values) -> Any:
+        least = [
+            _least_pinball(store.run(), self._alpha()) if is_exact(store) else math.nan
+            for store in target.read()
+        ]
+        return pairs(self._explained(losses, least), self._explained(losses, least))
+
+
+class D2Pinball(D2AbsoluteError):
+    """1 - the pinball loss over that of predicting the targets' `alpha` quantile.
+
+    >>> explained = ag.D2Pinball(alpha=0.75)
+    >>> explained.update([1, 2, 3], [1, 2, 4])
+    >>> round(explained.compute(), 4)
+    0.6667
+    """
+
+    alpha: float = 0.5
+
+    _samples: ClassVar[Samples] = (("regression", {"alpha": 0.9}),)
+
+    def _check_options(self) -> None:
+        super()._check_options()
+        require_number("alpha", self.alpha, 0, 1)
+
+    def _alpha(self) -> float:
+        return self.alpha

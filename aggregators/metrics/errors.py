@@ -1,0 +1,209 @@
+"""Errors of predicted numbers that are relative, signed, lopsided or extreme."""
+
+from __future__ import annotations
+
+import sys
+from dataclasses import KW_ONLY
+from typing import Any, ClassVar
+
+import numpy as np
+
+from aggregators.common import Array
+from aggregators.inputs.kinds import FINITE
+from aggregators.metrics.base import Samples, pairs
+from aggregators.metrics.regression import MeanError, Regression, errors, targets
+from aggregators.metrics.scores import check_buffer
+from aggregators.options import require_choice, require_number
+from aggregators.plan import Scope
+from aggregators.states.base import State
+from aggregators.states.maximum import Maximum
+from aggregators.states.runs import Run
+from aggregators.states.stores import Buffer
+from aggregators.states.sums import Sums
+from aggregators.states.values import Values, quantiles
+
+__all__ = ["MAPE", "SMAPE", "WAPE", "Bias", "ErrorQuantile", "MaxError", "MedianAE", "PinballLoss"]
+
+
+def _relative(misses: Array, true: Array) -> Array:
+    sizes: Array = np.abs(true, dtype=np.float64)
+    return np.divide(misses, np.maximum(sizes, sys.float_info.epsilon, out=sizes), out=sizes)
+
+
+class MAPE(MeanError):
+    """The mean of the absolute error over the absolute target, as a share. A target of 0 makes it huge.
+
+    >>> mape = ag.MAPE()
+    >>> mape.update([4, 8], [5, 8])
+    >>> mape.compute()
+    0.125
+    """
+
+    def _values(self, on: Scope) -> int:
+        return on.derive(_relative, on.derive(np.abs, errors(on)), targets(on))
+
+
+def _symmetric(misses: Array, true: Array, predicted: Array) -> Array:
+    sizes: Array = np.abs(true, dtype=np.float64) + np.abs(predicted)
+    return np.divide(2 * misses, sizes, out=sizes, where=sizes > 0)
+
+
+class SMAPE(MeanError):
+    """The mean of the absolute error over the mean size of target and prediction, from 0 to 2. 0/0 is 0.
+
+    >>> smape = ag.SMAPE()
+    >>> smape.update([3, 0], [5, 0])
+    >>> smape.compute()
+    0.25
+    """
+
+    def _values(self, on: Scope) -> int:
+        predicted = on.read("y_pred", FINITE, matrix=True)
+        return on.derive(_symmetric, on.derive(np.abs, errors(on)), targets(on), predicted)
+
+    def _finish(self, means: Array) -> Array:
+        return super()._finish(np.minimum(means, 2))
+
+
+class WAPE(Regression):
+    """The sum of the absolute errors over the sum of the absolute targets.
+
+    >>> wape = ag.WAPE()
+    >>> wape.update([0, 8], [1, 7])
+    >>> wape.compute()
+    0.25
+    """
+
+    def _states(self, on: Scope) -> tuple[State, ...]:
+        sizes = (on.derive(np.abs, column) for column in (errors(on), targets(on)))
+        return tuple(Sums(column, on.weights, self._outputs(on)) for column in sizes)
+
+    def _formula(self, misses: Sums, sizes: Sums) -> Array:
+        return self._across_outputs(np.where(sizes.total > 0, misses.total / sizes.total, np.nan))
+
+
+class Bias(MeanError):
+    """The mean of prediction minus target: above 0 when the predictions run high.
+
+    >>> bias = ag.Bias()
+    >>> bias.update([3, 3], [4, 1])
+    >>> bias.compute()
+    -0.5
+    """
+
+    def _values(self, on: Scope) -> int:
+        return errors(on)
+
+    def _finish(self, means: Array) -> Array:
+        return self._across_outputs(means)
+
+
+def pinball(excess: Array, alpha: float) -> Array:
+    """The loss of predicting `excess` too much."""
+    losses: Array = excess * -alpha
+    return np.maximum(losses, excess * (1 - alpha), out=losses)
+
+
+class PinballLoss(MeanError):
+    """The loss of a prediction of the `alpha` quantile: `alpha` a unit too low, `1 - alpha` a unit too high.
+
+    >>> loss = ag.PinballLoss(alpha=0.75)
+    >>> loss.update([4, 4], [2, 6])
+    >>> loss.compute()
+    1.0
+    """
+
+    alpha: float = 0.5
+
+    def _check_options(self) -> None:
+        super()._check_options()
+        require_number("alpha", self.alpha, 0, 1)
+
+    def _values(self, on: Scope) -> int:
+        return on.derive(pinball, errors(on), alpha=self.alpha)
+
+
+class MaxError(Regression):
+    """The largest absolute error. A row's weight matters only if it is 0.
+
+    >>> worst = ag.MaxError()
+    >>> worst.update([1, 2], [2, -1])
+    >>> worst.compute()
+    3.0
+    """
+
+    def _states(self, on: Scope) -> tuple[State, ...]:
+        return (Maximum(on.derive(np.abs, errors(on)), on.weights, self._outputs(on)),)
+
+    def _formula(self, misses: Maximum) -> Array:
+        return self._across_outputs(misses.greatest)
+
+
+def quantile(run: Run, share: float) -> float:
+    """Where the share falls exactly between two values, this is their mean."""
+    low, high = (end.item() for end in quantiles(run, np.array([share])))
+    return float(low if low == high else low / 2 + high / 2)
+
+
+class MedianAE(Regression):
+    """The median absolute error. `buffer` keeps the errors: all of them, by default.
+
+    >>> median = ag.MedianAE()
+    >>> median.update([0, 0, 0, 0], [1, -2, 3, 100])
+    >>> median.compute()
+    2.5
+    """
+
+    _: KW_ONLY
+    buffer: Buffer | None = None
+
+    def _check_options(self) -> None:
+        super()._check_options()
+        check_buffer(self.buffer)
+
+    def _values(self, on: Scope) -> int:
+        return on.derive(np.abs, errors(on))
+
+    def _states(self, on: Scope) -> tuple[State, ...]:
+        return (Values(self._values(on), on.weights, self.buffer or on.buffer, self._outputs(on)),)
+
+    def _share(self) -> float:
+        return 0.5
+
+    def _of_runs(self, runs: list[Run], outputs: int) -> Array:
+        values = [quantile(run, self._share()) for run in runs]
+        return self._across_outputs(np.reshape(values, (-1, outputs)))
+
+    def _formula(self, misses: Values) -> Array:
+        return self._of_runs([store.run() for store in misses.read()], misses.width)
+
+    def _bounds(self, misses: Values) -> Any:
+        envelopes = [store.envelope() for store in misses.read()]
+        return pairs(*(self._of_runs([ends[side] for ends in envelopes], misses.width) for side in (0, 1)))
+
+
+class ErrorQuantile(MedianAE):
+    """The `q` quantile of the absolute error; with `absolute=False`, of prediction minus target.
+
+    >>> tail = ag.ErrorQuantile(0.9)
+    >>> tail.update([0, 0, 0, 0], [1, -2, 3, 100])
+    >>> tail.compute()
+    100.0
+    """
+
+    q: float = 0.5
+    _: KW_ONLY
+    absolute: bool = True
+
+    _samples: ClassVar[Samples] = (("regression", {"q": 0.9}), ("multioutput", {"q": 0.1, "absolute": False}))
+
+    def _check_options(self) -> None:
+        super()._check_options()
+        require_number("q", self.q, 0, 1)
+        require_choice("absolute", self.absolute, (True, False))
+
+    def _values(self, on: Scope) -> int:
+        return super()._values(on) if self.absolute else errors(on)
+
+    def _share(self) -> float:
+        return self.q

@@ -1,0 +1,183 @@
+"""Clustering scores that count pairs of rows or correct for chance, so that weights must be whole."""
+
+from __future__ import annotations
+
+from typing import ClassVar
+
+import numpy as np
+
+from aggregators.common import Array
+from aggregators.inputs.kinds import Whole
+from aggregators.metrics.base import Samples
+from aggregators.metrics.clustering import NORMALIZATIONS, Agreement, mutual_information
+from aggregators.metrics.counts import Counts, margin
+from aggregators.options import require_choice
+from aggregators.plan import Scope
+from aggregators.states.base import State
+from aggregators.states.grouping import totals
+from aggregators.states.label_table import LabelTable
+
+__all__ = ["AMI", "AdjustedRandIndex", "FowlkesMallows", "PairConfusionMatrix", "RandIndex"]
+
+_REPEATS = Whole(
+    2**53, "is not a whole number from 0, as a weight must be to count pairs; for any weights use NMI"
+)
+_MOST_ROWS_IN_INTEGERS = 3e9  # their pairs fit 63 bits
+
+
+def _countable(table: LabelTable) -> Array:
+    """Whether each slot has rows, with weights that decay has not made fractional."""
+    pairs = table.read()[1]
+    fractional = totals(pairs.slot, pairs.weight % 1, table.slots) > 0
+    return np.asarray((totals(pairs.slot, None, table.slots) > 0) & ~fractional)
+
+
+def _ordered_pairs(table: LabelTable, dtype: type = np.float64) -> Counts:
+    """Pairs of rows by whether they share a label ("true") and a cluster ("predicted")."""
+    pairs, labels, found = table.read()[1], margin(table, "true"), margin(table, "predicted")
+    sizes = pairs.weight, labels.weight[labels.of_pair], found.weight[found.of_pair]
+    both, label, cluster, rows = (n.astype(dtype) for n in (*sizes, labels.total(labels.weight)[pairs.slot]))
+    counts = np.zeros((4, table.slots), dtype)
+    partners = both - 1, cluster - both, label - both, rows - label - cluster + both
+    for count, others in zip(counts, partners, strict=True):
+        np.add.at(count, pairs.slot, both * others)
+    return Counts(*counts)
+
+
+class PairCounting(Agreement):
+    """A formula in the counts of pairs. A weight is a number of repeats."""
+
+    _samples: ClassVar[Samples] = (("labels", {}),)
+
+    def _score(self, pairs: Counts) -> Array:
+        raise NotImplementedError
+
+    def _states(self, on: Scope) -> tuple[State, ...]:
+        on.read("sample_weight", _REPEATS, optional=True)
+        return super()._states(on)
+
+    def _formula(self, table: LabelTable) -> Array:
+        return np.where(_countable(table), self._score(_ordered_pairs(table)), np.nan)
+
+
+class RandIndex(PairCounting):
+    """The share of pairs of rows that labels and clusters both keep together, or both keep apart.
+
+    >>> rand = ag.RandIndex()
+    >>> rand.update([0, 0, 1, 1], [0, 0, 0, 1])
+    >>> rand.compute()
+    0.5
+    """
+
+    def _score(self, pairs: Counts) -> Array:
+        tp, fp, fn, tn = pairs
+        return np.where(fp + fn > 0, (tp + tn) / (tp + fp + fn + tn), 1)
+
+
+class AdjustedRandIndex(PairCounting):
+    """The Rand index, rescaled so that chance is 0.
+
+    >>> rand = ag.AdjustedRandIndex()
+    >>> rand.update([0, 0, 1, 1], [0, 1, 0, 1])
+    >>> rand.compute()
+    -0.5
+    """
+
+    def _score(self, pairs: Counts) -> Array:
+        tp, fp, fn, tn = pairs
+        return np.where(
+            fp + fn > 0, 2 * (tp * tn - fn * fp) / ((tp + fn) * (fn + tn) + (tp + fp) * (fp + tn)), 1
+        )
+
+
+class FowlkesMallows(PairCounting):
+    """The geometric mean of precision and recall, over pairs of rows put in one cluster.
+
+    >>> score = ag.FowlkesMallows()
+    >>> score.update([0, 0, 1, 1], [0, 0, 1, 2])
+    >>> round(score.compute(), 4)
+    0.7071
+    """
+
+    def _score(self, pairs: Counts) -> Array:
+        tp, fp, fn, _ = pairs
+        return np.where(tp > 0, tp / np.sqrt((tp + fp) * (tp + fn)), 0)
+
+
+class PairConfusionMatrix(PairCounting):
+    """Ordered pairs of rows, by whether they share a label (rows) and a cluster (columns).
+
+    >>> pairs = ag.PairConfusionMatrix()
+    >>> pairs.update([0, 0, 1, 1], [0, 0, 1, 2])
+    >>> pairs.compute().tolist()
+    [[8, 0], [2, 2]]
+    """
+
+    def _formula(self, table: LabelTable) -> Array:
+        weight = table.read()[1].weight
+        whole = weight.sum() < _MOST_ROWS_IN_INTEGERS and not (weight % 1).any()
+        tp, fp, fn, tn = _ordered_pairs(table, np.int64 if whole else np.float64)
+        matrices = np.column_stack([tn, fp, fn, tp])
+        if not whole:
+            matrices[~_countable(table) & matrices.any(axis=1)] = np.nan
+        return matrices.reshape(-1, 2, 2)
+
+
+def _expected_information(labels: Array, clusters: Array) -> float:
+    """The mean mutual information of labels and clusters of these sizes, if rows were dealt at random.
+
+    A cell's count is hypergeometric. Only counts within ten standard deviations and a margin are visited,
+    and their chances follow from the ratio of each to the next, so that no huge factorial is rounded.
+    """
+    rows, expected = labels.sum(), 0.0
+    sizes, repeats = np.unique(clusters, return_counts=True)
+    cluster = sizes[:, np.newaxis]
+    for label, times in zip(*np.unique(labels, return_counts=True), strict=True):
+        mean = label * cluster / rows
+        reach = 10 * np.sqrt(mean.max() * (1 - label / rows)) + 40
+        least = np.maximum(np.floor(mean - reach), np.maximum(label + cluster - rows, 0))
+        count = least + np.arange(min(2 * reach + 2, label + 1, sizes[-1] + 1))
+        ratios = (label - count) * (cluster - count) / ((count + 1) * (rows - label - cluster + count + 1))
+        logs = np.zeros(count.shape)
+        np.log(np.maximum(ratios[:, :-1], 0)).cumsum(axis=1, out=logs[:, 1:])
+        chances = np.exp(logs - logs.max(axis=1, keepdims=True))
+        information = (chances * count * np.log(np.maximum(count, 1) / mean)).sum(axis=1) / chances.sum(
+            axis=1
+        )
+        expected += times * (repeats * information).sum()
+    return float(expected / rows)
+
+
+class AMI(PairCounting):
+    """Adjusted mutual information: like NMI, but 0 for chance. `average_method` combines the two entropies.
+
+    >>> ami = ag.AMI()
+    >>> ami.update([0, 0, 1, 1], [0, 1, 0, 1])
+    >>> round(ami.compute(), 4)
+    -0.5
+    """
+
+    average_method: str = "arithmetic"
+
+    def _check_options(self) -> None:
+        require_choice("average_method", self.average_method, NORMALIZATIONS)
+
+    def _formula(self, table: LabelTable) -> Array:
+        labels, found, countable = margin(table, "true"), margin(table, "predicted"), _countable(table)
+        sizes = (
+            np.split(side.weight, side.slot.searchsorted(np.arange(1, table.slots)))
+            for side in (labels, found)
+        )
+        chance = np.array(
+            [
+                _expected_information(*both) if ok else np.nan
+                for ok, *both in zip(countable, *sizes, strict=False)
+            ]
+        )
+        room = NORMALIZATIONS[self.average_method](labels.entropy(), found.entropy()) - chance
+        scores = np.where(room > 1e-12, (mutual_information(table, labels, found) - chance) / room, np.nan)
+        kinds, cells = (
+            np.minimum(labels.total(None), found.total(None)),
+            totals(table.read()[1].slot, None, table.slots),
+        )
+        return np.select([~countable, cells == kinds, kinds == 1], [np.nan, 1, 0], scores)

@@ -1,0 +1,165 @@
+"""Curves: what happens as a threshold sweeps over the distinct scores."""
+
+from __future__ import annotations
+
+from dataclasses import KW_ONLY
+from typing import ClassVar
+
+import numpy as np
+
+from aggregators.common import Array
+from aggregators.compose.groupby import GroupBy
+from aggregators.metrics import curves
+from aggregators.metrics.base import Samples
+from aggregators.metrics.curves import Cuts
+from aggregators.metrics.labels import Accuracy
+from aggregators.metrics.predictions import LabelMetric
+from aggregators.metrics.scores import OneVsRest
+from aggregators.states.scores import ClassScores
+
+__all__ = ["ConfusionAtThresholds", "DETCurve", "MetricAtThresholds", "PRCurve", "ROCCurve"]
+
+_CUTS_AT_ONCE = 1 << 14
+
+
+class Curve(OneVsRest):
+    """A tuple of arrays; for a matrix of scores, a dict of them by class, or one with `average="micro"`."""
+
+    _: KW_ONLY
+    average: str | None = None
+
+    _samples: ClassVar[Samples] = (("binary", {}), ("multiclass", {}))
+    _averages = ("micro", None)
+
+
+class ROCCurve(Curve):
+    """False positive rates, true positive rates and thresholds, as from scikit-learn's `roc_curve`.
+
+    >>> curve = ag.ROCCurve()
+    >>> curve.update([0, 0, 1, 1], [0.1, 0.4, 0.35, 0.8])
+    >>> curve.compute()[1].tolist()
+    [0.0, 0.5, 0.5, 1.0, 1.0]
+    """
+
+    _: KW_ONLY
+    drop_intermediate: bool = True
+
+    def _value(self, scores: ClassScores) -> tuple[Array, Array, Array]:
+        thresholds, tp, fp = curves.cuts(*scores.runs())
+        if self.drop_intermediate and len(tp) > 2:
+            # A bend smaller than rounding must not count, or the points would depend on how rows were split.
+            bends = (np.abs(np.diff(tp, 2)) > 1e-14 * tp[2:]) | (np.abs(np.diff(fp, 2)) > 1e-14 * fp[2:])
+            kept = np.flatnonzero(np.r_[True, bends, True])
+            thresholds, tp, fp = thresholds[kept], tp[kept], fp[kept]
+        fp, tp = np.r_[0, fp], np.r_[0, tp]
+        return fp / fp[-1], tp / tp[-1], np.r_[np.inf, thresholds]
+
+
+class PRCurve(Curve):
+    """Precisions, recalls and thresholds, as from scikit-learn's `precision_recall_curve`.
+
+    >>> curve = ag.PRCurve()
+    >>> curve.update([0, 0, 1, 1], [0.1, 0.4, 0.35, 0.8])
+    >>> curve.compute()[1].tolist()
+    [1.0, 1.0, 0.5, 0.5, 0.0]
+    """
+
+    _: KW_ONLY
+    drop_intermediate: bool = False
+
+    def _value(self, scores: ClassScores) -> tuple[Array, Array, Array]:
+        cuts = _thinned(curves.cuts(*scores.runs()), self.drop_intermediate)
+        thresholds, tp, fp = (column[::-1] for column in cuts)
+        recall = tp / tp[0] if len(tp) and tp[0] else np.ones(len(tp))
+        return np.r_[tp / (tp + fp), 1], np.r_[recall, 0], thresholds.copy()
+
+
+def _thinned(cuts: Cuts, drop_intermediate: bool) -> Cuts:
+    """If asked, without the cuts that have the same true positives as both their neighbours."""
+    if not drop_intermediate or len(cuts.tp) < 3:
+        return cuts
+    kept = np.flatnonzero(np.r_[True, cuts.tp[2:] != cuts.tp[:-2], True])
+    return Cuts(*(column[kept] for column in cuts))
+
+
+class DETCurve(Curve):
+    """False positive rates, false negative rates and thresholds, as from scikit-learn's `det_curve`.
+
+    >>> curve = ag.DETCurve()
+    >>> curve.update([0, 0, 1, 1], [0.1, 0.4, 0.35, 0.8])
+    >>> curve.compute()[1].tolist()
+    [0.0, 0.5, 0.5]
+    """
+
+    _: KW_ONLY
+    drop_intermediate: bool = False
+
+    def _value(self, scores: ClassScores) -> tuple[Array, Array, Array]:
+        thresholds, tp, fp = curves.cuts(*scores.runs())
+        cuts = Cuts(np.r_[np.inf, thresholds], np.r_[0, tp], np.r_[0, fp])
+        thresholds, tp, fp = _thinned(cuts, self.drop_intermediate)
+        # Beyond the last cut without a false positive, or the first without a miss, errors only grow.
+        useful = np.arange(tp.searchsorted(tp[-1]), fp.searchsorted(0, "right") - 2, -1)
+        return fp[useful] / fp[-1], (tp[-1] - tp[useful]) / tp[-1], thresholds[useful]
+
+
+def _confusions(scores: ClassScores) -> tuple[Array, Array, Array, Array, Array]:
+    thresholds, tp, fp = curves.cuts(*scores.runs())
+    return fp[-1:] - fp, fp, tp[-1:] - tp, tp, thresholds
+
+
+class ConfusionAtThresholds(Curve):
+    """True negatives, false positives, false negatives and true positives at each score, and those scores.
+
+    >>> counts = ag.ConfusionAtThresholds()
+    >>> counts.update([0, 0, 1, 1], [0.1, 0.4, 0.35, 0.8])
+    >>> counts.compute()[3].tolist()
+    [1.0, 1.0, 2.0, 2.0]
+    """
+
+    def _value(self, scores: ClassScores) -> tuple[Array, ...]:
+        return _confusions(scores)
+
+
+class MetricAtThresholds(Curve):
+    """A label `metric` (by default, accuracy) with the rows from each score up positive; and those scores.
+
+    >>> recalls = ag.MetricAtThresholds(ag.Recall())
+    >>> recalls.update([0, 0, 1, 1], [0.1, 0.4, 0.35, 0.8])
+    >>> recalls.compute()[0].tolist()
+    [0.5, 0.5, 1.0, 1.0]
+    """
+
+    metric: LabelMetric | None = None
+
+    _samples: ClassVar[Samples] = (("binary", {}),)
+
+    def _check_options(self) -> None:
+        super()._check_options()
+        metric = Accuracy() if self.metric is None else self.metric
+        if not isinstance(metric, LabelMetric) or not isinstance(metric.fresh().compute(), float):
+            raise TypeError(
+                f"metric must be a label metric that gives one number, such as F1(), not {metric!r}"
+            )
+        if any(
+            getattr(metric, name) is not None for name in ("threshold", "pos_label", "classes", "columns")
+        ):
+            raise ValueError(
+                f"the metric sees only 0 and 1; pass pos_label= and columns= here, not {metric!r}"
+            )
+        self.metric = metric.fresh()
+
+    def _value(self, scores: ClassScores) -> tuple[Array, Array]:
+        *counts, thresholds = _confusions(scores)
+        values = np.zeros(len(thresholds))
+        for start in range(0, len(values), _CUTS_AT_ONCE):
+            part = slice(start, start + _CUTS_AT_ONCE)
+            values[part] = self._of_counts(np.column_stack([count[part] for count in counts]))
+        return values, thresholds
+
+    def _of_counts(self, counts: Array) -> list[float]:
+        """Each cut is a group of four rows, one for each outcome, with its count for a weight."""
+        assert self.metric is not None
+        by_cut, (cut, outcome) = GroupBy(self.metric, by="cut"), np.divmod(np.arange(counts.size), 4)
+        by_cut.update(outcome >> 1, outcome & 1, counts.ravel(), cut=cut)
+        return list(by_cut.compute().values())
