@@ -1,0 +1,1 @@
+"""Plots, notebook tables and the HTML report. The library imports none of this until asked to draw."""

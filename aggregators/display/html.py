@@ -1,0 +1,201 @@
+"""One self-contained page: the headline values, the charts, and the slices with the worst first."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterator, Sequence
+from html import escape
+from importlib.resources import files
+from itertools import islice
+
+from aggregators.base import Aggregator
+from aggregators.common import Array
+from aggregators.display import slices, tables, text
+from aggregators.display.charts import Chart
+from aggregators.display.measures import Measure, Reading, report_of, title_of
+from aggregators.display.pictures import is_shown, overall_charts
+from aggregators.display.plots import require_matplotlib
+from aggregators.display.survey import Ranking, Survey, surveys
+from aggregators.display.svg import svg
+from aggregators.display.views import View, viewing
+
+MAX_HEADLINES = 48
+MAX_CHARTS = 12
+MAX_SLICES = 50
+MAX_WINDOWS = 10
+MAX_COLUMNS = 6
+MAX_TIMELINES = 4
+
+Block = str | list[Chart]  # charts are drawn last, when updates no longer wait
+_POLICY = "default-src 'none'; style-src 'unsafe-inline'"
+
+
+def _paragraph(*sentences: str) -> str:
+    return f"<p>{escape(' '.join(filter(None, sentences)))}</p>" if any(sentences) else ""
+
+
+def _scrolling(table: str) -> str:
+    return f'<div class="scroll" tabindex="0">{table}</div>'
+
+
+def _tile(measure: Measure, reading: Reading, lead: bool) -> str:
+    value, low, high = reading.estimate
+    ends = text.span(low, high)
+    shown = text.amount(value) if value >= 2 and not measure.better else text.number(value)
+    return (
+        f'<div class="{"lead" * lead}" title="{measure.hint}"><dt>{text.markup(measure.title)}</dt>'
+        f"<dd>{shown}{ends and f'<small>{ends}</small>'}</dd></div>"
+    )
+
+
+def _headlines(survey: Survey) -> Iterator[Block]:
+    numbers = survey.scalars[:MAX_HEADLINES]
+    for alike in tables.by_models(numbers):
+        found = survey.totals(alike)
+        if alike[0].is_compared:
+            yield _scrolling(tables.totals_table([each.title for each in alike], alike, found))
+            yield _paragraph(
+                "The difference is {} minus {}, on the same rows,".format(*alike[0].models),
+                f"with its {text.percent(survey.level or 0.95)} interval.",
+                "A model is named as better where that interval leaves out zero.",
+            )
+            continue
+        tiles = (
+            _tile(each, read, [each] == survey.telling[:1]) for each, read in zip(alike, found, strict=True)
+        )
+        yield f'<dl class="tiles">{"".join(tiles)}</dl>'
+        if survey.level:
+            lacking = sum(math.isnan(each.estimate.low) for each in found)
+            yield _paragraph(
+                f"Small figures are {text.percent(survey.level)} confidence intervals."
+                * (lacking < len(found)),
+                "Where there is none, it could not be estimated or needs a bootstrap."
+                * (0 < lacking < len(found)),
+                "No interval could be estimated; most metrics need a bootstrap for one."
+                * (lacking == len(found)),
+            )
+    if more := sum(not each.part for each in survey.measures) - len(numbers):
+        yield _paragraph(f"Left out: {text.counted(more, 'more value')}.")
+
+
+def _table(survey: Survey, lines: View, chosen: Array) -> str:
+    shown, numbers = lines.take(chosen), survey.telling[:MAX_COLUMNS]
+    numbers = numbers[:3] if numbers and numbers[0].is_compared else numbers
+    table = _scrolling(tables.lines_table(shown, [each.title for each in numbers], numbers, survey.level))
+    few = f"* Fewer than {tables.FEW_ROWS} rows: these values may owe much to chance."
+    return table + _paragraph(few * bool((shown.rows < tables.FEW_ROWS).any()))
+
+
+def _worst(survey: Survey, lines: View, ranking: Ranking, noun: str, limit: int) -> Iterator[Block]:
+    lead, left_out = survey.telling[0] if survey.telling else None, max(0, lines.size - limit)
+    by = f", by {lead.title} ({lead.hint})" if lead and lead.better else ""
+    undefined = f"{lead.title} is undefined for {ranking.undefined:,}, which rank last." if lead else ""
+    yield _paragraph(
+        f"{text.counted(lines.size, noun)}, {ranking.rule}{by}.",
+        undefined * bool(ranking.undefined),
+        f"The first {limit} are shown, and {left_out:,} left out." * bool(left_out),
+    )
+    yield _table(survey, lines, ranking.order[:limit])
+    # Among many slices the worst tend to be the tiniest, and would hide those that matter.
+    solid = lines.rows[ranking.order] >= tables.FEW_ROWS
+    if solid[limit:].any() and solid[:limit].mean() < 0.5:
+        count = int(solid.sum())
+        yield f"<h3>With at least {tables.FEW_ROWS} rows</h3>"
+        some = f"The first {limit} are shown, and {count - limit:,} left out." * (count > limit)
+        yield _paragraph(f"{text.counted(count, noun)}, in the same order.", some)
+        yield _table(survey, lines, ranking.order[solid][:limit])
+
+
+def _slices(survey: Survey) -> Iterator[Block]:
+    view, numbers = survey.view, survey.telling
+    names = text.markup(" and ".join(key.name for key in view.groups))
+    if view.groups:
+        groups = view.by_group()
+        ranking = survey.ranking(groups)
+        yield f"<h2>By {names}</h2>"
+        yield [slices.by_group(survey, groups, ranking, measure) for measure in numbers[:2]]
+        yield from _worst(survey, groups, ranking, "group", MAX_SLICES)
+    if view.time:
+        windows = view.by_time()
+        yield "<h2>Over time</h2>"
+        if view.groups:
+            yield [
+                slices.over_time(survey, each, measure) for measure in numbers[:2] for each in (windows, view)
+            ]
+        else:
+            yield [slices.over_time(survey, windows, measure) for measure in numbers[:MAX_TIMELINES]]
+        yield from _worst(survey, windows, survey.ranking(windows), "window", MAX_WINDOWS)
+    if view.groups and view.time:
+        yield f"<h2>By {names} and window</h2>"
+        yield from _worst(survey, view, survey.ranking(view), "slice", MAX_WINDOWS)
+
+
+def _section(survey: Survey) -> Iterator[Block]:
+    if survey.view.name:
+        yield f"<h2>{text.markup(' / '.join(survey.view.name))}</h2>"
+    if not survey.overall.rows[0]:
+        yield _paragraph("No rows to show.")
+        return
+    yield from _headlines(survey)
+    charts = list(islice(overall_charts(survey), MAX_CHARTS + 1))
+    yield charts[:MAX_CHARTS]
+    yield _paragraph(f"Left out: the charts after the first {MAX_CHARTS}." * (len(charts) > MAX_CHARTS))
+    unseen = [
+        title_of(survey.view, each) for each in survey.overall.members.values() if not is_shown(survey, each)
+    ]
+    yield _paragraph(f"Left out, as neither a number nor a chart: {', '.join(unseen[:10])}." * bool(unseen))
+    yield from _slices(survey)
+
+
+def _summary(agg: Aggregator, found: Sequence[Survey]) -> str:
+    view, held = found[0].view, int(found[0].overall.rows[0])
+    report, models = report_of(view), next(iter(view.members.values())).models
+    return text.notes(
+        f"{report.task.capitalize()} report" if report else "",
+        " against ".join(models),
+        text.counted(agg.rows, "row"),
+        f"{held:,} of them in these values" if held != agg.rows and len(found) == 1 else "",
+        f"{agg.skipped:,} skipped for a missing value" if agg.skipped else "",
+    )
+
+
+def _rendered(block: Block) -> str:
+    if isinstance(block, str):
+        return block
+    figures = "".join(f"<figure>{svg(chart)}</figure>" for chart in block)
+    return figures and f'<div class="charts">{figures}</div>'
+
+
+def page(
+    agg: Aggregator,
+    title: str = "Evaluation report",
+    level: float | None = None,
+    *,
+    metric: str | None = None,
+) -> str:
+    """The text of an HTML page that needs no network and runs no script. Save it as UTF-8.
+
+    `level`, such as 0.95, adds intervals. `metric` names the member of a report that ranks the slices.
+    """
+    require_matplotlib()
+    with viewing(agg) as views:
+        found = surveys(views, level, metric)
+        blocks = [_paragraph(_summary(agg, found)), *(block for each in found for block in _section(each))]
+    style = files(__package__).joinpath("page.css").read_text("utf-8")
+    body = "\n".join(filter(None, map(_rendered, blocks)))
+    return f"""<!DOCTYPE html>
+<html lang="en">
+<head>
+<meta charset="utf-8">
+<meta http-equiv="Content-Security-Policy" content="{_POLICY}">
+<meta name="viewport" content="width=device-width, initial-scale=1">
+<title>{escape(text.label(title, 200))}</title>
+<style>{style}</style>
+</head>
+<body><main>
+<h1>{text.markup(title, 200)}</h1>
+{body}
+<footer>Computed by aggregators: <code>{text.markup(agg._call(), 400)}</code></footer>
+</main></body>
+</html>
+"""

@@ -1,0 +1,186 @@
+"""The single numbers in an aggregator's result: their names, their values on each line, and their order."""
+
+from __future__ import annotations
+
+import copy
+import math
+from collections.abc import Sequence
+from numbers import Real
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from aggregators.common import Array
+from aggregators.compose.compare import Compare
+from aggregators.compose.wrapper import Wrapper
+from aggregators.display import text
+from aggregators.display.charts import Estimate
+from aggregators.display.directions import Direction, direction
+from aggregators.display.views import Member, Path, View
+from aggregators.metrics.calibration import CalibrationCurve
+from aggregators.metrics.labels import ConfusionMatrix
+from aggregators.metrics.sweeps import Curve
+from aggregators.reports import Report
+from aggregators.results import UNKNOWN, VALUE, Ask, NoClosedForm, interval_at
+from aggregators.states.base import Bank
+
+_ACRONYMS = {"auc", "auprc", "f1", "mae", "mse", "rmse", "r2", "nmi", "ndcg", "dcg", "dr", "fpr"}
+
+
+class Measure(NamedTuple):
+    """A metric's value, or with a `part` its value for one class or output."""
+
+    path: Path
+    part: tuple[Any, ...]
+    name: str  # as in the aggregator's `table()`
+    metric_title: str
+    better: Direction | None
+    models: list[str]
+
+    @property
+    def title(self) -> str:
+        return self.metric_title + "".join(f" [{text.label(key, 30)}]" for key in self.part)
+
+    @property
+    def is_compared(self) -> bool:
+        return len(self.models) > 1
+
+    @property
+    def hint(self) -> str:
+        return f"{self.better} is better" if self.better else ""
+
+    def badness(self, values: Any) -> Any:
+        return abs(values) if self.better == "nearer zero" else -values if self.better == "higher" else values
+
+    def pick(self, answer: Any, absent: Any = math.nan) -> Any:
+        """Our part of a metric's value or interval. A group may lack a class."""
+        for key in self.part:
+            if isinstance(answer, dict):
+                answer = answer.get(key, absent)
+            elif isinstance(answer, tuple):
+                answer = tuple(end[key] if np.ndim(end) else end for end in answer)
+            else:
+                answer = answer[key]
+        return answer
+
+
+class Reading(NamedTuple):
+    """A measure on one line. For a comparison, the estimate is the difference between the two `sides`."""
+
+    estimate: Estimate
+    sides: tuple[Estimate, ...] = ()
+    p_value: float = math.nan
+
+
+def report_of(view: View) -> Report | None:
+    agg = view.agg
+    while isinstance(agg, Wrapper):
+        agg = agg.agg
+    return agg if isinstance(agg, Report) else None
+
+
+def title_of(view: View, member: Member) -> str:
+    report = report_of(view)
+    if report and report.convention == "default":
+        name, at, depth = member.path[-1].partition("@")
+        words = " ".join(word.upper() if word in _ACRONYMS else word for word in name.split("_"))
+        return words[0].upper() + words[1:] + at + depth
+    return text.label(" / ".join(member.path or view.name[-1:]) or type(member.metric).__name__, 44)
+
+
+def measures(overall: View) -> list[Measure]:
+    """Every number in the result of a view with one line."""
+    found = []
+    for path, member in overall.members.items():
+        if isinstance(member.metric, Curve | CalibrationCurve | ConfusionMatrix):
+            continue
+        parts: dict[tuple[Any, ...], None] = {}
+        for model in range(len(member.models)):
+            answer = member.plain(model)[overall.slots[0]]
+            if isinstance(answer, np.ndarray) and answer.ndim == 1:
+                answer = dict(enumerate(answer))
+            by_part = {(key,): answer[key] for key in answer} if isinstance(answer, dict) else {(): answer}
+            parts |= {part: None for part, value in by_part.items() if isinstance(value, Real)}
+        about = title_of(overall, member), direction(member.metric), member.models
+        for part in parts:
+            first, *rest = (*overall.name, *path, *part) or ["value"]
+            found.append(Measure(path, part, str(first) + "".join(f"[{key}]" for key in rest), *about))
+    return found
+
+
+def values(view: View, chosen: Sequence[Measure]) -> Array:
+    """The plain values, in shape (measures, models, lines). The measures are parts of one metric."""
+    member, slots = view.members[chosen[0].path], view.slots.tolist()
+    answers = [member.plain(model) for model in range(len(member.models))]
+    return np.array(
+        [[[each.pick(side[slot]) for slot in slots] for side in answers] for each in chosen], float
+    )
+
+
+def badness(measure: Measure, by_model: Array) -> Array:
+    """Higher is worse, from values by model. In a comparison, worse for the first model against the second."""
+    bad = measure.badness(by_model)
+    result: Array = bad[0] - bad[1] if measure.is_compared else bad[0]
+    return result
+
+
+class _Chosen:
+    """Stands in for a resampler's template, so that only some of its metrics are resampled."""
+
+    def __init__(self, members: Sequence[Member]) -> None:
+        self.members = members
+
+    def _evaluate(self, model: int, bank: Bank, ask: Ask) -> list[Any]:
+        answers = {each.path: each._replace(bank=bank).plain(model, ask) for each in self.members}
+        return [dict(zip(answers, slot, strict=True)) for slot in zip(*answers.values(), strict=True)]
+
+
+def _answers(members: Sequence[Member], ask: Ask | None) -> dict[Path, tuple[list[Any], list[Any] | None]]:
+    """Each metric's value for each slot, and its intervals if it has any."""
+    found: dict[Path, tuple[list[Any], list[Any] | None]] = {}
+    resampled: dict[tuple[int, int], list[Member]] = {}
+    for member in members:
+        if member.resampler:
+            resampled.setdefault((id(member.resampler), id(member.draws)), []).append(member)
+            continue
+        try:
+            found[member.path] = member.plain(), ask and member.plain(0, ask)
+        except NoClosedForm:
+            found[member.path] = member.plain(), None
+    for together in resampled.values():
+        resampler: Any = together[0].resampler
+        resampler, draws = resampler._twin(), copy.copy(together[0].draws)
+        assert draws
+        resampler.agg, draws.answers = (
+            _Chosen(together),
+            None,
+        )  # what the original has kept is for all metrics
+        models = [0, 1] if isinstance(resampler, Compare) else 0
+        results, ends = (each and resampler._conclude(models, draws, each) for each in (VALUE, ask))
+        for path in (member.path for member in together):
+            found[path] = (
+                [each.get(path, {}) for each in results],
+                ends and [each.get(path, {}) for each in ends],
+            )
+    return found
+
+
+def _comparison(result: dict[str, float], ends: dict[str, Any]) -> Reading:
+    a, b = (Estimate(result.get(side, math.nan), *ends.get(side, UNKNOWN)) for side in "ab")
+    low, high = ends.get("difference", (result.get("low", math.nan), result.get("high", math.nan)))
+    return Reading(Estimate(a.value - b.value, low, high), (a, b), result.get("p_value", math.nan))
+
+
+def readings(view: View, chosen: Sequence[Measure], level: float | None) -> list[list[Reading]]:
+    """For each measure, a reading for each line. Call it on the few lines that will be shown."""
+    paths = dict.fromkeys(measure.path for measure in chosen) if view.size else {}
+    answers = _answers([view.members[path] for path in paths], None if level is None else interval_at(level))
+
+    def read(measure: Measure, slot: int) -> Reading:
+        results, ends = answers[measure.path]
+        if measure.is_compared:
+            return _comparison(measure.pick(results[slot], {}), measure.pick(ends[slot], {}) if ends else {})
+        interval = measure.pick(ends[slot], UNKNOWN) if ends else UNKNOWN
+        return Reading(Estimate(float(measure.pick(results[slot])), *map(float, interval)))
+
+    return [[read(measure, slot) for slot in view.slots.tolist()] for measure in chosen]

@@ -1,0 +1,33 @@
+"""`agg.plot()`: an aggregator's natural picture, on matplotlib."""
+
+from __future__ import annotations
+
+from importlib.util import find_spec
+from typing import Any
+
+from aggregators.base import Aggregator
+from aggregators.display.pictures import natural_chart
+from aggregators.display.survey import surveys
+from aggregators.display.views import viewing
+
+
+def require_matplotlib() -> None:
+    if not find_spec("matplotlib"):
+        raise ImportError("plots need matplotlib, which is in an extra: pip install 'aggregators[plot]'")
+
+
+def plot(agg: Aggregator, ax: Any = None, level: float | None = None, *, metric: str | None = None) -> Any:
+    """Draw on `ax`, or on a new figure, and return the axes.
+
+    `level`, such as 0.95, adds intervals. `metric` names the member of a report or collection to draw.
+    """
+    require_matplotlib()
+    with viewing(agg) as views:
+        found = surveys(views, level, metric)
+        chart = natural_chart(next((survey for survey in found if survey.asked), found[0]))
+    if ax is None:
+        from matplotlib import pyplot
+
+        ax = pyplot.subplots(layout="constrained")[1]
+    chart.draw(ax)
+    return ax

@@ -1,0 +1,133 @@
+"""What to show of a view: its most telling numbers, and its lines with the worst first."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+
+from aggregators.common import Array
+from aggregators.display import text
+from aggregators.display.measures import Measure, Reading, badness, measures, readings, report_of, values
+from aggregators.display.views import Member, View
+from aggregators.results import interval_at
+
+# A report has more numbers than fit beside each slice. These follow the first one.
+_TELLING = {
+    "binary": ("auc", "average_precision", "precision", "recall", "log_loss", "accuracy"),
+    "multiclass": ("accuracy", "macro_accuracy", "f1_macro", "log_loss", "top_k_accuracy"),
+    "multilabel": ("f1_micro", "f1_macro", "f1_samples", "accuracy"),
+    "regression": ("mae", "rmse", "r2"),
+}
+_TELLING_DEPTHS = {1, 3, 5, 10, 100}
+
+
+class Ranking(NamedTuple):
+    """The positions of a view's lines, in the order that `rule` describes; undefined values come last."""
+
+    order: Array
+    rule: str
+    undefined: int = 0
+
+
+class Survey:
+    """A view with its overall values. `metric` names the member that pictures and rankings are about."""
+
+    def __init__(self, view: View, level: float | None = None, metric: str | None = None) -> None:
+        if level is not None:
+            interval_at(level)
+        self.view, self.level, self.overall = view, level, view.overall()
+        self.measures = measures(self.overall)
+        self.numeric = {measure.path for measure in self.measures}
+        self.asked: Member | None = None
+        self._asked = [measure for measure in self.measures if measure.name == metric]
+        for path, member in self.overall.members.items():
+            if metric in ("/".join((*view.name, *path)), *path[-1:]) or path in [
+                each.path for each in self._asked
+            ]:
+                self.asked = self.asked or member
+        self._totals: dict[str, Reading] = {}
+
+    @cached_property
+    def scalars(self) -> list[Measure]:
+        """The measures that are no class's or output's, and of a ranking report only the usual depths."""
+        found = [measure for measure in self.measures if not measure.part]
+        if (report := report_of(self.view)) and report.task == "ranking":
+            deepest = len(found) // 2
+            depths = [deepest, *sorted(depth for depth in _TELLING_DEPTHS if depth < deepest)]
+            return [*(found[depth - 1] for depth in depths), found[-1]]
+        return found
+
+    @cached_property
+    def telling(self) -> list[Measure]:
+        """The measures to show for each slice, best suited first."""
+        found, report = self.scalars or self.measures, report_of(self.view)
+        if report and report.convention == "default" and report.task in _TELLING:
+            by_name = {measure.path[-1]: measure for measure in reversed(found)}
+            found = [by_name[name] for name in _TELLING[report.task] if name in by_name] or found
+        found = sorted(found[:24], key=lambda each: (math.isnan(self.total(each)), each.better is None))
+        if self.asked:
+            first = (
+                self._asked or [measure for measure in self.measures if measure.path == self.asked.path][:1]
+            )
+            found = first and first + [measure for measure in found if measure != first[0]]
+        return found
+
+    def total(self, measure: Measure) -> float:
+        """The value over all rows; for a comparison, the difference."""
+        by_model = values(self.overall, [measure])[0, :, 0]
+        return float(by_model[0] - by_model[1] if measure.is_compared else by_model[0])
+
+    def totals(self, chosen: Sequence[Measure]) -> list[Reading]:
+        """The readings over all rows."""
+        new = [measure for measure in chosen if repr(measure) not in self._totals]
+        for measure, (reading,) in zip(new, readings(self.overall, new, self.level), strict=True):
+            self._totals[repr(measure)] = reading
+        return [self._totals[repr(measure)] for measure in chosen]
+
+    def ranking(self, lines: View) -> Ranking:
+        lead = self.telling[0] if self.telling else None
+        if not (lead and lead.better and lines.size):
+            return Ranking(np.argsort(-lines.rows, kind="stable"), "largest first")
+        bad = badness(lead, values(lines, [lead])[0])
+        rule = f"worst for {lead.models[0]} first" if lead.is_compared else "worst first"
+        return Ranking(np.lexsort([-lines.rows, -bad]), rule, int(np.isnan(bad).sum()))
+
+    def worst_parts(self, member: Member) -> list[Measure]:
+        """A metric's classes or outputs, worst first."""
+        parts = [measure for measure in self.measures if measure.path == member.path and measure.part]
+        if not parts or not parts[0].better:
+            return parts
+        bad = badness(parts[0], values(self.overall, parts)[:, :, 0].T)
+        return [parts[at] for at in np.argsort(-bad, kind="stable")]
+
+    def interval_note(self, shown: Sequence[Reading]) -> str:
+        """What the intervals among these readings are, or why there are none."""
+        level = self.level or (0.95 if any(each.sides for each in shown) else None)
+        if level is None:
+            return ""
+        if any(not math.isnan(each.estimate.low) for each in shown):
+            return f"{text.percent(level)} intervals"
+        resampled = any(member.resampler for member in self.overall.members.values())
+        return "no interval" if resampled else "no interval without Bootstrap"
+
+
+def line_names(view: View, limit: int) -> list[str]:
+    """Each line's keys, in about `limit` characters."""
+    share = max(8, limit // max(1, len(view.keys)))
+    lines = zip(*(key.values for key in view.keys), strict=True)
+    return [", ".join(text.label(value, share) for value in line) for line in lines]
+
+
+def surveys(views: Sequence[View], level: float | None, metric: str | None) -> list[Survey]:
+    """A survey of each view. One of them must have the `metric`, if that is given."""
+    found = [Survey(view, level, metric) for view in views]
+    if metric is not None and not any(survey.asked for survey in found):
+        names = ["/".join((*view.name, *path)) for view in views for path in view.members]
+        if names == [""]:
+            raise ValueError("metric= picks a member of a report or collection, and this has only one metric")
+        raise ValueError(f"metric must be one of {', '.join(map(repr, names[:40]))}, not {metric!r}")
+    return found

@@ -1,0 +1,87 @@
+"""Numbers, times and users' labels as short, harmless text."""
+
+from __future__ import annotations
+
+import math
+import unicodedata
+from datetime import datetime
+from html import escape
+from typing import Any
+
+UNDEFINED = "n/a"
+# Controls, lone surrogates, non-characters and line breaks cannot be drawn, or cannot be written as XML.
+_UNPRINTABLE = {"Cc", "Cs", "Zl", "Zp"}
+_DISRUPTIVE = {*"\u202a\u202b\u202c\u202d\u202e\u2066\u2067\u2068\u2069\u200b\ufeff\ufffe\uffff"}
+
+
+def label(value: Any, limit: int = 120) -> str:
+    """A key, class or name on one line. Invisible characters are spelled out, and a long middle is cut."""
+    if value is None:
+        return "(missing)"
+    if isinstance(value, datetime):
+        return moment(value)
+    text = str(value)
+    if not text.strip(" "):
+        return f'"{text[:limit]}"'
+    if len(text) > limit:  # ids and paths tend to differ at the end
+        text = f"{text[: limit - 1 - limit // 3]}…{text[-(limit // 3) :]}"
+    return "".join(
+        ascii(char)[1:-1] if char in _DISRUPTIVE or unicodedata.category(char) in _UNPRINTABLE else char
+        for char in text
+    )
+
+
+def markup(value: Any, limit: int = 120) -> str:
+    """A label for HTML, isolated so that right-to-left text cannot reorder its neighbours."""
+    return f"<bdi>{escape(label(value, limit))}</bdi>"
+
+
+def moment(time: datetime) -> str:
+    precision = "microseconds" if time.microsecond else "seconds" if time.second else "minutes"
+    return time.replace(tzinfo=None).isoformat(" ", precision)
+
+
+def number(value: float, signed: bool = False) -> str:
+    """Three decimals, or more where they are needed to show three digits."""
+    if math.isnan(value):
+        return UNDEFINED
+    sign, size = "+" if signed and value else "", abs(value)
+    if size >= 1e12 or 0 < size < 1e-4:
+        return f"{value:{sign}.3g}"
+    decimals = 3 if size == 0 else min(3, 3 - math.floor(math.log10(size))) if size >= 0.1 else 4
+    return f"{value + 0.0:{sign},.{max(0, decimals + (0 < size < 0.01) + (0 < size < 0.001))}f}"
+
+
+def amount(value: float) -> str:
+    """A count, or a sum of weights."""
+    return f"{value:,.0f}" if float(value).is_integer() and abs(value) < 1e12 else number(value)
+
+
+def span(low: float, high: float, signed: bool = False) -> str:
+    """An interval, or nothing if it is unknown."""
+    return "" if math.isnan(low + high) else f"{number(low, signed)} to {number(high, signed)}"
+
+
+def percent(level: float) -> str:
+    return f"{level * 100:.10g}%"
+
+
+def counted(count: int, noun: str) -> str:
+    plural = noun + ("es" if noun.endswith("s") else "s")
+    return f"{count:,} {noun if count == 1 else plural}"
+
+
+def brief(value: float) -> str:
+    """An amount in about four characters, for a small cell."""
+    for size, suffix in (1e9, "G"), (1e6, "M"), (1e3, "k"):
+        if value >= 0.9995 * size:
+            return f"{value / size:.{2 if value < 99.5 * size else 3}g}{suffix}"
+    return f"{value:.2f}" if 0 < value < 1 else f"{value:.3g}"
+
+
+def notes(*remarks: str) -> str:
+    return " · ".join(filter(None, remarks))
+
+
+def p_value(p: float) -> str:
+    return "" if math.isnan(p) else "p < 0.001" if p < 0.001 else f"p = {p:.3f}"

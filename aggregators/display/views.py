@@ -1,0 +1,218 @@
+"""An aggregator's states as lines, one for each group and window, that can be picked, pooled and read.
+
+Only the metric and the lines that are asked for get computed, which keeps 100,000 groups quick.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from aggregators.base import Aggregator
+from aggregators.common import Array
+from aggregators.compose.collection import Several
+from aggregators.compose.compare import Compare
+from aggregators.compose.groupby import GroupBy
+from aggregators.compose.label_join import LabelJoin
+from aggregators.compose.resampling import Resampling
+from aggregators.compose.windowed import Windowed
+from aggregators.compose.wrapper import Slices, Wrapper
+from aggregators.display import text
+from aggregators.results import VALUE, Ask
+from aggregators.states.base import Bank, Moves
+from aggregators.states.resampled import Resampled
+
+Path = tuple[str, ...]
+
+
+class Key(NamedTuple):
+    """A key column, with a value for each line. For windows, `step` is the seconds between starts."""
+
+    name: str
+    values: list[Any]
+    step: float = 0
+
+    @property
+    def is_time(self) -> bool:
+        return self.step > 0
+
+    def take(self, lines: Sequence[int]) -> Key:
+        return self._replace(values=[self.values[line] for line in lines])
+
+
+class Member(NamedTuple):
+    """One metric, and where its states are: a wiring into `bank` for each model, of which `Compare` has two."""
+
+    path: Path
+    metric: Any
+    wirings: list[Any]
+    bank: Bank
+    resampler: Resampling | None = None
+    draws: Resampled | None = None
+
+    @property
+    def models(self) -> list[str]:
+        """The names of the two compared columns, or one empty name."""
+        if not isinstance(self.resampler, Compare):
+            return [""]
+        names = (
+            each if isinstance(each, str) else ", ".join(each)
+            for each in (self.resampler.a, self.resampler.b)
+        )
+        return [text.label(name, 24) for name in names]
+
+    def states(self, model: int = 0) -> list[Any]:
+        return [self.bank.states[number] for number in self.wirings[model]]
+
+    def plain(self, model: int = 0, ask: Ask = VALUE) -> list[Any]:
+        """One model's answer for each slot, without resampling."""
+        answers: list[Any] = self.metric._evaluate(self.wirings[model], self.bank, ask)
+        return answers
+
+
+def _acting(agg: Aggregator) -> Aggregator:
+    """What does an aggregator's work: a join only feeds its template, and some wrappers move inwards."""
+    if isinstance(agg, LabelJoin):
+        return _acting(agg.agg)
+    turned: Aggregator | None = getattr(agg, "_turned", None)
+    return _acting(turned) if turned else agg
+
+
+def _is_sliced(agg: Aggregator) -> bool:
+    if isinstance(agg, Several):
+        return any(map(_is_sliced, agg._members().values()))
+    return isinstance(agg, GroupBy | Windowed) or (isinstance(agg, Wrapper) and _is_sliced(agg.agg))
+
+
+def _members(agg: Aggregator, wiring: Any, bank: Bank, path: Path = ()) -> Iterator[Member]:
+    agg = _acting(agg)
+    if isinstance(agg, Several):
+        for name, member in agg._members().items():
+            if not _is_sliced(member):  # such a member has a view of its own
+                yield from _members(member, wiring[name], bank, (*path, name))
+    elif isinstance(agg, Resampling):
+        state = bank.states[wiring[0]]
+        wirings = wiring[1] if isinstance(agg, Compare) else [wiring[1]]
+        for sides in zip(*(_members(agg.agg, each, state.whole, path) for each in wirings), strict=True):
+            yield sides[0]._replace(wirings=[side.wirings[0] for side in sides], resampler=agg, draws=state)
+    elif isinstance(agg, Wrapper):
+        yield from _members(agg.agg, wiring[1], agg._slices(bank.states[wiring[0]]).bank, path)
+    else:
+        yield Member(path, agg, [wiring], bank)
+
+
+@dataclass(frozen=True)
+class View:
+    """A metric or report, with a slot of `bank` for each line."""
+
+    name: Path
+    agg: Aggregator
+    wiring: Any
+    bank: Bank
+    slots: Array
+    keys: tuple[Key, ...] = ()
+    once: View | None = None  # with windows, which may overlap: lines that have each row once, and no times
+
+    @property
+    def size(self) -> int:
+        return len(self.slots)
+
+    @property
+    def rows(self) -> Array:
+        return self.bank.counts[self.slots]
+
+    @property
+    def groups(self) -> list[Key]:
+        return [key for key in self.keys if not key.is_time]
+
+    @property
+    def time(self) -> Key | None:
+        """The finest windows."""
+        return next((key for key in reversed(self.keys) if key.is_time), None)
+
+    @cached_property
+    def members(self) -> dict[Path, Member]:
+        return {member.path: member for member in _members(self.agg, self.wiring, self.bank)}
+
+    def take(self, lines: Sequence[int] | Array) -> View:
+        """Some of the lines, in a bank of their own."""
+        chosen, slots = np.asarray(lines, np.intp), np.arange(len(lines))
+        keys = tuple(key.take(chosen.tolist()) for key in self.keys)
+        if len(chosen) == self.bank.slots:
+            return replace(self, slots=self.slots[chosen], keys=keys, once=None)
+        bank = self.bank.moved(Moves(self.slots[chosen], slots), len(slots))
+        return replace(self, bank=bank, slots=slots, keys=keys, once=None)
+
+    def _pooled(self, keys: Sequence[Key]) -> View:
+        numbers: dict[Any, int] = {}
+        lines = zip(*(key.values for key in keys), strict=True) if keys else [()] * self.size
+        targets = np.array([numbers.setdefault(line, len(numbers)) for line in lines], np.intp)
+        slots = np.arange(len(numbers) if keys else 1)
+        kept = tuple(key._replace(values=[line[at] for line in numbers]) for at, key in enumerate(keys))
+        bank = self.bank.moved(Moves(self.slots, targets), len(slots))
+        return replace(self, bank=bank, slots=slots, keys=kept, once=None)
+
+    def overall(self) -> View:
+        """One line with all the rows."""
+        return (self.once or self)._pooled([]) if self.keys else self
+
+    def by_group(self) -> View:
+        """A line for each group, over all its windows."""
+        return self.once._pooled(self.once.keys) if self.once else self
+
+    def by_time(self) -> View:
+        """A line for each window, over all groups."""
+        return self._pooled([key for key in self.keys if key.is_time]) if self.groups else self
+
+
+def _inside(view: View, wrapper: Wrapper, slices: Slices) -> View:
+    line_of_slot = np.full(view.bank.slots, -1)
+    line_of_slot[view.slots] = np.arange(view.size)
+    outer = line_of_slot[slices.outer]
+    order = outer.argsort(kind="stable")[np.count_nonzero(outer < 0) :]
+    keys = [key.take(outer[order].tolist()) for key in view.keys]
+    step = wrapper._lengths[1] / 1e6 if isinstance(wrapper, Windowed) else 0
+    keys += [Key(*key, step).take(order.tolist()) for key in slices.keys]
+    return View(view.name, wrapper.agg, view.wiring[1], slices.bank, slices.slots[order], tuple(keys))
+
+
+def _opened(view: View, each_row_once: bool) -> Iterator[View]:
+    agg = _acting(view.agg)
+    if isinstance(agg, Several):
+        if not all(map(_is_sliced, agg._members().values())):
+            yield replace(view, agg=agg)
+        for name, member in agg._members().items():
+            if _is_sliced(member):
+                inner = replace(view, name=(*view.name, name), agg=member, wiring=view.wiring[name])
+                yield from _opened(inner, each_row_once)
+    elif isinstance(agg, Wrapper) and _is_sliced(agg):
+        state = view.bank.states[view.wiring[0]]
+        if each_row_once and isinstance(agg, Windowed):
+            outer = state.cells.index.decode()[0]
+            slices = Slices(state.cells.inner, np.arange(len(outer)), outer, [])
+        else:
+            slices = agg._slices(state)
+        yield from _opened(_inside(view, agg, slices), each_row_once)
+    else:
+        yield replace(view, agg=agg)
+
+
+@contextmanager
+def viewing(agg: Aggregator) -> Iterator[list[View]]:
+    """The aggregator's view, and one for each member of a collection that has its own groups or windows.
+
+    They are valid inside the block, during which updates wait.
+    """
+    with agg._tally.lock, np.errstate(all="ignore"):
+        bank, plan = agg._tally.flush(), agg._tally.plan
+        whole = View((), plan.template, plan.wiring, bank, np.arange(1))
+        views = list(_opened(whole, each_row_once=False))
+        if any(view.time for view in views):
+            both = zip(views, _opened(whole, each_row_once=True), strict=True)
+            views = [replace(view, once=once) if view.time else view for view, once in both]
+        yield views
