@@ -145,7 +145,9 @@ class Resampling(Wrapper):
     def _wrap(self, on: Scope) -> tuple[State, Any]:
         layout, wiring = self._inside(on)
         unit = None if self.unit is None else on.read(self.unit, Id())
-        return Resampled(layout, on.weights, self.replicates, self.seed, unit), wiring
+        return Resampled(
+            layout, on.weights, self.replicates, self.seed, unit, max(1, *on.plan.widths)
+        ), wiring
 
     def _slices(self, state: Resampled) -> Slices:
         return Slices.unkeyed(state.whole)

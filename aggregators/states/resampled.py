@@ -49,6 +49,7 @@ class Resampled(Guarded):
     replicates: int
     seed: int | None
     unit: int | None
+    row_cells: int  # the values in the widest column's row
 
     def __post_init__(self) -> None:
         self.whole = Bank(self.layout)
@@ -144,7 +145,7 @@ class Resampled(Guarded):
 
     def resamples(self, result_cells: int) -> Iterator[Bank]:
         """The replicates, a few in each bank: all slots of the first, then all of the next."""
-        cells = max(1, result_cells, int(self._parts.counts.sum()))
+        cells = max(1, result_cells, int(self._parts.counts.sum()) * self.row_cells)
         step = 1 if self._copies else max(1, _CHUNK_CELLS // cells)
         table, assemble = self._table(), self._assembler()
         for first in range(0, self.replicates, step):

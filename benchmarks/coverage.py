@@ -1,0 +1,156 @@
+"""How often 95% intervals hold the truth, and how often `Compare` finds a difference that is not there.
+
+Each trial is a fresh sample from a known population. The truth is the value on two million more rows.
+"""
+
+from collections.abc import Callable, Iterator
+from functools import partial
+from typing import Any, NamedTuple
+
+import numpy as np
+
+import aggregators as ag
+from benchmarks.data import Batch
+from benchmarks.harness import print_table, section
+
+ONLY_WHEN_NAMED = True  # It takes about a quarter of an hour.
+
+TRIALS = 2000
+TRIALS_AT_ONCE = 100
+TRUTH_ROWS = 2_000_000
+ROWS_PER_UNIT = 5
+
+
+def two_models(random: np.random.Generator, shape: Any) -> np.ndarray:
+    """Return the standard normal noise of two equally good models, with a correlation of 0.64."""
+    return 0.8 * random.normal(size=shape) + 0.6 * random.normal(size=(2, *np.atleast_1d(shape)))
+
+
+def binary(random: np.random.Generator, rows: int, prevalence: float, weighted: bool = False) -> Batch:
+    """Return labels and calibrated probabilities whose AUC is 0.86."""
+    labels = random.random(rows) < prevalence
+    log_odds = 1.5 * (two_models(random, rows) + 1.5 * labels) - 1.125 + np.log(prevalence / (1 - prevalence))
+    ours, rival = 1 / (1 + np.exp(-log_odds))
+    weights = {"sample_weight": random.exponential(size=rows)} if weighted else {}
+    return {"y_true": labels, "y_pred": ours, "rival": rival, **weights}
+
+
+def regression(random: np.random.Generator, rows: int) -> Batch:
+    targets = random.normal(0, 2, rows)
+    ours, rival = targets + two_models(random, rows)
+    return {"y_true": targets, "y_pred": ours, "rival": rival}
+
+
+def users(random: np.random.Generator, rows: int) -> Batch:
+    """Return a regression in which most of each model's error belongs to the user."""
+    ids = random.integers(2**62, size=rows // ROWS_PER_UNIT).repeat(ROWS_PER_UNIT)
+    batch = regression(random, rows)
+    ours, rival = 2 * two_models(random, rows // ROWS_PER_UNIT).repeat(ROWS_PER_UNIT, axis=1)
+    return batch | {"y_pred": batch["y_pred"] + ours, "rival": batch["rival"] + rival, "user": ids}
+
+
+def ranking(random: np.random.Generator, rows: int) -> Batch:
+    grades = random.choice(3, rows, p=[0.6, 0.3, 0.1])
+    ours, rival = grades + 1.5 * two_models(random, rows)
+    return {"y_true": grades, "y_pred": ours, "rival": rival, "query": np.arange(rows) // ROWS_PER_UNIT}
+
+
+class Population(NamedTuple):
+    """A maker of rows; the rows for each one of the rarer class, or each query or user; and its metrics."""
+
+    draw: Callable[[np.random.Generator, int], Batch]
+    rows_each: int
+    closed: dict[str, ag.Aggregator]
+    resampled: dict[str, ag.Aggregator]
+    unit: str | None = None
+
+
+def classes(prevalence: float, weighted: bool = False) -> Population:
+    shared = {"AUC": ag.AUC(), "Log-loss": ag.LogLoss()}
+    return Population(
+        partial(binary, prevalence=prevalence, weighted=weighted),
+        round(1 / prevalence),
+        shared | {"Recall": ag.Recall(threshold=prevalence), "Accuracy": ag.Accuracy(threshold=0.5)},
+        shared | {"Average precision": ag.AveragePrecision(), "F1": ag.F1(threshold=prevalence)},
+    )
+
+
+POPULATIONS = {
+    "balanced": classes(0.5),
+    "5% positive": classes(0.05),
+    "balanced, weighted": classes(0.5, weighted=True),
+    "regression": Population(
+        regression, 2, {"MAE": ag.MAE(), "MSE": ag.MSE()}, {"MSE": ag.MSE(), "R2": ag.R2()}
+    ),
+    "queries": Population(ranking, ROWS_PER_UNIT, {"NDCG": ag.NDCG(3)}, {"NDCG": ag.NDCG(3)}),
+    "users": Population(users, ROWS_PER_UNIT, {}, {"MAE": ag.MAE()}, "user"),
+}
+
+
+def trials(
+    population: Population, size: int, count: int, make: Callable[[int], ag.Aggregator]
+) -> Iterator[ag.Aggregator]:
+    """Yield aggregators, made from a seed, with a group of `size` rows a class for each trial."""
+    random, rows = np.random.default_rng(size), size * population.rows_each
+    for seed in range(max(1, count // TRIALS_AT_ONCE)):
+        grouped = ag.GroupBy(make(seed), by="trial")
+        grouped.update(
+            population.draw(random, rows * TRIALS_AT_ONCE), trial=np.arange(TRIALS_AT_ONCE).repeat(rows)
+        )
+        yield grouped
+
+
+def coverage(population: Population, size: int, count: int, bootstrap: bool) -> dict[str, np.ndarray]:
+    """Return, for each metric and trial, whether the interval held the truth; NaN if there was none."""
+    metrics = ag.Collection(population.resampled if bootstrap else population.closed)
+    metrics.update(population.draw(np.random.default_rng(0), TRUTH_ROWS))
+
+    def make(seed: int) -> ag.Aggregator:
+        return ag.Bootstrap(metrics, seed=seed, unit=population.unit) if bootstrap else metrics
+
+    found = [
+        each for grouped in trials(population, size, count, make) for each in grouped.interval().values()
+    ]
+    held = {}
+    for name, truth in metrics.compute().items():
+        low, high = np.transpose([each[name] for each in found])
+        held[name] = np.where(np.isnan(low), np.nan, (low <= truth) & (truth <= high))
+    return held
+
+
+def false_alarms(population: Population, size: int, count: int) -> dict[str, np.ndarray]:
+    """Return, for each metric and trial, whether the p-value was under 0.05; NaN if there was none."""
+
+    def make(seed: int) -> ag.Aggregator:
+        return ag.Compare(
+            ag.Collection(population.resampled), "y_pred", "rival", seed=seed, unit=population.unit
+        )
+
+    found = [each for grouped in trials(population, size, count, make) for each in grouped.compute().values()]
+    chances = {name: np.array([each[name]["p_value"] for each in found]) for name in population.resampled}
+    return {name: np.where(np.isnan(p), np.nan, p < 0.05) for name, p in chances.items()}
+
+
+def shown(outcomes: np.ndarray) -> str:
+    missing = np.isnan(outcomes).mean()
+    return f"{np.nanmean(outcomes):.1%}" + (f" ({missing:.0%} NaN)" if missing >= 0.005 else "")
+
+
+@section("Coverage of 95% intervals, and false alarms at the 5% level")
+def coverage_table(scale: float) -> None:
+    sizes, count = (10, 30, 200), round(TRIALS * scale)
+    methods = {
+        "Closed form": partial(coverage, bootstrap=False),
+        "Bootstrap": partial(coverage, bootstrap=True),
+        "Compare": false_alarms,
+    }
+
+    def lines() -> Iterator[list[str]]:
+        for method, simulate in methods.items():
+            for title, population in POPULATIONS.items():
+                if method != "Closed form" or population.closed:
+                    results = [simulate(population, size, count) for size in sizes]
+                    for name in results[0]:
+                        yield [method, title, name, *(shown(result[name]) for result in results)]
+
+    print_table(["Method", "Data", "Metric", *(f"n = {size}" for size in sizes)], lines())
