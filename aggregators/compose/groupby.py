@@ -9,7 +9,8 @@ from typing import Any
 import numpy as np
 
 from aggregators.base import Aggregator
-from aggregators.compose.wrapper import Slices, Wrapper
+from aggregators.compose.closing import Closing, late_by_slot
+from aggregators.compose.wrapper import Slices
 from aggregators.inputs.labels import Key
 from aggregators.options import require_choice, require_count
 from aggregators.plan import Scope
@@ -19,7 +20,7 @@ from aggregators.states.keyed import Keyed
 __all__ = ["GroupBy"]
 
 
-class GroupBy(Wrapper):
+class GroupBy(Closing):
     """`agg` for each key in the column `by`, or each tuple of keys in several. A missing key is None.
 
     An update that would make more than `max_groups` groups is refused.
@@ -62,7 +63,8 @@ class GroupBy(Wrapper):
         with self._tally.lock:
             bank, order, _, keys = self._slices(self._tally.flush().states[0])
             names = keys[0][1] if len(keys) == 1 else zip(*(column for _, column in keys), strict=True)
-            return dict(zip(names, bank.counts[order].tolist(), strict=True))
+            late = late_by_slot(bank) if self._never_closing() else 0
+            return dict(zip(names, (bank.counts - late)[order].tolist(), strict=True))
 
     def rollup(self, by: str | Sequence[str] = ()) -> Aggregator:
         """A new aggregator with the same rows, grouped by fewer keys; by default, `agg` over all groups."""
@@ -86,7 +88,7 @@ class GroupBy(Wrapper):
             with result._tally.changing() as (bank, transaction):
                 if kept:
                     keys = dict(zip(self._names, state.index.decode()[1], strict=True))
-                    bank.counts[0] = self.rows
+                    bank.counts[0] = self._tally.rows
                     bank.states[0].take(state.inner, moves, [keys[name] for name in kept], transaction)
                 else:
                     bank.merge(state.inner, moves, 1, transaction)

@@ -3,24 +3,19 @@
 from __future__ import annotations
 
 from dataclasses import KW_ONLY
-from typing import Any, TypeVar
+from typing import Any
 
-import numpy as np
-
-from aggregators.base import Aggregator
+from aggregators.compose.closing import Closing
 from aggregators.compose.groupby import GroupBy
-from aggregators.compose.wrapper import Slices, Wrapper
+from aggregators.compose.wrapper import Slices
 from aggregators.inputs.times import Duration, Time, as_times, plain_duration, whole_length
 from aggregators.plan import Scope
-from aggregators.states.base import Bank, Moves, State
-from aggregators.states.keyed import Keyed
+from aggregators.states.base import State
 from aggregators.states.windows import Windows
 
 __all__ = ["Windowed"]
 
 MAX_OVERLAP = 100_000  # size / step: the windows that one row makes
-
-Nest = TypeVar("Nest", bound=Aggregator)
 
 
 def read_times(on: Scope, name: Any) -> int:
@@ -30,7 +25,7 @@ def read_times(on: Scope, name: Any) -> int:
     return on.read(name, Time())
 
 
-class Windowed(Wrapper):
+class Windowed(Closing):
     """`agg` for each window `[start, start + size)` that has rows. One starts every `step` from the epoch.
 
     The column `time` holds datetimes (UTC if naive) or seconds, in any order. Durations are timedeltas,
@@ -90,91 +85,5 @@ class Windowed(Wrapper):
         starts = as_times(numbers[order] * state.step, state.dated)
         return Slices(windows.inner, order, outer[order], [("window", starts)])
 
-    @property
-    def late(self) -> int:
-        """How many rows were dropped because all their windows had closed."""
-        return late_rows(self)
-
-    @property
-    def rows(self) -> int:
-        """How many rows were counted, each once, including those in windows handed out. Late ones are not."""
-        with self._tally.lock:
-            return self._tally.rows - self.late
-
-    def pop_closed(self) -> Windowed:
-        """Remove the closed windows, and return them as a new aggregator without `lateness`.
-
-        >>> live = ag.Windowed(ag.MAE(), "1m", lateness="10s")
-        >>> live.update([1, 2, 3, 4], [1, 4, 6, 9], time=[5, 30, 75, 50])
-        >>> live.pop_closed().compute(), live.compute(), live.late
-        ({0.0: 1.0}, {60.0: 3.0}, 1)
-        """
-        return pop_closed(self)
-
-
-def _closes(aggregator: Aggregator) -> bool:
-    """Whether this is a `Windowed` with lateness, perhaps in groups."""
-    if isinstance(aggregator, GroupBy):
-        return _closes(aggregator.agg)
-    return isinstance(aggregator, Windowed) and aggregator.lateness is not None
-
-
-def _descend(bank: Bank) -> tuple[list[Keyed], Windows]:
-    """The states of the groups around the windows, outermost first, and that of the windows."""
-    groups, state = [], bank.states[0]
-    while isinstance(state, Keyed):
-        groups.append(state)
-        state = state.inner.states[0]
-    return groups, state
-
-
-def late_rows(aggregator: Aggregator) -> int:
-    """`Windowed.late`, also through groups."""
-    if not _closes(aggregator):
-        return 0
-    with aggregator._tally.lock:
-        return int(_descend(aggregator._tally.flush())[1].late.sum())
-
-
-def _never_closing(aggregator: Any) -> Any:
-    """An empty aggregator like this, without lateness. It is built once, as callers pop after each batch."""
-    shared = vars(aggregator._tally.blank.template)
-    if "_never_closing" not in shared:
-        changes = {"lateness": None, "max_jump": None}
-        if isinstance(aggregator, GroupBy):
-            changes = {"agg": _never_closing(aggregator.agg)}
-        shared["_never_closing"] = type(aggregator)(**aggregator.options() | changes)
-    return shared["_never_closing"].fresh()
-
-
-def pop_closed(aggregator: Nest) -> Nest:
-    """`Windowed.pop_closed`, also through groups."""
-    if not _closes(aggregator):
-        raise ValueError("windows close only with an allowed lateness, such as Windowed(..., lateness='10m')")
-    closed: Nest = _never_closing(aggregator)
-    with aggregator._tally.changing() as (bank, transaction):
-        groups, windows = _descend(bank)
-        cells, slots = windows.closed_cells()
-        if len(cells):
-            closed._tally.follow(aggregator._tally)
-            closed._tally.skipped = 0
-            _copy_closed(groups, windows, cells, slots, closed)
-            transaction.later(windows.drop_closed)
-    return closed
-
-
-def _copy_closed(groups: list[Keyed], windows: Windows, cells: Any, slots: Any, into: Aggregator) -> None:
-    """Find each cell's group keys from the inside out, and then make those groups from the outside in."""
-    keys_by_level = []
-    for group in reversed(groups):
-        outer, keys = group.index.decode()
-        keys_by_level.append([key[slots] for key in keys])
-        slots = outer[slots]
-    rows = windows.cells.inner.counts[cells]
-    with into._tally.changing() as (bank, transaction):
-        bank.counts[0] = rows.sum()
-        for keys in reversed(keys_by_level):
-            slots = bank.states[0].index.encode(slots, keys, None)
-            bank.states[0].inner = bank = Bank(bank.states[0].layout, len(bank.states[0].index))
-            np.add.at(bank.counts, slots, rows)
-        bank.states[0].take_closed(windows, Moves(cells, slots), transaction)
+    def _without_lateness(self) -> dict[str, Any] | None:
+        return None if self.lateness is None else {"lateness": None, "max_jump": None}

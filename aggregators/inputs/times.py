@@ -59,6 +59,9 @@ class Time(Remembering):
     def conflict(self, seen: Seen) -> str | None:
         return MIXED_TIMES if len(seen) > 1 else None
 
+    def scalar_range(self) -> tuple[float, float]:
+        return _SECONDS.scalar_range()
+
     def takes_any(self, scalar_type: type) -> bool:
         return issubclass(scalar_type, date)
 
@@ -86,7 +89,8 @@ def _tick(values: Array, row: int, value: Any) -> int:
             refuse_cell(values, row, f"does not fit: {MIXED_TIMES}" if mixed else _NOT_A_TIME)
         if not isinstance(value, datetime):
             value = datetime(value.year, value.month, value.day)
-    return (value - (_NAIVE_EPOCH if value.utcoffset() is None else _EPOCH)) // _MICROSECOND
+    elapsed: timedelta = value - (_NAIVE_EPOCH if value.utcoffset() is None else _EPOCH)
+    return elapsed // _MICROSECOND
 
 
 def is_dated(times: Array) -> bool:
@@ -146,7 +150,7 @@ def _exact_length(name: str, value: Any) -> Fraction:
         return sum((Fraction(amount) * _UNIT_NAMED[unit.lower()] for amount, unit in terms), Fraction())
     if isinstance(value, bool) or not isinstance(value, numbers.Real):
         raise TypeError(f'{name} must be a timedelta, seconds, or text such as "15m", not {value!r}')
-    if not abs(value) < math.inf:
+    if not isinstance(value, int) and not math.isfinite(value):
         raise ValueError(f"{name} must be finite, not {value!r}")
     return Fraction(str(value)) * SECOND
 

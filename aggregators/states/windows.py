@@ -39,6 +39,9 @@ class Windows(Timed):
         self.first_kept = NEVER  # the windows before this one were handed out
         self._late = np.zeros(0, np.int64)
         self._view: tuple[Keyed, Keyed] | None = None  # sliding windows as last read, and the cells since
+        # A query's weights can clash between cells. Updates must refuse that, so they cannot wait for a read.
+        inner = self.cells.inner
+        self._eager = self._keys == 2 and inner.room(weighted=True) < inner.room(weighted=False)
 
     def resize(self, slots: int) -> None:
         self.slots, self._late = slots, grown(self._late, slots)
@@ -74,18 +77,27 @@ class Windows(Timed):
                 kept = np.flatnonzero(~late)
                 rows, first, last = rows.take(kept), first[kept], last[kept]
         transaction.later(setattr, self, "dated", dated)
-        for cells in [self.cells, self._view[1]] if self._view else [self.cells]:
-            add_keyed(cells, rows, [first, last][: self._keys], transaction)
+        keys = [first, last][: self._keys]
+        if self._eager:
+            with Transaction() as trial:
+                add_keyed(batch := self._no_cells(2), rows, keys, trial)
+            _add_to_windows(self.read(), batch, transaction)
+        elif self._view:
+            add_keyed(self._view[1], rows, keys, transaction)
+        add_keyed(self.cells, rows, keys, transaction)
 
     def _count_late(self, slots: Array, rows: Array | int) -> None:
         np.add.at(self._late, slots, rows)
 
     def merge(self, other: Self, moves: Moves, transaction: Transaction) -> None:
+        if self._eager:
+            self.read().merge(other.read(), moves, transaction)
         self.cells.merge(other.cells, moves, transaction)
         transaction.later(self._join, other, moves)
 
     def _join(self, other: Self, moves: Moves) -> None:
-        self.dated, self.clock, self._view = self.dated or other.dated, self.clock.joined(other.clock), None
+        self.dated, self.clock = self.dated or other.dated, self.clock.joined(other.clock)
+        self._view = self._view if self._eager else None
         self._count_late(moves.target, other.late[moves.source])
         if self.first_kept != other.first_kept:
             self.first_kept = max(self.first_kept, other.first_kept)
@@ -100,11 +112,11 @@ class Windows(Timed):
             return NEVER
         return int(self._first_after(self.clock.now - self.lateness))
 
-    def closed_cells(self) -> tuple[Array, Array]:
-        """The cells that count in closed windows, and their outer slots."""
+    def closed_cells(self) -> Moves:
+        """The cells that count in closed windows, each with its outer slot as the target."""
         outer, first, _ = self._ranges()
         cells = np.flatnonzero(first < self._first_open)
-        return cells, outer[cells]
+        return Moves(cells, outer[cells])
 
     def take_closed(self, other: Self, cells: Moves, transaction: Transaction) -> None:
         """Add the closed windows of another state's `closed_cells`; the targets are outer slots."""
@@ -132,12 +144,9 @@ class Windows(Timed):
         if self._keys == 1:
             return self.cells
         windows, unread = self._view or (self._no_cells(), self.cells)
-        if len(unread.index):
-            outer, (first, last) = unread.index.decode()
-            slots, numbers, begins = _covered(outer, first, last)
-            bank = _spread(unread.inner, begins, begins + last - first + 1, len(slots))
+        if len(unread.index) or not self._view:
             with Transaction() as transaction:
-                windows.take(bank, Moves(np.arange(len(slots)), slots), [numbers], transaction)
+                _add_to_windows(windows, unread, transaction)
             self._view = windows, self._no_cells(2)
         return windows
 
@@ -157,6 +166,15 @@ class Windows(Timed):
         require(
             ((first <= last) & (last - first <= self.size // self.step)).all(), "a row has too many windows"
         )
+
+
+def _add_to_windows(windows: Keyed, cells: Keyed, transaction: Transaction) -> None:
+    """Add each cell to every window in its range."""
+    if len(cells.index):
+        outer, (first, last) = cells.index.decode()
+        slots, numbers, begins = _covered(outer, first, last)
+        bank = _spread(cells.inner, begins, begins + last - first + 1, len(slots))
+        windows.take(bank, Moves(np.arange(len(slots)), slots), [numbers], transaction)
 
 
 def _covered(outer: Array, first: Array, last: Array) -> tuple[Array, Array, Array]:

@@ -1,0 +1,117 @@
+"""A metric that forgets old rows little by little."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from dataclasses import KW_ONLY, replace
+from typing import Any
+
+import numpy as np
+
+from aggregators.base import Aggregator
+from aggregators.compose.groupby import GroupBy
+from aggregators.compose.windowed import Windowed, read_times
+from aggregators.compose.wrapper import Slices, Wrapper
+from aggregators.inputs.kinds import WEIGHT
+from aggregators.inputs.times import Duration, as_times, length, plain_duration
+from aggregators.options import require_count
+from aggregators.plan import Scope
+from aggregators.results import Ask, Table
+from aggregators.states.base import Bank, State
+from aggregators.states.decay import Decay
+from aggregators.states.keyed import Keyed
+from aggregators.states.maximum import Maximum
+from aggregators.states.sketch import Sketch
+from aggregators.states.stores import Exact
+
+__all__ = ["Decayed"]
+
+
+def _all_states(layout: Sequence[State]) -> Iterator[State]:
+    for state in layout:
+        yield state
+        yield from _all_states(getattr(state, "layout", ()))
+
+
+class Decayed(Wrapper):
+    """`agg` with each row's weight halved for every `half_life` by which it is older than the latest row.
+
+    The column `time` holds datetimes (UTC if naive) or seconds, in any order. Scores are kept in a `Sketch`,
+    unless `agg` names another buffer of fixed size. Up to `max_strays` lone times far ahead of a steady
+    stream are set aside as `strays`, so that they do not make it forget everything.
+
+    >>> recent = ag.Decayed(ag.MAE(), half_life="1m")
+    >>> recent.update([0, 0], [4, 1], time=[0, 60])
+    >>> round(recent.compute(), 12)  # (0.5 * 4 + 1) / 1.5
+    2.0
+    """
+
+    half_life: Duration
+    time: str = "time"
+    _: KW_ONLY
+    max_strays: int = 3
+
+    def __post_init__(self) -> None:
+        self.half_life = plain_duration("half_life", self.half_life)
+        super().__post_init__()
+
+    def _check_options(self) -> None:
+        super()._check_options()
+        require_count("max_strays", self.max_strays, 0, 1000)
+        self._microseconds = float(length("half_life", self.half_life))
+        # Decay goes inside groups and windows. The result is the same, but each then has a scale of its own,
+        # and the weights of one that has long been quiet do not underflow.
+        self._turned: Aggregator | None = None
+        if isinstance(self.agg, GroupBy | Windowed):
+            inner = Decayed(self.agg.agg, self.half_life, self.time, max_strays=self.max_strays)
+            self._turned = replace(self.agg, agg=inner)
+
+    def _meaning(self) -> dict[str, Any]:
+        return super()._meaning() | {"half_life": self._microseconds / 1e6}
+
+    def _declare(self, on: Scope) -> Any:
+        return on.declare(self._turned) if self._turned else super()._declare(on)
+
+    def _evaluate(self, wiring: Any, bank: Bank, ask: Ask) -> list[Any]:
+        evaluate = self._turned._evaluate if self._turned else super()._evaluate
+        return evaluate(wiring, bank, ask)
+
+    def _tabulate(self, wiring: Any, bank: Bank, ask: Ask) -> Table:
+        tabulate = self._turned._tabulate if self._turned else super()._tabulate
+        return tabulate(wiring, bank, ask)
+
+    def _wrap(self, on: Scope) -> tuple[State, Any]:
+        if on.needs_whole_queries == "Decayed":
+            raise ValueError("a Decayed inside another would decay its rows twice; keep one of them")
+        if self.agg._tally.blank.why_unmergeable:
+            raise ValueError(f"Decayed merges older rows with newer ones, which {self.agg!r} cannot do")
+        layout, wiring = on.inside(self.agg, buffer=Sketch(), needs_whole_queries="Decayed")
+        states = list(_all_states(layout))
+        self._require_fading(states)
+        columns = {getattr(state, "weights", None) for state in states} - {None}
+        weights = columns.pop() if len(columns) == 1 else None
+        return Decay(read_times(on, self.time), layout, self._microseconds, self.max_strays, weights), wiring
+
+    def _require_fading(self, states: list[State]) -> None:
+        if any(isinstance(getattr(state, "buffer", None), Exact) for state in states):
+            raise ValueError("under Decayed, Exact() would grow for ever; leave buffer out, or pass Sketch()")
+        if any(isinstance(state, Maximum) for state in states):
+            raise ValueError("a maximum does not fade with its weight; use Windowed or Rolling, not Decayed")
+        plan = self.agg._tally.blank
+        if any(
+            f.source in plan.binder.by_role["sample_weight"] and f.kind != WEIGHT for f in plan.reader.fields
+        ):
+            raise ValueError("counting pairs takes whole weights; use Windowed or Rolling, not Decayed")
+
+    def _slices(self, state: Decay) -> Slices:
+        return Slices.unkeyed(state.read())
+
+    @property
+    def strays(self) -> list[Any]:
+        """The times whose rows have weight 0 until the stream reaches them, or more times follow them."""
+        with self._tally.lock:
+            state = self._tally.flush().states[0]
+            while not isinstance(state, Decay):
+                state = (state if isinstance(state, Keyed) else state.cells).inner.states[0]
+            found = state.strays[::-1]
+            return as_times(found.astype(np.int64), dated=True) if state.dated else list(found.tolist())
