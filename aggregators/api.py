@@ -8,6 +8,7 @@ from aggregators.compose.compare import Compare
 from aggregators.compose.decayed import Decayed
 from aggregators.compose.groupby import GroupBy
 from aggregators.compose.label_join import LabelJoin
+from aggregators.compose.rolling import Rolling
 from aggregators.compose.windowed import Windowed
 from aggregators.metrics.anomaly import (
     DetectionRateAtFPR,
@@ -182,6 +183,7 @@ __all__ = [
     "RecallAtPrecision",
     "Report",
     "Reservoir",
+    "Rolling",
     "RowMean",
     "Sketch",
     "Support",
