@@ -1,5 +1,6 @@
 """The `aggregators` command: files in, tables out."""
 
+import io
 import sys
 from importlib.util import find_spec
 
@@ -19,6 +20,8 @@ def main() -> None:
     if not all(map(find_spec, NEEDED)):
         print("The aggregators command needs an extra: pip install 'aggregators[cli]'", file=sys.stderr)
         sys.exit(2)
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")  # for keys that the terminal cannot show
     sys.meta_path.insert(0, _WithoutPandas())
 
     from aggregators.cli.app import app

@@ -14,6 +14,7 @@ from aggregators.cli.errors import Problem, printable, say
 from aggregators.cli.feed import Feed
 from aggregators.cli.outputs import Outputs
 from aggregators.cli.request import Request
+from aggregators.cli.results import check_names
 
 SECONDS = {"ms": 0.001, "": 1, "s": 1, "m": 60, "min": 60, "h": 3600}
 QUIET_SECONDS = 0.5  # before progress is shown
@@ -28,6 +29,7 @@ def evaluate(
     outputs.check(paths)
     first = Columns(paths[0], request)
     agg = request.aggregator(first.roles)
+    check_names(agg, [*outputs.metrics, *(gate.name for gate in outputs.gates)], outputs.level)
     if "sample_weight" in first.roles and not request.typed["sample_weight"]:
         say(f"rows are weighted by the column {first.roles['sample_weight'][0]!r}")
     files = chain([first], (Columns(path, request, first.roles) for path in paths[1:]))

@@ -5,12 +5,14 @@ import re
 import sys
 from collections.abc import Iterable
 
-KEYWORDS = (
-    "threshold|pos_label|logits|classes|top_k|nan_policy|max_groups|gains|ties|empty|base|step|loss|k|p"
-)
+KEYWORDS = "threshold|pos_label|logits|classes|top_k|nan_policy|gains|ties|empty|base|step|loss|k|p"
 FLAGS = {"calibrated": "--uncalibrated", "use_raw_score": "--threshold-probability"}
 SPELLINGS = {
     "calibrated=False": "--uncalibrated",
+    "raise max_groups": "raise --max-groups",
+    "size=": "--window ",
+    "size must": "--window must",
+    "is needed; add it to the table, or pass it as a keyword": "is needed; name it with --query",
     " (NaN, None or null)": "",
     ", such as y_pred[:, 1]": "",
     ", if not a function,": "",

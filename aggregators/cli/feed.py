@@ -43,7 +43,7 @@ class Feed:
                 while not self.stopped_by:
                     with suppress(Empty):
                         parcel = self._queue.get(timeout=POLL)
-                        if parcel is None:
+                        if parcel is None or self.stopped_by:  # a stopped writer may leave half a row
                             break
                         if isinstance(parcel, Exception):
                             raise parcel
@@ -99,12 +99,12 @@ def _count(parcel: Parcel, agg: Any) -> None:
         if batch := parcel.batch.result():
             agg.update(parcel.columns.numbered(batch))
     except (BadValue, InputError) as error:
-        column = ",".join(error.column) if isinstance(error.column, tuple | list) else error.column
+        column = parcel.columns.roles.get(error.column or "", error.column)  # some faults name only the role
         raise Problem(
             reworded(error.problem) if isinstance(error, InputError) else error.problem,
             file=parcel.columns.source.name,
             place="" if error.row is None else parcel.piece.place(error.row),
-            column=column,
+            column=",".join(column) if isinstance(column, tuple | list) else column,
         ) from None
     except (ValueError, TypeError) as error:
         raise Problem(reworded(str(error)), file=parcel.columns.source.name) from None

@@ -1,35 +1,37 @@
 """Results as JSON, CSV or Prometheus text."""
 
 import csv
-import io
 import json
 import math
 import re
 from collections.abc import Iterator
+from types import SimpleNamespace
 from typing import Any
 
 from aggregators.cli.errors import Problem
-from aggregators.cli.results import Results, key_text
+from aggregators.cli.results import METRIC, Results, key_text
 
+PER_CLASS = re.compile(r"(?s)([^[]+)\[(.*)\](_low|_high|)")
 FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r", "\n")
 
 
 def as_json(results: Results) -> str:
     """One line: an object keyed by metric, or a list of them with their keys and row counts."""
-    lines = []
+    table, groups = results.table, results.groups
+    records: dict[tuple[Any, ...], dict[str, Any]] = {}
     for line in range(len(results)):
-        record = {
-            name: _strict(results.table[name][line]) for name in [*results.keys, "rows"] if results.keys
-        }
-        for name in results.values:
-            _nest(record, name, _strict(results.table[name][line]))
-        lines.append(record)
-    return json.dumps(lines if results.keys else lines[0], allow_nan=False, default=key_text) + "\n"
+        start = {name: table[name][line] for name in [*groups, "rows"] if groups}
+        record = records.setdefault(tuple(start.values()), start)
+        values = {name: _strict(table[name][line]) for name in results.values}
+        for name, value in ({table[METRIC][line]: values} if results.by_metric else values).items():
+            _nest(record, name, value)
+    whole = list(records.values()) if groups else records.get((), {})
+    return json.dumps(whole, allow_nan=False, default=key_text) + "\n"
 
 
 def _nest(record: dict[str, Any], name: str, value: Any) -> None:
     """Give `class_accuracy[cat]` the shape it has in Python, and `class_accuracy[cat]_low` its like."""
-    if match := re.fullmatch(r"(?s)(.+?)\[(.*)\](_low|_high|)", name):
+    if match := PER_CLASS.fullmatch(name):
         record.setdefault(match[1] + match[3], {})[match[2]] = value
     else:
         record[name] = value
@@ -43,20 +45,20 @@ def _strict(value: Any) -> Any:
 
 def as_csv(results: Results) -> str:
     """A header, and a line for each group and window. An undefined value is an empty cell."""
-    text = io.StringIO()
-    writer = csv.writer(text, lineterminator="\n")
+    lines: list[str] = []
+    writer = csv.writer(SimpleNamespace(write=lines.append))  # it quotes CR and LF only if they end its lines
     headings = [*results.keys, "rows", *results.values]
     writer.writerow(map(_cell, headings))
     writer.writerows(zip(*(map(_cell, results.table[name]) for name in headings), strict=True))
-    return text.getvalue()
+    return "".join(line.removesuffix("\r\n") + "\n" for line in lines)
 
 
 def _cell(value: Any) -> Any:
-    if isinstance(value, list):
-        return json.dumps(_strict(value))
     if isinstance(value, float | int):
         return value if value == value else ""
-    text = re.sub("[\x00-\x08\x0b-\x1f\x7f-\x9f]", lambda match: repr(match[0])[1:-1], key_text(value))
+    if isinstance(value, list):
+        return json.dumps(_strict(value))
+    text = key_text(value)
     # A spreadsheet would run =1+1 as a formula; after an apostrophe it stays text. A plain -5 is harmless.
     runs = text.lstrip(" ").startswith(FORMULA_STARTS) and not re.fullmatch(r"-\d+(\.\d+)?", text)
     return "'" + text if runs else text
@@ -93,7 +95,7 @@ def _split(name: str) -> tuple[str, dict[str, str]]:
     """A value's metric, and the label that holds its class."""
     if match := re.fullmatch(r"(?s)\(class (.*)\)(_low|_high|)", name):
         return "class_log_loss" + match[2], {"item": match[1]}
-    if match := re.fullmatch(r"(?s)(.+?)\[(.*)\](_low|_high|)", name):
+    if match := PER_CLASS.fullmatch(name):
         return match[1] + match[3], {"item": match[2]}
     return name, {}
 

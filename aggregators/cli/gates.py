@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 
 from aggregators.cli.errors import Problem
-from aggregators.cli.results import Results
+from aggregators.cli.results import Results, key_text
 
 COMPARISONS = {">=": operator.ge, "<=": operator.le, "==": operator.eq, ">": operator.gt, "<": operator.lt}
 CONDITION = re.compile(r"\s*([^<>=]+?)\s*([<>=]=|[<>])\s*([-+]?(?:\d+\.?\d*|\.\d+)(?:[eE][-+]?\d+)?)\s*")
@@ -30,8 +30,11 @@ class Gate:
         if not results.agg.rows:
             yield f"{condition}: there are no rows"
             return
-        for row, value in enumerate(results.table[results.find(self.name, "--require")]):
+        for value, keys in results.lookup(self.name):
+            if isinstance(value, list):
+                raise Problem(f"--require takes a single number, which {self.name!r} is not")
             defined = value is not None and value == value
             if not (defined and COMPARISONS[self.comparison](value, self.limit)):
-                where = f" for {results.describe(row)}" if results.keys else ""
-                yield f"{condition}: {self.name} is {f'{value:.12g}' if defined else 'undefined'}{where}"
+                group = ", ".join(f"{name}={key_text(key, '(missing)')}" for name, key in keys.items())
+                found = repr(value) if defined else "undefined"
+                yield f"{condition}: {self.name} is {found}" + (f" for {group}" if group else "")

@@ -36,6 +36,8 @@ def expand(typed: str, header: Sequence[str]) -> list[str]:
         else re.escape(fold(typed)) + r"\..+"
     )
     found = [cell for cell, plain in zip(header, folded, strict=True) if re.fullmatch(pattern, plain)]
+    if "*" not in typed and len(found) < 2:
+        return [typed]
     if all(re.search(r"\d\s*$", cell) for cell in found):
         found.sort(key=natural)  # p_10 is class 10 even where the file has it before p_2
     return found or [typed]

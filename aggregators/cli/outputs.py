@@ -10,7 +10,7 @@ from pathlib import Path
 
 import aggregators as ag
 from aggregators.cli import formats
-from aggregators.cli.errors import Problem, say
+from aggregators.cli.errors import Problem, printable, say
 from aggregators.cli.gates import Gate
 from aggregators.cli.results import Results
 
@@ -58,8 +58,11 @@ class Outputs:
         if self._has_printed and self.format != "json":
             print()
         if self.format in WRITERS:
+            text = WRITERS[self.format](results)
+            if sys.stdout.isatty():
+                text = "\n".join(map(printable, text.split("\n")))
             sys.stdout.flush()
-            sys.stdout.buffer.write(WRITERS[self.format](results).encode())
+            sys.stdout.buffer.write(text.encode())
         else:
             from aggregators.cli.terminal import print_tables
 
@@ -75,10 +78,12 @@ class Outputs:
         if self.html:
             from aggregators.display.html import page
 
-            self.html.write_text(page(agg, title=title, level=self.level), encoding="utf-8")
+            self.html.write_text(page(agg, title=title, level=self.level), encoding="utf-8", errors="replace")
         results = self.show(agg)
         if agg.skipped:
             say(f"skipped {agg.skipped:,} row{'s' * (agg.skipped > 1)} with a missing value")
+        for column, one, other in results.look_alikes():
+            say(f"{one!r} and {other!r} in {column!r} are separate groups; spell them alike if they are one")
         if not agg.rows:
             say("there are no rows to evaluate")
         passed = True

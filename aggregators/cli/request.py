@@ -43,8 +43,6 @@ class Request:
             self.options["gains"] = _labels(self.options["gains"].split(","))
         if self.fixed_memory and self.task in ("binary", "anomaly"):
             self.options["buffer"] = ag.Sketch()
-        # Find faults in the options now, not after a pipe's first line.
-        self.aggregator(self.roles([]))
 
     def _check(self) -> None:
         given, mlnet_binary = self.typed, (self.convention, self.task) == ("mlnet", "binary")
@@ -105,10 +103,15 @@ class Request:
         by, time, other, probability = (
             columns.pop(role, None) for role in ("by", "time", "compare", "probability")
         )
+        for key in roles.get("by", ()):
+            if columns.get(key, key) != key:  # the library would group by the column in that role
+                raise Problem(
+                    f"cannot group by a column named {key!r} while {flag(key)} is another; rename it"
+                )
         options = dict(self.options)
-        if (self.convention, self.task) == ("mlnet", "binary") and not probability:
+        if (self.convention, self.task) == ("mlnet", "binary") and (other or not probability):
             options["calibrated"] = False
-        ours = columns.pop("y_pred") if other else None
+        ours = columns.pop("y_pred") if other else ""
         try:
             agg: ag.Aggregator = ag.report(
                 self.task, self.convention, columns=columns, nan_policy=self.nan_policy, **options

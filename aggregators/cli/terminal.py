@@ -9,12 +9,13 @@ from rich.console import Console
 from rich.table import Table
 from rich.text import Text
 
+import aggregators as ag
 from aggregators.cli.errors import printable
-from aggregators.cli.results import Results, key_text
+from aggregators.cli.results import Results, key_text, nesting
 
 MOST_LINES = 200
 LARGEST_MATRIX = 20
-GAP = 3  # between columns
+GAP = 2  # between columns
 
 Column = list[str]  # a heading, then cells
 
@@ -23,7 +24,7 @@ def print_tables(results: Results) -> None:
     console = Console(highlight=False)
     tables = _by_group(results, console.width) if results.keys else _by_metric(results)
     for columns, text_columns in tables:
-        table = Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False)
+        table = Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, padding=(0, 1, 0, 0))
         for number, (heading, *_) in enumerate(columns):
             # Text, not str: Rich would take a key such as [red] for markup.
             table.add_column(
@@ -38,6 +39,12 @@ def print_tables(results: Results) -> None:
 
 def _footer(results: Results) -> str:
     parts = [f"{results.agg.rows:,} row{'s' * (results.agg.rows != 1)}"]
+    if results.comparison:
+        a, b = (
+            name if isinstance(name, str) else ",".join(name)
+            for name in (results.comparison.a, results.comparison.b)
+        )
+        parts.append(printable(f"a is {a}, b is {b}, low to high is the 95% interval of a - b"))
     if results.level:
         parts.append(f"intervals at {results.level * 100:g}%")
     if len(results) > MOST_LINES:
@@ -64,10 +71,12 @@ def _by_metric(results: Results) -> Iterator[tuple[list[Column], int]]:
 
 
 def _classes(results: Results, size: int) -> list[str]:
-    if getattr(results.agg, "task", None) == "binary":
+    report = nesting(results.agg)[-1]
+    if not isinstance(report, ag.Report):
+        return [f"#{place + 1}" for place in range(size)]
+    if report.task == "binary":
         return ["negative", "positive"]
-    classes = (getattr(results.agg, "settings", None) or {}).get("classes") or range(size)
-    return [printable(str(label)) for label in classes]
+    return [printable(str(label)) for label in (report.settings or {}).get("classes") or range(size)]
 
 
 def _by_group(results: Results, width: int) -> Iterator[tuple[list[Column], int]]:
@@ -80,7 +89,9 @@ def _by_group(results: Results, width: int) -> Iterator[tuple[list[Column], int]
         [printable(key), *(printable(key_text(table[key][at], "(missing)")) for at in lines)]
         for key in results.keys
     ]
-    columns = [*keys, ["rows", *(_count(table["rows"][at]) for at in lines)]]
+    columns = (
+        [*keys, ["rows", *(_count(table["rows"][at]) for at in lines)]] if results.groups else list(keys)
+    )
     for name in _numbers(results):
         column = [printable(name), *(_with_interval(table, name, at) for at in lines)]
         if sum(max(map(cell_len, each)) + GAP for each in [*columns, column]) - GAP > width:
@@ -106,7 +117,7 @@ def _with_interval(table: dict[str, list[Any]], name: str, line: int) -> str:
 
 def _number(value: Any, name_undefined: bool = True) -> str:
     if value is None or value != value:
-        return "undefined" if name_undefined and value is not None else ""
+        return "NaN" if name_undefined and value is not None else ""
     if not isinstance(value, float):
         return _count(value) if isinstance(value, int) else printable(str(value))
     return f"{value:,.4f}" if value == 0 or 1e-3 <= abs(value) < 1e9 else f"{value:.3e}"

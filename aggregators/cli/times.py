@@ -19,7 +19,7 @@ EXCEL_1970 = 25_569
 DAY_ORDERS = {"dmy": ["%d %m %Y", "%d %m %y"], "mdy": ["%m %d %Y", "%m %d %y"]}
 PLAIN_DAYS = ["%Y %m %d", *(day.replace("b", month) for day in ("%d %b %Y", "%b %d %Y") for month in "bB")]
 DAY_AND_CLOCK = (
-    r"(?i)^(?:(?:mon|tue|wed|thu|fri|sat|sun)[a-z]*,? )?(?P<day>.*?)"
+    r"(?is)^(?:(?:mon|tue|wed|thu|fri|sat|sun)[a-z]*,? )?(?P<day>.*?)"
     r"(?:[T ,]+(?P<hour>[01]?\d|2[0-3]):(?P<minute>[0-5]\d)(?::(?P<second>[0-5]\d(?:[.,]\d+)?))?"
     r"[ \x{202f}]*(?P<half>[AP]M)? *(?:Z|UTC|GMT)?(?:(?P<sign>[+-])(?P<hours>\d\d):?(?P<minutes>\d\d)?)?)?$"
 )

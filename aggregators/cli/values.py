@@ -75,7 +75,7 @@ class Numbers:
         """Learn the decimal mark from these columns of numbers. `0,5` tells; `1,500` does not."""
         if self.mark:
             return
-        doubt = None
+        doubt, likely = None, None
         for name, values in columns.items():
             for mark in ".," if is_text(values) else "":
                 marked = pc.match_substring_regex(values, rf"^[^\[]*[{mark}]\d[^.,]*$")
@@ -89,8 +89,10 @@ class Numbers:
                     row = first(marked) or 0
                     cause = f"the {mark!r} in {quoted(values[row])} may mark decimals or thousands"
                     doubt = BadValue(row, f"{cause}; pass --decimal . or --decimal ,", name)
+                likely = mark
         if doubt:
             raise doubt
+        self.mark = self.mark or likely  # once 1.500 has been read as a fraction, 0,5 must be refused
 
     def floats(self, values: pa.Array, remedy: str = "correct it, or leave the cell empty") -> pa.Array:
         """Numbers, or a list of numbers in each row."""
@@ -144,6 +146,8 @@ def _lists(text: pa.Array) -> pa.Array:
     spaced = pc.replace_substring(pc.utf8_trim(text, "[]"), ",", " ")
     lists = pc.utf8_split_whitespace(pc.utf8_trim_whitespace(spaced))
     items = without(pc.utf8_trim(lists.values, '"'), MISSING)
+    for spelling, digit in BOOLEANS.items():
+        items = pc.replace_substring(items, spelling, digit)
     try:
         numbers = cast(items, pa.float64(), lambda item: f"{quoted(items[item])} is not a number; correct it")
     except BadValue as error:

@@ -30,12 +30,14 @@ class Delimited:
         text, self.delimiter, self.header, self._header_line = self._find_header(texts, missing)
         *above, rest = text.split("\n", self._header_line)
         self._texts = chain([rest], texts)
-        sep = re.escape(self.delimiter)
+        sep = f"\\x{ord(self.delimiter):02x}"
         # Rows of empty cells, and headers repeated by joining files. Blanking them keeps the line numbers.
         self._filler = re.compile(rf'(?m)^(?:(?:[^\S\n]|{sep}|"")++|\ufeff?{re.escape(above[-1])})$')
         # A quote opens a field only at its start. One that spans lines must also close at the field's end,
         # or two stray quotes would silently swallow the rows between them.
         field = rf'"[^"\n]*+(?:""[^"\n]*+)*+"|"[^"]*+(?:""[^"]*+)*+"(?= *[{sep}\n])'
+        whole = rf'"(?:[^"\n]|"")*"(?:[^"{sep}\n][^{sep}\n]*)?|[^"{sep}\n][^{sep}\n]*|'
+        self._line_left_open = rf'(?m)^(?:(?:{whole}){sep})*"(?:[^"\n]|"")*$'
         self._closed_quotes = re.compile(rf'(?:[^"]*+(?:(?<=[^{sep}\n])"|{field}))*+[^"]*+')
 
     def _find_header(
@@ -76,7 +78,12 @@ class Delimited:
     def _end_of_rows(self, text: str) -> int:
         """Where the last line end outside quotes is."""
         end = text.rfind("\n") + 1
-        while '"' in text and (match := self._closed_quotes.match(text, 0, end)) and match.end() < end:
+        if '"' not in text:
+            return end
+        # Few files have line breaks in quotes, and Arrow's regex engine rules them out several times faster.
+        if not pc.match_substring_regex(pa.scalar(text[:end].encode()), self._line_left_open).as_py():
+            return end
+        while (match := self._closed_quotes.match(text, 0, end)) and match.end() < end:
             end = text.rfind("\n", 0, match.end()) + 1
         return end
 
@@ -92,7 +99,7 @@ class Delimited:
         except pa.ArrowInvalid as error:
             for last, cells in _rows(text, self.delimiter):
                 if len(cells) != len(self.header):
-                    cause = f"{len(cells)} fields where the header has {len(self.header)}"
+                    cause = f"the header has {len(self.header)} fields but this row has {len(cells)}"
                     remedy = "complete or delete the row"
                     if len(cells) > len(self.header):
                         remedy = f"put quotes around values that hold {self.delimiter!r}"

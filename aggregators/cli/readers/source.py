@@ -4,11 +4,14 @@ import codecs
 import io
 import lzma
 import os
+import re
 import select
 import time
 from collections.abc import Callable, Iterable, Iterator
+from functools import partial
 from itertools import chain
 from pathlib import Path
+from typing import Any
 
 import pyarrow as pa
 
@@ -17,7 +20,13 @@ from aggregators.cli.errors import Problem
 BLOCK_BYTES = 2 << 20
 LONGEST_ROW = 16 << 20
 PIPE_WAIT = 0.05  # seconds for which a pipe's small reads are gathered into one block
-CODECS = {".gz": "gzip", ".bz2": "bz2", ".zst": "zstd", ".lz4": "lz4", ".xz": "xz"}
+CODECS = {
+    "gzip": b"\x1f\x8b",
+    "bz2": rb"BZh\d1AY",
+    "zstd": rb"\(\xb5/\xfd",
+    "lz4": b'\x04"M\x18',
+    "xz": b"\xfd7zXZ",
+}
 
 
 class Source:
@@ -26,7 +35,7 @@ class Source:
     def __init__(self, path: str) -> None:
         self.name = "standard input" if path == "-" else path
         self.suffixes = Path(path.lower()).suffixes
-        self.codec = CODECS.get(Path(path.lower()).suffix)
+        self.codec: str | None = None  # known once the first block is read
         # Unbuffered, so that rows are seen as they arrive and a blocked read holds no lock at exit.
         self.file = io.FileIO(0, closefd=False) if path == "-" else io.FileIO(path)
         self.is_pipe = not self.file.seekable()
@@ -34,20 +43,29 @@ class Source:
         self.share_read = 0.0
 
     def blocks(self) -> Iterator[bytes]:
-        read: Callable[[int], bytes] = (
-            self._read_pipe if self.is_pipe and os.name == "posix" else self.file.read
-        )
-        if self.codec == "xz":
-            read = lzma.LZMAFile(self.file).read  # noqa: SIM115
-        elif self.codec:
-            read = pa.CompressedInputStream(self.file, self.codec).read
+        """The content, decompressed if it starts as a compressed stream does."""
+        stored = self._stored_blocks()
         try:
-            while block := read(BLOCK_BYTES):
-                if self.size and not self.is_pipe:
-                    self.share_read = self.file.tell() / self.size
-                yield block
+            start = next(stored, b"")
+            self.codec = next((name for name, mark in CODECS.items() if re.match(mark, start)), None)
+            blocks: Iterator[bytes] = chain([start], stored)
+            if self.codec:
+                file = io.BufferedReader(_Joined(blocks))
+                unpack = (
+                    lzma.LZMAFile if self.codec == "xz" else partial(pa.input_stream, compression=self.codec)
+                )
+                stream = unpack(file)
+                blocks = iter(partial(stream.read, BLOCK_BYTES), b"")
+            yield from filter(None, blocks)
         except (OSError, EOFError, lzma.LZMAError) as error:
             raise Problem(f"cannot be read to its end ({error}); copy it again", file=self.name) from None
+
+    def _stored_blocks(self) -> Iterator[bytes]:
+        read = self._read_pipe if self.is_pipe and os.name == "posix" else self.file.read
+        while block := read(BLOCK_BYTES):
+            if self.size and not self.is_pipe:
+                self.share_read = self.file.tell() / self.size
+            yield block
 
     def _read_pipe(self, size: int) -> bytes:
         block = bytearray(self.file.read(size))
@@ -57,6 +75,22 @@ class Source:
                 break
             block += more
         return bytes(block)
+
+
+class _Joined(io.RawIOBase):
+    """Blocks as a file, since a pipe cannot be rewound once its start has been looked at."""
+
+    def __init__(self, blocks: Iterator[bytes]) -> None:
+        self._blocks, self._current = blocks, io.BytesIO()
+
+    def readable(self) -> bool:
+        return True
+
+    def readinto(self, buffer: Any) -> int:
+        if size := self._current.readinto(buffer):
+            return size
+        self._current = io.BytesIO(next(self._blocks, b""))
+        return self._current.readinto(buffer)
 
 
 def decode(blocks: Iterable[bytes], encoding: str, file: str) -> Iterator[str]:

@@ -1,0 +1,269 @@
+"""Files as people save them give the clean file's result, or one line that says what is wrong."""
+
+import bz2
+import csv
+import gzip
+import io
+import json
+import lzma
+from collections import Counter
+from datetime import UTC, date, datetime
+from decimal import Decimal
+
+import pytest
+from cli_support import COLUMNS, fault, values, write
+from hypothesis import HealthCheck, given, settings
+from hypothesis import strategies as st
+
+pa = pytest.importorskip("pyarrow")
+pq = pytest.importorskip("pyarrow.parquet")
+
+CLEAN = "label,score,weight,key\n1,1,2,007\n0,0,1500,NA\n1,0.25,1,007\n0,0.5,1.5,NA\n"
+RECORDS = [
+    {"label": 1, "score": 1, "weight": 2, "key": "007"},
+    {"label": 0, "score": 0, "weight": 1500, "key": "NA"},
+    {"label": 1, "score": 0.25, "weight": 1, "key": "007"},
+    {"label": 0, "score": 0.5, "weight": 1.5, "key": "NA"},
+]
+JSON_LINES = "".join(json.dumps(record) + "\n" for record in RECORDS)
+SEMICOLONS = CLEAN.replace(",", ";").replace(".", ",")
+OPTIONS = f"{COLUMNS} --sample-weight weight --by key --metrics mae"
+EXPECTED = [
+    {"key": "007", "rows": 2, "mae": pytest.approx(0.75 / 3)},
+    {"key": "NA", "rows": 2, "mae": pytest.approx(0.75 / 1501.5)},
+]
+
+
+@pytest.fixture
+def small_blocks(monkeypatch):
+    monkeypatch.setattr("aggregators.cli.readers.source.BLOCK_BYTES", 11)
+
+
+def parquet(table):
+    pq.write_table(table, file := io.BytesIO(), row_group_size=3)
+    return file.getvalue()
+
+
+FORMS = {
+    "clean": CLEAN,
+    "tabs": CLEAN.replace(",", "\t"),
+    "decimal commas": SEMICOLONS,
+    "thousands points": SEMICOLONS.replace("1500", "1.500"),
+    "thousands spaces": SEMICOLONS.replace("1500", "1\u202f500,0"),
+    "thousands commas": CLEAN.replace("1500", '"1,500"'),
+    "quoted decimal commas": '"' + SEMICOLONS.replace(";", '","').replace("\n", '"\n"')[:-1],
+    "percent": CLEAN.replace("0.25", "25%"),
+    "bom and crlf": "\ufeff" + CLEAN.replace("\n", "\r\n"),
+    "cr, and none at the end": CLEAN.replace("\n", "\r")[:-1],
+    "title": 'Scores of "model 3", by label,,,\n,,,\n\n' + CLEAN,
+    "empty rows": CLEAN.replace("NA\n", "NA\n\n  \n,,,\n"),
+    "header": CLEAN.replace("label,score,weight,key", "#Label, SCORE ,Weight,Key "),
+    "spaces": CLEAN.replace(",", " , "),
+    "booleans": CLEAN.replace("\n1,", "\nTRUE,").replace("\n0,", "\nFalse,"),
+    "joined files": CLEAN.replace("1,0.25", "label,score,weight,key\n1,0.25"),
+    "json": JSON_LINES,
+    "json with text for numbers": "\n" + JSON_LINES.replace("0.25", '"0.25"').replace("\n", "\r\n\r\n"),
+    "parquet": parquet(pa.Table.from_pylist(RECORDS)),
+}
+
+
+@pytest.mark.parametrize("form", FORMS)
+def test_each_form_gives_the_clean_result(tmp_path, form):
+    assert values("evaluate regression", write(tmp_path, FORMS[form], "data.txt"), OPTIONS) == EXPECTED
+
+
+@pytest.mark.parametrize(
+    "form", ["decimal commas", "bom and crlf", "title", "empty rows", "joined files", "json"]
+)
+def test_blocks_may_end_anywhere(tmp_path, small_blocks, form):
+    assert values("evaluate regression", write(tmp_path, FORMS[form]), OPTIONS) == EXPECTED
+
+
+@pytest.mark.parametrize(
+    ("name", "content"),
+    [
+        ("a.csv.GZ", gzip.compress(CLEAN[:30].encode()) + gzip.compress(CLEAN[30:].encode())),
+        ("a.jsonl.bz2", bz2.compress(JSON_LINES.encode())),
+        ("a.csv.xz", lzma.compress(CLEAN.encode())),
+        ("a.parquet.zst", pa.compress(FORMS["parquet"], "zstd", asbytes=True)),
+    ],
+    ids=["gzip", "bzip2", "xz", "zstd"],
+)
+def test_compressed_files_whole_and_cut_short(tmp_path, name, content):
+    assert values("evaluate regression", write(tmp_path, content, name), OPTIONS) == EXPECTED
+    assert "cannot be read to its end" in fault(
+        "evaluate regression", write(tmp_path, content[:-12], name), OPTIONS
+    )
+
+
+def test_parquet_types(tmp_path):
+    table = pa.table(
+        {
+            "label": [True, False, True, False],
+            "score": pa.array([1, 0, 0.25, 0.5], pa.float32()),
+            "weight": [Decimal(2), Decimal(1500), Decimal(1), Decimal("1.5")],
+            "key": pa.array(["007", "NA"] * 2, pa.large_string()).dictionary_encode(),
+        }
+    )
+    assert values("evaluate regression", write(tmp_path, parquet(table)), OPTIONS) == EXPECTED
+
+
+def test_formats_and_column_orders_mix_in_one_run(tmp_path):
+    files = [
+        write(tmp_path, "label,score,id\n1,3,9007199254740993\n", "a.csv"),
+        write(tmp_path, '{"ID": 9007199254740993, "Score": 2, "Label": 1}\n', "b.jsonl"),
+        write(tmp_path, parquet(pa.table({"id": [2**53 + 1], "label": [1], "score": [4]})), "c.parquet"),
+    ]
+    found = values("evaluate regression", *files, COLUMNS, "--by id --metrics mae")
+    assert found == [{"id": "9007199254740993", "rows": 3, "mae": 2}]
+
+
+@pytest.mark.parametrize("encoding", ["cp1252", "utf-16"])
+def test_encodings(tmp_path, encoding):
+    path = write(tmp_path, CLEAN.replace("NA", "Zoë").encode(encoding))
+    line = {"cp1252": 3, "utf-16": 1}[encoding]
+    assert f"line {line}: this is not utf-8 text" in fault("evaluate regression", path, OPTIONS)
+    assert values("evaluate regression", path, OPTIONS, "--encoding", encoding)[1]["key"] == "Zoë"
+
+
+@settings(max_examples=15, deadline=None, derandomize=True, suppress_health_check=list(HealthCheck))
+@given(st.lists(st.text('a",;\n', max_size=5).map("<{}>".format), min_size=1, max_size=8))
+def test_quoted_keys_survive_any_cut(tmp_path, small_blocks, keys):
+    csv.writer(text := io.StringIO()).writerows([["key", "label", "score"], *([key, 1, 1] for key in keys)])
+    groups = values("evaluate regression", write(tmp_path, text.getvalue()), COLUMNS, "--by key")
+    assert {group["key"]: group["rows"] for group in groups} == Counter(keys)
+
+
+def test_a_quote_inside_a_field_is_a_character(tmp_path):
+    path = write(tmp_path, 'label,score,key\n1,1,5" disk\n1,1,"two\nlines"\n1,1,5" disk\n')
+    groups = values("evaluate regression", path, COLUMNS, "--by key")
+    assert {group["key"]: group["rows"] for group in groups} == {'5" disk': 2, "two\nlines": 1}
+
+
+HEAD = 'Title\n\nlabel,score,note\n1,0.5,"two\nlines"\n\n,,\n0,0.5,x\n'  # eight lines
+
+
+@pytest.mark.parametrize("block", [11, 1 << 20])
+@pytest.mark.parametrize(
+    ("content", "message"),
+    [
+        (HEAD + "1,oops,x\n", "line 9, column 'score': 'oops' is not a number"),
+        (
+            HEAD + "1,,x\n",
+            "line 9, column 'score': the value is missing; fill it in, or pass --nan-policy omit",
+        ),
+        (HEAD + "1,7,x\n", "line 9, column 'score': 7.0 is not a probability from 0 to 1; pass --logits"),
+        (HEAD + "2,0.5,x\n", "line 9, column 'label': 2 does not fit"),
+        (HEAD + "1,0.5\n", "line 9: the header has 3 fields but this row has 2"),
+        (HEAD + '1,0.5,"a\n0,0.5,b\n1,0.5,"c\n', 'line 9: a quote (") is never closed'),
+        ('{"label": 1, "score": 0.5}\n\n{"label": 0, "score": "x"}\n', "line 3, column 'score': 'x' is not"),
+        ('{"label": 1, "score": 0.5}\n\n{"label": 0, "sc', "line 3: not JSON"),
+    ],
+    ids=["word", "empty", "range", "third label", "short", "quote", "json value", "json cut short"],
+)
+def test_faults_name_the_line_that_an_editor_shows(tmp_path, monkeypatch, content, message, block):
+    monkeypatch.setattr("aggregators.cli.readers.source.BLOCK_BYTES", block)
+    assert f"data.csv, {message}" in fault("evaluate binary", write(tmp_path, content), COLUMNS)
+
+
+@pytest.mark.parametrize(
+    ("content", "message"),
+    [
+        ("\n\n", "the file is empty"),
+        ("label,scores\n1,1\n", "no column 'score' for --y-pred; did you mean 'scores'?"),
+        ("1,0.5\n0,0.2\n", "no column 'label'"),
+        ("label,score,score\n1,1,1\n", "2 columns are named 'score'"),
+        (
+            "label;score\n2;1,500\n",
+            "line 2, column 'score': the ',' in '1,500' may mark decimals or thousands",
+        ),
+        ("label;score\n2;1.500\n", "pass --decimal"),
+        ("label;score\n2,5;1\n2;1.5\n", "line 3, column 'score': '1.5' has a decimal point"),
+        ("shop,label,score\na,1,2\nb,2,2\nc,3,3\nTotal,6,7\n", "line 5: this looks like a row of totals"),
+        ('[\n {"label": 1}\n]', "this is a JSON array"),
+        (JSON_LINES * 300 + "null\n", "line 1201: not a JSON object"),
+        (JSON_LINES + '{"label": ' + "[" * 100_000 + "\n", "line 5: a value is too deeply nested"),
+        (FORMS["parquet"][:-20], "damaged or still being written"),
+        (parquet(pa.table({"label": [1] * 5, "score": [1, 1, 1, 1, None]})), "row 5, column 'score'"),
+        (b"PK\x03\x04", "workbook"),
+    ],
+    ids=lambda each: each[:20] if isinstance(each, str) else "bytes",
+)
+def test_wrong_and_ambiguous_files(tmp_path, content, message):
+    assert message in fault("evaluate regression", write(tmp_path, content), COLUMNS)
+
+
+def test_an_endless_row_is_refused(tmp_path, small_blocks, monkeypatch):
+    monkeypatch.setattr("aggregators.cli.readers.source.LONGEST_ROW", 100)
+    path = write(tmp_path, "label,score\n1," + "1" * 200)
+    assert "line 2: the row is longer than" in fault("evaluate regression", path, COLUMNS)
+
+
+@pytest.mark.parametrize(("mark", "mae"), [(",", 0.5), (".", 1498)])
+def test_decimal_settles_the_doubt(tmp_path, mark, mae):
+    path = write(tmp_path, "label;score\n2;1,500\n")
+    assert values("evaluate regression", path, COLUMNS, "--decimal", mark)["mae"] == mae
+
+
+def window_of(folder, time, options=""):
+    if isinstance(time, str):
+        path = write(folder, f'label,score,t\n1,1,"{time}"\n')
+    else:
+        path = write(folder, parquet(pa.table({"label": [1], "score": [1], "t": [time]})))
+    return "evaluate regression", path, COLUMNS, "--time t --window 1m", options
+
+
+@pytest.mark.parametrize(
+    ("time", "options"),
+    [
+        ("2024-03-13T14:05:09", ""),
+        ("2024-03-13 15:05:09.123456789+01:00", ""),
+        ("2024-03-13 14:05:09 UTC", ""),
+        ("2024/3/13 14:05", ""),
+        ("13.03.2024 14:05:09,5", ""),
+        ("13/03/2024 14:05", ""),
+        ("3/13/2024 2:05:09 PM", ""),
+        ("Wed, 13 Mar 2024 09:05:09 -0500", ""),
+        ("March 13, 2024 14:05", ""),
+        ("3/13/24 14:05", "--time-format mdy"),
+        ("1710338709000", "--time-format ms"),
+        ("45364.5868055555", "--time-format excel"),
+        ("202403131405", "--time-format %Y%m%d%H%M"),
+        (datetime(2024, 3, 13, 14, 5, tzinfo=UTC), ""),
+    ],
+)
+def test_spellings_of_a_time(tmp_path, time, options):
+    assert values(*window_of(tmp_path, time, options))[0]["window"] == "2024-03-13T14:05:00Z"
+
+
+def test_dates_and_seconds(tmp_path):
+    assert values(*window_of(tmp_path, date(2024, 3, 13)))[0]["window"] == "2024-03-13T00:00:00Z"
+    assert (
+        values(*window_of(tmp_path, "1/2/2024 12:30 AM", "--time-format dmy"))[0]["window"]
+        == "2024-02-01T00:30:00Z"
+    )
+    assert values(*window_of(tmp_path, "130.5"))[0]["window"] == 120
+
+
+@pytest.mark.parametrize(
+    ("time", "message"),
+    [
+        ("01/02/2024", "--time-format dmy or mdy"),
+        ("45364", "--time-format excel"),
+        ("20240313", "--time-format %Y%m%d"),
+        ("1710338709000", "--time-format ms"),
+        ("2024-02-30", "is not a known spelling"),
+        ("2024-03-13 14:05 EST", "is not a known spelling"),
+        ("two\nlines", "is not a known spelling"),
+        ("", "missing"),
+    ],
+)
+def test_doubtful_times(tmp_path, time, message):
+    line = fault(*window_of(tmp_path, time))
+    assert "line 2, column 't'" in line
+    assert message in line
+
+
+def test_the_decimal_mark_cannot_change_between_blocks(tmp_path, small_blocks):
+    path = write(tmp_path, "label\tscore\n" + "1\t1.500\n" * 4 + "1\t1\n" * 4 + "1\t0,5\n")
+    assert "line 10, column 'score': '0,5'" in fault("evaluate regression", path, COLUMNS, "--jobs 1")
