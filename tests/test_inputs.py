@@ -45,6 +45,14 @@ def test_keys_keep_their_value_and_type(column, keys):
     assert [(key, type(key)) for key in result] == [(key, type(key)) for key in keys]
 
 
+@every_column
+def test_long_columns_of_text(column):
+    keys = ["b", None, "a", "b"] * 1500
+    groups = ag.GroupBy(ag.MAE(), "key")
+    groups.update(np.zeros(6000), np.zeros(6000), key=column(keys))
+    assert groups.counts() == {"a": 1500, "b": 3000, None: 1500}
+
+
 TABLE = {
     "label": [0, 2],
     "scores": [[0.6, 0.3, 0.1], [0.5, 0.3, 0.2]],

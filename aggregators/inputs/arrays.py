@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import sys
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from typing import Any
 
@@ -10,16 +11,20 @@ import numpy as np
 from aggregators.common import Array, InputError
 
 EXACT_INTEGERS = 2**53  # float64 holds every integer up to here
+_WORTH_ENCODING = 4096  # rows of text from which it pays to let their library find the distinct ones
 
 
 def column_names(table: Any) -> Collection[Any] | None:
     """The names in a mapping or a pandas, polars, Arrow or structured NumPy table; None for anything else."""
     if isinstance(table, np.ndarray):
         return tuple(table.dtype.names or ()) or None
-    if isinstance(table, Mapping):
+    if isinstance(table, dict | Mapping):
         return table.keys()
-    names: Collection[Any] | None = getattr(table, "column_names", None)
-    return getattr(table, "columns", None) if names is None else names
+    for attribute in "column_names", "columns":
+        if hasattr(type(table), attribute):  # on the type, as pandas would also find a column of that name
+            names: Collection[Any] = getattr(table, attribute)
+            return names
+    return None
 
 
 def as_array(values: Any) -> Array:
@@ -60,9 +65,9 @@ def missing_rows(values: Array) -> Array:
 
 
 def _convert(values: Any) -> Array:
-    library = type(values).__module__.partition(".")[0]
     if isinstance(values, list | tuple):
         return _from_list(values)
+    library = type(values).__module__.partition(".")[0]
     if library in _CONVERTERS:
         names = column_names(values)
         return _CONVERTERS[library](values) if names is None else side_by_side([values[n] for n in names])
@@ -94,30 +99,42 @@ def _from_list(values: Sequence[Any]) -> Array:
         return _objects(values)
     # NumPy would turn [1, "a"] into text, and round a large id that stands beside a NaN.
     kind = array.dtype.kind
-    if kind in "US" or (kind == "f" and (np.abs(array) >= EXACT_INTEGERS).any()):
+    if kind in "US" or (kind == "f" and array.size and np.fmax.reduce(np.abs(array), None) >= EXACT_INTEGERS):
         return np.array(values, object)
     return array
+
+
+def _decoded(distinct: Sequence[Any], codes: Any) -> Array:
+    """A column from its distinct values, where code -1 is a null. Equal strings then share one object."""
+    return np.asarray(_objects([*distinct, None]).take(codes))
 
 
 def _from_pandas(series: Any) -> Array:
     dtype = getattr(series, "dtype", None)
     if dtype is None or isinstance(dtype, np.dtype):
-        return np.asarray(series)
-    if hasattr(dtype, "pyarrow_dtype"):
-        return _from_arrow(getattr(series, "array", series).__arrow_array__())
+        return np.asarray(getattr(series, "values", series))
+    array = getattr(series, "array", series)
+    if getattr(dtype, "storage", None) == "pyarrow":
+        return _from_arrow(array.__arrow_array__())
     if dtype.kind == "M":
-        return np.asarray(series.to_numpy(f"datetime64[{dtype.unit}]"))
-    if dtype.kind != "f" and series.isna().any():
-        return np.asarray(series.astype(object))
-    return np.asarray(series)
+        return np.asarray(array.to_numpy(f"datetime64[{dtype.unit}]"))
+    if dtype.kind != "f" and array.isna().any():
+        return np.asarray(array.astype(object))
+    return np.asarray(array)
 
 
 def _from_polars(series: Any) -> Array:
-    if str(series.dtype).startswith("List") and len(series) and not series.null_count():
+    kind = type(series.dtype).__name__
+    if kind == "List" and len(series) and not series.null_count():
         lengths = series.list.len()
         if lengths.min() == lengths.max() > 0:
             return _from_polars(series.explode()).reshape(len(series), -1)
-    if series.dtype.is_integer() and (series.null_count() or str(series.dtype).endswith("128")):
+    if kind in ("String", "Categorical", "Enum") and len(series) > _WORTH_ENCODING:
+        text = series.cast(str)
+        distinct = text.drop_nulls().unique()
+        codes = text.cast(sys.modules["polars"].Enum(distinct)).to_physical().cast(int).fill_null(-1)
+        return _decoded(distinct.to_list(), codes.to_numpy())
+    if "Int" in kind and (series.null_count() or kind.endswith("128")):
         return _objects(series.to_list())
     return np.asarray(series.to_numpy())
 
@@ -127,7 +144,11 @@ def _from_arrow(column: Any) -> Array:
         return _convert(column.as_py())
     if hasattr(column, "combine_chunks"):
         column = column.chunk(0) if column.num_chunks == 1 else column.combine_chunks()
+    if len(column) > _WORTH_ENCODING and str(column.type).endswith("string"):
+        column = column.dictionary_encode()
     if hasattr(column, "dictionary_decode"):
+        if "string" in str(column.type.value_type) and len(column.dictionary) <= len(column):
+            return _decoded(column.dictionary.to_pylist(), column.indices.cast("int64").fill_null(-1))
         column = column.dictionary_decode()
     if hasattr(column, "value_lengths") and len(column) and not column.null_count:
         lengths = np.asarray(column.value_lengths())

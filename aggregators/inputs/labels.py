@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import numbers
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import repeat
@@ -38,8 +39,17 @@ def discrete(values: Array, problem: str, keep_missing: bool = False) -> Array:
     return _discrete_objects(values.astype(object, copy=False), problem, keep_missing)
 
 
+def _types_in(objects: Array) -> set[type]:
+    items = objects.tolist()
+    if type(items[0]) is str:
+        with suppress(TypeError):
+            "".join(items)  # the quickest proof that all are text
+            return {str}
+    return set(map(type, items))
+
+
 def _discrete_objects(values: Array, problem: str, keep_missing: bool) -> Array:
-    types = set(map(type, values.tolist()))
+    types = _types_in(values)
     if not types <= {str, int, bool, type(None) if keep_missing else str}:
         plain = (_plain(values, row, problem, keep_missing) for row in range(len(values)))
         values = np.fromiter(plain, object, len(values))
@@ -95,7 +105,7 @@ class Label(Remembering):
     def read_after(self, values: Array, seen: Seen) -> tuple[Array, Seen]:
         values = discrete(values, _NOT_A_LABEL)
         if values.dtype.kind == "O":
-            found = {"text" if each is str else "numbers" for each in set(map(type, values.tolist()))}
+            found = {"text" if each is str else "numbers" for each in _types_in(values)}
         else:
             found = {"text" if values.dtype.kind == "U" else "numbers"}
         if problem := self.conflict(seen | found):
@@ -125,7 +135,7 @@ class Binary(Remembering):
         for label in seen:
             new &= values != label
         while new.any():
-            label = values.item(new.argmax())
+            label = _plain(values[new.argmax() :][:1].astype(object), 0, _NOT_A_LABEL, False)
             seen |= {label}
             if problem := self.conflict(seen):
                 refuse_first(new, values, f"does not fit: {problem}")

@@ -105,8 +105,7 @@ class _IntegerTable:
 
 class _ObjectTable(dict[Any, int]):
     def __missing__(self, key: Any) -> int:
-        code = self[key] = len(self)
-        return code
+        return self.setdefault(str.__str__(key) if isinstance(key, str) else key, len(self))
 
 
 class Codebook:

@@ -45,10 +45,14 @@ def starts(*keys: Array) -> Array:
 
 def distinct(keys: Array, bound: int) -> tuple[Array, Array]:
     """The distinct keys from 0 up to `bound`, in order, and each key's position among them."""
-    if bound > 4 * len(keys) + 1024:
-        return np.unique(keys, return_inverse=True)
-    present = np.bincount(keys, minlength=bound) > 0
-    return np.flatnonzero(present), (present.cumsum() - 1).take(keys)
+    if bound <= 4 * len(keys) + 1024:
+        present = np.bincount(keys, minlength=bound) > 0
+        return np.flatnonzero(present), (present.cumsum() - 1).take(keys)
+    order = stable_order(keys, bound)
+    ordered, positions = keys.take(order), np.empty(len(keys), np.intp)
+    firsts = starts(ordered)
+    positions[order] = np.arange(len(firsts)).repeat(np.diff(firsts, append=len(keys)))
+    return ordered.take(firsts), positions
 
 
 def totals(groups: Array, values: Array | None, count: int) -> Array:
@@ -61,7 +65,12 @@ def stable_order(keys: Array, bound: int) -> Array:
     if bound <= 1 << 16:  # NumPy sorts 16-bit integers by radix
         return keys.astype(np.uint16).argsort(kind="stable")
     shift = len(keys).bit_length()
-    return np.sort(keys << shift | np.arange(len(keys))) & ((1 << shift) - 1)
+    if int(bound).bit_length() + shift > 63:
+        return keys.argsort(kind="stable")
+    words = np.left_shift(keys, shift, dtype=np.int64)  # sorting words is much faster than argsort
+    words |= np.arange(len(keys))
+    words.sort()
+    return np.asarray(words & ((1 << shift) - 1))
 
 
 def ordered_bits(floats: Array) -> Array:

@@ -10,7 +10,7 @@ import numpy as np
 from aggregators.common import Array
 from aggregators.states.base import Moves, Plain, State
 from aggregators.states.codebook import Codebook, dump_values, restore_values, sort_order
-from aggregators.states.grouping import Pile, distinct, totals
+from aggregators.states.grouping import Pile, distinct, starts, totals
 from aggregators.states.rows import Rows
 from aggregators.states.saved import Saved, require
 
@@ -42,10 +42,14 @@ def _count(
             bound = len(pairs)
         keys += slots.astype(np.int64, copy=False) * bound
     count = bound * (1 if slots is None else int(slots.max(initial=0)) + 1)
-    if count <= len(keys):
+    if count <= 4 * len(keys):
         weight = totals(keys, weights, count)
         cells = np.flatnonzero(weight)
         weight, squares = weight[cells], None if squares is None else totals(keys, squares, count)[cells]
+    elif weights is None:
+        keys = np.sort(keys.astype(np.int32) if count < 2**31 else keys)
+        firsts = starts(keys)
+        cells, weight = keys[firsts], np.diff(firsts, append=len(keys)).astype(np.float64)
     else:
         cells, keys = distinct(keys, count)
         weight = totals(keys, weights, len(cells))
@@ -75,7 +79,7 @@ class LabelTable(Plain):
 
     def __post_init__(self) -> None:
         self._book = Codebook()
-        self._pile = Pile(Pairs(*np.zeros((3, 0), np.int32), *np.zeros((2, 0))), _reduce)
+        self._pile = Pile(Pairs(*np.zeros((3, 0), np.int32), *np.zeros((2, 0))), _reduce, growth=1)
         self.weighted = False
 
     def covers(self, other: State) -> bool:
