@@ -13,7 +13,7 @@ import aggregators as ag
 from benchmarks.data import Batch
 from benchmarks.harness import print_table, section
 
-ONLY_WHEN_NAMED = True  # It takes about a quarter of an hour.
+ONLY_WHEN_NAMED = True  # It takes many minutes.
 
 TRIALS = 2000
 TRIALS_AT_ONCE = 100
@@ -65,26 +65,28 @@ class Population(NamedTuple):
     unit: str | None = None
 
 
-def classes(prevalence: float, weighted: bool = False) -> Population:
+def classes(prevalence: float, resampled: dict[str, ag.Aggregator], weighted: bool = False) -> Population:
     shared = {"AUC": ag.AUC(), "Log-loss": ag.LogLoss()}
-    return Population(
-        partial(binary, prevalence=prevalence, weighted=weighted),
-        round(1 / prevalence),
-        shared | {"Recall": ag.Recall(threshold=prevalence), "Accuracy": ag.Accuracy(threshold=0.5)},
-        shared | {"Average precision": ag.AveragePrecision(), "F1": ag.F1(threshold=prevalence)},
-    )
+    closed = shared | {"Recall": ag.Recall(threshold=prevalence), "Accuracy": ag.Accuracy(threshold=0.5)}
+    draw = partial(binary, prevalence=prevalence, weighted=weighted)
+    return Population(draw, round(1 / prevalence), closed, shared | resampled)
 
 
 POPULATIONS = {
-    "balanced": classes(0.5),
-    "5% positive": classes(0.05),
-    "balanced, weighted": classes(0.5, weighted=True),
+    "balanced": classes(0.5, {"F1": ag.F1(threshold=0.5)}),
+    "5% positive": classes(0.05, {"Average precision": ag.AveragePrecision()}),
+    "weighted": classes(0.5, {}, weighted=True),
     "regression": Population(
         regression, 2, {"MAE": ag.MAE(), "MSE": ag.MSE()}, {"MSE": ag.MSE(), "R2": ag.R2()}
     ),
     "queries": Population(ranking, ROWS_PER_UNIT, {"NDCG": ag.NDCG(3)}, {"NDCG": ag.NDCG(3)}),
     "users": Population(users, ROWS_PER_UNIT, {}, {"MAE": ag.MAE()}, "user"),
 }
+
+# Noise can only raise these two, and the true calibration error here is 0: the bootstrap's worst case.
+BIASED = POPULATIONS["balanced"]._replace(
+    resampled={"KS": ag.KS(), "Calibration error": ag.CalibrationError()}
+)
 
 
 def trials(
@@ -138,19 +140,23 @@ def shown(outcomes: np.ndarray) -> str:
 
 @section("Coverage of 95% intervals, and false alarms at the 5% level")
 def coverage_table(scale: float) -> None:
-    sizes, count = (10, 30, 200), round(TRIALS * scale)
-    methods = {
-        "Closed form": partial(coverage, bootstrap=False),
-        "Bootstrap": partial(coverage, bootstrap=True),
-        "Compare": false_alarms,
-    }
+    """n is the expected rows of the rarer class, half the rows of a regression, or the queries or users."""
+    trials_by_size = {10: TRIALS // 4, 50: TRIALS // 4, 200: TRIALS}
+    with_closed_forms = [(title, each) for title, each in POPULATIONS.items() if each.closed]
+    methods = [
+        ("Closed form", partial(coverage, bootstrap=False), with_closed_forms),
+        ("Bootstrap", partial(coverage, bootstrap=True), [*POPULATIONS.items(), ("balanced", BIASED)]),
+        ("Compare", false_alarms, list(POPULATIONS.items())),
+    ]
 
     def lines() -> Iterator[list[str]]:
-        for method, simulate in methods.items():
-            for title, population in POPULATIONS.items():
-                if method != "Closed form" or population.closed:
-                    results = [simulate(population, size, count) for size in sizes]
-                    for name in results[0]:
-                        yield [method, title, name, *(shown(result[name]) for result in results)]
+        for method, simulate, populations in methods:
+            for title, population in populations:
+                results = [
+                    simulate(population, n, round(count * scale)) for n, count in trials_by_size.items()
+                ]
+                for name in results[0]:
+                    yield [method, title, name, *(shown(result[name]) for result in results)]
 
-    print_table(["Method", "Data", "Metric", *(f"n = {size}" for size in sizes)], lines())
+    sizes = [f"n = {n} ({count * scale:,.0f} trials)" for n, count in trials_by_size.items()]
+    print_table(["Method", "Data", "Metric", *sizes], lines())

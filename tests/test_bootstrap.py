@@ -33,7 +33,7 @@ def scored(rows, seed=0):
     return {"y_true": labels, "y_pred": labels + random.normal(size=rows)}
 
 
-@pytest.mark.parametrize("example", REGISTRY, ids=str)
+@pytest.mark.parametrize("example", [e for e in REGISTRY if type(e.aggregator) is not ag.MaxError], ids=str)
 def test_a_replicate_is_the_metric_on_reweighted_rows(example):
     batch = sample_batch(example.data, 60)
     units = batch.get("query", np.arange(60))
@@ -156,6 +156,7 @@ def test_a_constant_factor_in_the_weights_changes_nothing():
         (ag.MAE(), [1], [3]),
         (ag.Accuracy(), [1] * 50, [1] * 50),
         (ag.AUC(), np.arange(50) == 30, range(50)),
+        (ag.MaxError(), np.zeros(50), range(50)),
         (ag.ROCCurve(), np.arange(50) % 2, range(50)),
         (ag.NMI(), *np.random.default_rng(0).integers(30, size=(2, 900))),  # nearly all of its value is bias
     ],
@@ -223,6 +224,15 @@ def test_each_slice_has_the_interval_of_its_rows(slicer, outermost):
         assert_same(interval, fed(alone, part(batch, rows_of(batch, key))).interval(), 1e-9)
     assert sliced.table(0.95)["auc_low"] == [each["auc"][0] for each in sliced.interval().values()]
     assert sliced.fresh().interval() == {}
+
+
+@pytest.mark.parametrize("outermost", [False, True])
+@pytest.mark.parametrize("wrap", [lambda agg: ag.Rolling(agg, 500), lambda agg: ag.Decayed(agg, 200)])
+def test_only_recent_rows_narrow_the_interval(wrap, outermost):
+    batch = scored(3000) | {"time": np.arange(3000)}
+    template = ag.Bootstrap(wrap(ag.MAE()), 1000, 0) if outermost else wrap(ag.Bootstrap(ag.MAE(), 1000, 0))
+    closed = fed(wrap(ag.MAE()), batch)
+    assert fed(template, batch).interval() == pytest.approx(closed.interval(), abs=0.1 * width(closed))
 
 
 def test_groups_roll_up():

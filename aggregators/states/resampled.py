@@ -17,6 +17,7 @@ from aggregators.states.base import Bank, Guarded, Moves, State, Transaction
 from aggregators.states.codebook import Codebook, KeyIndex
 from aggregators.states.draws import bucket_count, buckets_of, count_table
 from aggregators.states.grouping import grown, starts, totals
+from aggregators.states.maximum import Maximum
 from aggregators.states.queries import Queries
 from aggregators.states.reservoir import generator
 from aggregators.states.rows import Rows
@@ -203,7 +204,7 @@ def _resampler(state: Any, outer: Array, slots: int) -> Resampler:
         if type(state) is Queries:
             for measure in state.measures:
                 _add_up(state.sums(measure), outer, counts, result.sums(measure))
-        else:
+        elif type(state) is not Maximum:  # no resample exceeds it, so its replicates are left undefined
             (_add_up if type(state) is Sums else _merge)(state, outer, counts, result)
         return cast(State, result)
 
