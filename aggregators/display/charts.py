@@ -49,13 +49,14 @@ class Chart:
     note: str
 
     def draw(self, ax: Any) -> None:
-        self._marks(ax)
+        self.marks(ax)
         ax.set_title(self.title, loc="left", pad=19 if self.note else None, **literal(self.title))
         if self.note:
             place = {"xycoords": "axes fraction", "xytext": (0, 6), "textcoords": "offset points"}
             ax.annotate(self.note, (0, 1), fontsize="small", color="0.4", **place, **literal(self.note))
 
-    def _marks(self, ax: Any) -> None:
+    def marks(self, ax: Any) -> None:
+        """Draw all but the title and the note."""
         raise NotImplementedError
 
 
@@ -96,7 +97,7 @@ class Curves(Chart):
     traces: Sequence[Trace]
     chance: float = math.nan
 
-    def _marks(self, ax: Any) -> None:
+    def marks(self, ax: Any) -> None:
         x_name, y_name, corner = {
             "roc": ("False positive rate", "True positive rate", "lower right"),
             "pr": ("Recall", "Precision", "best"),
@@ -134,7 +135,7 @@ class Matrix(Chart):
     shares: Array
     axis_names: tuple[str, str] = "Predicted", "True"
 
-    def _marks(self, ax: Any) -> None:
+    def marks(self, ax: Any) -> None:
         height, width = self.cells.shape
         edges = np.arange(width + 1) - 0.5, np.arange(height + 1) - 0.5
         ax.pcolormesh(*edges, self.shares, cmap="Blues", vmin=0, vmax=1, edgecolors="white", linewidth=0.6)
@@ -158,24 +159,22 @@ class Matrix(Chart):
 
 @dataclass
 class Dots(Chart):
-    """Named estimates from top to bottom, in one or more series, beside a line at `reference`."""
+    """Named estimates from top to bottom, beside a line at `reference`."""
 
     names: Sequence[str]
-    series: Sequence[tuple[str, Sequence[Estimate]]]
+    estimates: Sequence[Estimate]
     reference: float = math.nan
     x_name: str = ""
 
-    def _marks(self, ax: Any) -> None:
-        places = np.arange(len(self.names))
+    def marks(self, ax: Any) -> None:
+        places, (values, lows, highs) = np.arange(len(self.names)), np.array(self.estimates, float).T
         size = "medium" if len(places) <= 12 else "small"
-        for number, (name, estimates) in enumerate(self.series):
-            value, low, high = np.array(estimates, float).reshape(-1, 3).T
-            y = places + 0.3 * (number - (len(self.series) - 1) / 2)
-            color = _line(ax, name, value, y, marker="o", linestyle="", markersize=5.5)
-            ax.hlines(y, low, high, color=color, linewidth=1.6, alpha=0.55)
-        for place in places:
-            shown = " vs ".join(text.number(estimates[place].value) for _, estimates in self.series)
-            ax.text(1.02, place, shown, transform=ax.get_yaxis_transform(), va="center", fontsize=size)
+        color = _line(ax, "", values, places, marker="o", linestyle="", markersize=5.5)
+        ax.hlines(places, lows, highs, color=color, linewidth=1.6, alpha=0.55)
+        for place, value in enumerate(values):
+            ax.text(
+                1.02, place, text.number(value), transform=ax.get_yaxis_transform(), va="center", size=size
+            )
         if math.isfinite(self.reference):
             ax.axvline(self.reference, **GUIDE)
         ax.set_yticks(places, self.names, fontsize=size, **literal(*self.names))
@@ -185,7 +184,6 @@ class Dots(Chart):
         ax.tick_params(axis="y", length=0)
         _grid(ax)
         ax.spines["left"].set_visible(False)
-        _legend(ax, "best")
 
 
 @dataclass
@@ -196,24 +194,30 @@ class Timeline(Chart):
     traces: Sequence[Trace]
     reference: float = math.nan
 
-    def _marks(self, ax: Any) -> None:
+    def marks(self, ax: Any) -> None:
         from matplotlib import dates
 
         for name, x, y, ends in self.traces:
             known = np.r_[False, np.isfinite(y), False]
-            marked = known[1:-1] & ((len(y) <= MAX_MARKED_POINTS) | ~(known[:-2] | known[2:]))
+            marked = known[1:-1] & (
+                (len(y) * len(self.traces) <= MAX_MARKED_POINTS) | ~(known[:-2] | known[2:])
+            )
             style = {"marker": "o", "markersize": 3.5, "markevery": marked} if marked.any() else {}
             color = _line(ax, name, x, y, linewidth=1.5 if len(y) < 200 else 0.9, **style)
             if ends is not None:
-                ax.fill_between(x, *ends, color=color, alpha=0.16, linewidth=0)
+                ax.fill_between(
+                    x, *ends, color=color, alpha=0.16 if len(self.traces) < 3 else 0.07, linewidth=0
+                )
                 alone = np.flatnonzero(known[1:-1] & ~(known[:-2] | known[2:]))  # these have no band
                 ax.vlines([x[at] for at in alone], *ends[:, alone], color=color, alpha=0.4)
         if math.isfinite(self.reference):
             ax.axhline(self.reference, **GUIDE)
-        if isinstance(self.traces[0].x[0], datetime):
+        if any(isinstance(start, datetime) for start in self.traces[0].x[:1]):
             locator = dates.AutoDateLocator(UTC, minticks=3, maxticks=7)
             ax.xaxis.set_major_locator(locator)
             ax.xaxis.set_major_formatter(dates.ConciseDateFormatter(locator, UTC))
+        elif np.asarray(self.traces[0].x).dtype.kind == "i":
+            ax.locator_params(axis="x", integer=True)
         ax.set_xlabel(self.x_name, **literal(self.x_name))
         _grid(ax)
         _legend(ax, "best")
@@ -225,6 +229,6 @@ class Notice(Chart):
 
     message: str
 
-    def _marks(self, ax: Any) -> None:
+    def marks(self, ax: Any) -> None:
         ax.text(0.5, 0.5, self.message, transform=ax.transAxes, ha="center", va="center", color="0.4")
         ax.set(xticks=[], yticks=[])

@@ -58,3 +58,12 @@ def confusion(member: Member, model: int = 0) -> Chart:
     cut = "" if threshold is None else f"positive above {threshold:.4g}"
     note = note or text.notes(cut, f"{'shares' if normalize else 'shaded by share'} of {whole}")
     return Matrix(title, note, names, names, shares if normalize else cells, shares)
+
+
+def pair_confusion(member: Member) -> Chart:
+    """Pairs of rows, by whether they share a label and a cluster."""
+    cells, names = member.plain()[0], ["different", "same"]
+    shares = np.nan_to_num(cells / cells.sum(axis=1, keepdims=True))
+    return Matrix(
+        "Pairs of rows", "shaded by share of each row", names, names, cells, shares, ("Cluster", "Label")
+    )

@@ -10,11 +10,12 @@ import numpy as np
 
 from aggregators.common import Array
 from aggregators.display import text, thinning
-from aggregators.display.charts import Chart, Curves, Estimate, Notice, Trace
+from aggregators.display.charts import Chart, Curves, Estimate, Notice, Timeline, Trace
 from aggregators.display.survey import Survey, line_names
 from aggregators.display.views import Member, View
 from aggregators.metrics import intervals
 from aggregators.metrics.scores import AUC, AUPRC, AveragePrecision
+from aggregators.metrics.sweeps import ConfusionAtThresholds
 from aggregators.states import runs
 from aggregators.states.runs import Run
 from aggregators.states.scores import ClassScores, Scores
@@ -30,8 +31,7 @@ _TITLES = {"roc": "ROC curve", "pr": "Precision-recall curve", "det": "DET curve
 def _largest(view: View) -> tuple[list[tuple[str, int]], str]:
     """The name and slot of the lines that get a trace, and a note on the others."""
     lines = np.sort(np.argsort(-view.rows, kind="stable")[:MAX_TRACES]).tolist()
-    keys = tuple(key.take(lines) for key in view.keys)
-    names = line_names(View(view.name, view.agg, None, view.bank, view.slots[lines], keys), 24) or [""]
+    names = line_names([key.take(lines) for key in view.keys], 24) or [""]
     note = f"the {MAX_TRACES} largest of {view.size:,} slices" if view.size > MAX_TRACES else ""
     return list(zip(names, view.slots[lines].tolist(), strict=True)), note
 
@@ -101,6 +101,28 @@ def score_curves(survey: Survey, view: View, member: Member, kind: Kind) -> Char
     return Curves(
         _TITLES[kind], text.notes(*notes), kind, traces, chances.pop() if len(chances) == 1 else math.nan
     )
+
+
+def by_threshold(view: View, member: Member) -> Chart:
+    """A label metric, or the four counts, against the threshold."""
+    (lines, left_out), answers = _largest(view), member.plain()
+    inner = getattr(member.metric, "metric", None)
+    counts = isinstance(member.metric, ConfusionAtThresholds)
+    title = "Outcomes" if counts else type(inner).__name__ if inner else "Accuracy"
+    series = []
+    for line_name, slot in lines:
+        by_class = answers[slot] if isinstance(answers[slot], dict) else {"": answers[slot]}
+        for label, (*columns, thresholds) in by_class.items():
+            for outcome, column in zip(["TN", "FP", "FN", "TP"] if counts else [""], columns, strict=True):
+                names = line_name, text.label(label, 24) if label != "" else "", outcome
+                series.append((", ".join(filter(None, names)), thresholds, column))
+    traces = []
+    for name, thresholds, column in series[:8]:
+        rising = np.flatnonzero(np.isfinite(thresholds))[::-1]
+        kept = rising[thinning.peaks(thresholds[rising], column[rising], 300)]
+        traces.append(Trace(name, thresholds[kept], column[kept]))
+    some = f"the first {len(traces)} of {len(series):,} lines" if len(traces) < len(series) else ""
+    return Timeline(f"{title} by threshold", text.notes(left_out, some), "Threshold", traces)
 
 
 def _bin_sums(run: Run, edges: Array) -> Iterator[Array]:

@@ -10,10 +10,13 @@ from itertools import islice
 
 from aggregators.base import Aggregator
 from aggregators.common import Array
+from aggregators.compose.decayed import Decayed
+from aggregators.compose.label_join import LabelJoin
+from aggregators.compose.wrapper import Wrapper
 from aggregators.display import slices, tables, text
 from aggregators.display.charts import Chart
-from aggregators.display.measures import Measure, Reading, report_of, title_of
-from aggregators.display.pictures import is_shown, overall_charts
+from aggregators.display.measures import Measure, Reading, report_of
+from aggregators.display.pictures import overall_charts
 from aggregators.display.plots import require_matplotlib
 from aggregators.display.survey import Ranking, Survey, surveys
 from aggregators.display.svg import svg
@@ -79,8 +82,9 @@ def _headlines(survey: Survey) -> Iterator[Block]:
 
 
 def _table(survey: Survey, lines: View, chosen: Array) -> str:
-    shown, numbers = lines.take(chosen), survey.telling[:MAX_COLUMNS]
+    numbers = survey.telling[:MAX_COLUMNS]
     numbers = numbers[:3] if numbers and numbers[0].is_compared else numbers
+    shown = lines.only(*(each.path for each in numbers)).take(chosen)
     table = _scrolling(tables.lines_table(shown, [each.title for each in numbers], numbers, survey.level))
     few = f"* Fewer than {tables.FEW_ROWS} rows: these values may owe much to chance."
     return table + _paragraph(few * bool((shown.rows < tables.FEW_ROWS).any()))
@@ -107,7 +111,8 @@ def _worst(survey: Survey, lines: View, ranking: Ranking, noun: str, limit: int)
 
 
 def _slices(survey: Survey) -> Iterator[Block]:
-    view, numbers = survey.view, survey.telling
+    numbers = survey.telling[:MAX_COLUMNS]
+    view = survey.view.only(*(each.path for each in numbers))
     names = text.markup(" and ".join(key.name for key in view.groups))
     if view.groups:
         groups = view.by_group()
@@ -140,11 +145,17 @@ def _section(survey: Survey) -> Iterator[Block]:
     charts = list(islice(overall_charts(survey), MAX_CHARTS + 1))
     yield charts[:MAX_CHARTS]
     yield _paragraph(f"Left out: the charts after the first {MAX_CHARTS}." * (len(charts) > MAX_CHARTS))
-    unseen = [
-        title_of(survey.view, each) for each in survey.overall.members.values() if not is_shown(survey, each)
-    ]
-    yield _paragraph(f"Left out, as neither a number nor a chart: {', '.join(unseen[:10])}." * bool(unseen))
     yield from _slices(survey)
+
+
+def _weighting(agg: Aggregator) -> Iterator[str]:
+    """What the wrappers do to the rows."""
+    if late := getattr(agg.joined if isinstance(agg, LabelJoin) else agg, "late", 0):
+        yield f"{late:,} dropped as late"
+    while isinstance(agg, Wrapper):
+        if isinstance(agg, Decayed):
+            yield f"weights halve every {agg.half_life}{'' if isinstance(agg.half_life, str) else ' s'}"
+        agg = agg.agg
 
 
 def _summary(agg: Aggregator, found: Sequence[Survey]) -> str:
@@ -155,6 +166,7 @@ def _summary(agg: Aggregator, found: Sequence[Survey]) -> str:
         " against ".join(models),
         text.counted(agg.rows, "row"),
         f"{held:,} of them in these values" if held != agg.rows and len(found) == 1 else "",
+        *_weighting(agg),
         f"{agg.skipped:,} skipped for a missing value" if agg.skipped else "",
     )
 
@@ -162,7 +174,11 @@ def _summary(agg: Aggregator, found: Sequence[Survey]) -> str:
 def _rendered(block: Block) -> str:
     if isinstance(block, str):
         return block
-    figures = "".join(f"<figure>{svg(chart)}</figure>" for chart in block)
+    figures = "".join(
+        f"<figure><figcaption><b>{escape(chart.title)}</b> <small>{escape(chart.note)}</small></figcaption>"
+        f"{svg(chart)}</figure>"
+        for chart in block
+    )
     return figures and f'<div class="charts">{figures}</div>'
 
 

@@ -84,7 +84,7 @@ def title_of(view: View, member: Member) -> str:
     if report and report.convention == "default":
         name, at, depth = member.path[-1].partition("@")
         words = " ".join(word.upper() if word in _ACRONYMS else word for word in name.split("_"))
-        return words[0].upper() + words[1:] + at + depth
+        return words[0].upper() + words[1:] + at + depth + " %" * getattr(member.metric, "percent", False)
     return text.label(" / ".join(member.path or view.name[-1:]) or type(member.metric).__name__, 44)
 
 

@@ -3,19 +3,23 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
+from dataclasses import replace
 
 import numpy as np
 
 from aggregators.display import curves, slices, text
-from aggregators.display.charts import Chart, Dots, Notice, Timeline, Trace
-from aggregators.display.confusion import confusion
+from aggregators.display.charts import Chart, Curves, Dots, Estimate, Notice, Timeline, Trace
+from aggregators.display.confusion import confusion, pair_confusion
 from aggregators.display.measures import Measure, readings, report_of
 from aggregators.display.survey import Survey
 from aggregators.display.views import Member, View
 from aggregators.metrics.calibration import Calibration
-from aggregators.metrics.labels import ConfusionMatrix
+from aggregators.metrics.labels import ConfusionMatrix, LabelMetric
+from aggregators.metrics.pair_counts import PairConfusionMatrix
 from aggregators.metrics.scores import ScoreMetric
+from aggregators.metrics.sweeps import ConfusionAtThresholds, MetricAtThresholds
 from aggregators.states.label_table import LabelTable
+from aggregators.states.scores import Scores
 
 MAX_DEPTHS = 40
 _CURVE_KINDS: dict[str, curves.Kind] = {
@@ -32,12 +36,17 @@ def _kind(member: Member) -> curves.Kind:
     return _CURVE_KINDS.get(type(member.metric).__name__, "roc")
 
 
+def _has_scores(member: Member) -> bool:
+    """Whether a metric keeps each class's scores against the rest, as curves need."""
+    return isinstance(member.metric, ScoreMetric) and type(member.states()[0]) is Scores
+
+
 def _curve(survey: Survey, view: View, member: Member) -> Chart | None:
     if isinstance(member.metric, Calibration):
         return curves.reliability(survey, view, member)
-    if isinstance(member.metric, ScoreMetric):
-        return curves.score_curves(survey, view, member, _kind(member))
-    return None
+    if isinstance(member.metric, MetricAtThresholds | ConfusionAtThresholds):
+        return curves.by_threshold(view, member)
+    return curves.score_curves(survey, view, member, _kind(member)) if _has_scores(member) else None
 
 
 def _parts(survey: Survey, member: Member) -> Chart | None:
@@ -53,23 +62,39 @@ def _parts(survey: Survey, member: Member) -> Chart | None:
     return slices.dots(survey, title, note, names, survey.totals(shown), parts[0])
 
 
+def _differences(survey: Survey, chosen: list[Measure]) -> Chart:
+    found, names, first = survey.totals(chosen), [each.title for each in chosen], chosen[0]
+    if len(chosen) == 1:
+        both = "\n".join(f"{name}: {side}" for name, side in zip(first.models, found[0].sides, strict=True))
+        chart = slices.dots(
+            survey, f"{first.title} difference", text.p_value(found[0].p_value), [both], found, first
+        )
+        return replace(chart, x_name=text.notes(chart.x_name, first.hint))
+    chart = slices.dots(survey, "Differences", "", names, found, first)
+    sizes = [abs(each.sides[1].value) for each in found]
+    if any(size > 2 for size in sizes):  # such metrics have units, and would dwarf the others
+        shares = [
+            Estimate(*100 * np.array(each.estimate) / (size or np.nan))
+            for each, size in zip(found, sizes, strict=True)
+        ]
+        return replace(chart, estimates=shares, x_name=f"{chart.x_name}, in % of {first.models[1]}")
+    return chart
+
+
 def _numbers(survey: Survey, chosen: list[Measure]) -> Chart:
     shown = chosen[: slices.MAX_DOTS]
     note = f"the first {len(shown)} of {len(chosen):,}" if len(shown) < len(chosen) else ""
-    found, names = survey.totals(shown), [each.title for each in shown]
-    if all(each.is_compared for each in shown):
-        if len(shown) > 1:
-            return slices.dots(survey, "Differences", note, names, found, shown[0])
-        a, b = (f"{name}: {each}" for name, each in zip(shown[0].models, found[0].sides, strict=True))
-        chart = slices.dots(
-            survey, f"{names[0]} difference", text.p_value(found[0].p_value), [f"{a}\n{b}"], found, shown[0]
-        )
-        chart.x_name = text.notes(chart.x_name, shown[0].hint)
-        return chart
+    if all(each.is_compared and each.models == shown[0].models for each in shown):
+        chart = _differences(survey, shown)
+        return replace(chart, note=text.notes(note, chart.note))
+    found, rows = survey.totals(shown), text.counted(int(survey.overall.rows[0]), "row")
     names = [f"{each.title} difference" if each.is_compared else each.title for each in shown]
-    rows = text.counted(int(survey.overall.rows[0]), "row")
-    series = [("", [each.estimate for each in found])]
-    return Dots("Over " + rows, text.notes(note, survey.interval_note(found)), names, series)
+    return Dots(
+        f"Over {rows}",
+        text.notes(note, survey.interval_note(found)),
+        names,
+        [each.estimate for each in found],
+    )
 
 
 def _depths(survey: Survey) -> Chart:
@@ -88,56 +113,73 @@ def _has_matrix(member: Member) -> bool:
     return isinstance(member.metric, ConfusionMatrix)
 
 
-def is_shown(survey: Survey, member: Member) -> bool:
-    """Whether a metric has a number or a chart."""
-    drawn = isinstance(member.metric, ScoreMetric | Calibration) or _has_matrix(member)
-    return drawn or member.path in survey.numeric
-
-
 def _of_member(survey: Survey, member: Member) -> Chart | None:
     if _has_matrix(member):
         return confusion(member)
+    if isinstance(member.metric, PairConfusionMatrix):
+        return pair_confusion(member)
     return _curve(survey, survey.overall, member) or _parts(survey, member)
 
 
-def overall_charts(survey: Survey) -> Iterator[Chart]:
-    """Every chart of all the rows together, the most natural first. Metrics that share scores share curves."""
-    members, report = list(survey.overall.members.values()), report_of(survey.view)
-    task = report.task if report else None
-    if len(compared := [each for each in survey.scalars if each.is_compared and each.better]) > 1:
-        yield _numbers(survey, compared)
+def _report_charts(survey: Survey, task: str) -> Iterator[Chart]:
+    view = survey.overall
+    members = list(view.members.values())
     if task == "ranking":
         yield _depths(survey)
-    drawn: dict[tuple[int, str], Member] = {}
-    for member in sorted(members, key=lambda each: type(each.metric).__name__ == "AUPRC"):
-        if isinstance(member.metric, ScoreMetric):
-            drawn.setdefault((id(member.states()[0]), _kind(member)), member)
     if task in ("binary", "anomaly"):
-        for (state, _), member in list(drawn.items()):
-            drawn.setdefault((state, "pr"), member)
-    for (_, kind), member in drawn.items():
-        yield _named(survey, member, curves.score_curves(survey, survey.overall, member, kind))  # type: ignore[arg-type]
-    tabled = [each for each in members if _has_matrix(each)]
-    if report and not tabled and task in ("binary", "multiclass", "multilabel"):
-        tabled = [each for each in members if isinstance(each.states()[0], LabelTable)][:1]
-    for member in tabled:
-        yield from (_named(survey, member, confusion(member, model)) for model in range(len(member.models)))
-    if task == "binary" and (loss := survey.overall.members.get(("log_loss",))) and not loss.metric.logits:
-        yield curves.reliability(survey, survey.overall, members[0])
-    elif task in ("binary", "anomaly"):
-        yield curves.score_curves(survey, survey.overall, members[0], "det")
-    for member in members:
-        if isinstance(member.metric, Calibration):
-            yield _named(survey, member, curves.reliability(survey, survey.overall, member))
-        elif chart := _parts(survey, member):
-            yield chart
+        yield curves.score_curves(survey, view, members[0], "roc")
+        yield curves.score_curves(survey, view, view.members.get(("average_precision",), members[0]), "pr")
+        loss = view.members.get(("log_loss",))  # only probabilities have one
+        if loss and not loss.metric.logits:
+            yield curves.reliability(survey, view, members[0])
+        else:
+            yield curves.score_curves(survey, view, members[0], "det")
+    if task in ("binary", "multiclass", "multilabel"):
+        tabled = (each for each in reversed(members) if isinstance(each.states()[0], LabelTable))
+        member = view.members.get(("confusion_matrix",)) or next(
+            each for each in tabled if isinstance(each.metric, LabelMetric)
+        )
+        yield from (confusion(member, model) for model in range(len(member.models)))
+    yield from filter(None, (_parts(survey, member) for member in members))
 
 
-def _named(survey: Survey, member: Member, chart: Chart) -> Chart:
-    """In a collection of the user's own, say whose chart it is."""
-    if member.path and not report_of(survey.view):
-        chart.title += f" ({text.label(' / '.join(member.path), 20)})"
-    return chart
+def _member_charts(survey: Survey) -> Iterator[Chart]:
+    drawn = set()
+    for member in survey.overall.members.values():
+        if _has_matrix(member):
+            yield from (_named(member, confusion(member, model)) for model in range(len(member.models)))
+        elif chart := _of_member(survey, member):
+            if (
+                key := (id(member.states()[0]), chart.title)
+            ) not in drawn:  # metrics share scores, and curves
+                drawn.add(key)
+                yield _named(member, chart) if isinstance(chart, Curves) else chart
+            if isinstance(chart, Curves) and (parts := _parts(survey, member)):
+                yield parts
+
+
+def overall_charts(survey: Survey) -> Iterator[Chart]:
+    """Every chart of all the rows together, the most natural first."""
+    if (
+        len(
+            compared := [
+                each for each in survey.telling if each.is_compared and each.better and not each.part
+            ]
+        )
+        > 1
+    ):
+        yield _numbers(survey, compared)
+    report = report_of(survey.view)
+    yield from _report_charts(survey, report.task) if report else _member_charts(survey)
+
+
+def _named(member: Member, chart: Chart) -> Chart:
+    """In a collection, say whose chart it is."""
+    return (
+        replace(chart, title=f"{chart.title} ({text.label(' / '.join(member.path), 30)})")
+        if member.path
+        else chart
+    )
 
 
 def _of_slices(survey: Survey) -> Chart:
@@ -163,9 +205,7 @@ def natural_chart(survey: Survey) -> Chart:
     if survey.view.keys:
         return _of_slices(survey)
     if member := survey.asked or (members[0] if len(members) == 1 else None):
-        numbers = [each for each in survey.scalars if each.path == member.path] or [
-            each for each in survey.measures if each.path == member.path and not each.part
-        ]
+        numbers = [each for each in survey.measures if each.path == member.path and not each.part]
         chart = None if numbers and numbers[0].is_compared else _of_member(survey, member)
     else:
         numbers = [each for each in survey.scalars if each.better] or survey.scalars

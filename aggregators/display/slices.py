@@ -40,27 +40,36 @@ def dots(
 ) -> Dots:
     """Readings side by side; for a comparison their differences, against zero."""
     x_name = " \N{MINUS SIGN} ".join(like.models)
-    series = [("", [reading.estimate for reading in shown])]
+    estimates = [reading.estimate for reading in shown]
     return Dots(
         title,
         text.notes(note, survey.interval_note(shown)),
         names,
-        series,
+        estimates,
         0 if like.is_compared else reference,
         x_name,
     )
 
 
 def by_group(survey: Survey, groups: View, ranking: Ranking, measure: Measure) -> Chart:
-    shown = groups.take(ranking.order[:MAX_DOTS])
+    shown = groups.only(measure.path).take(ranking.order[:MAX_DOTS])
     rule = ranking.rule if measure is survey.telling[0] else "same order"
     names = [
-        f"{name}  ({rows:,})" for name, rows in zip(line_names(shown, 22), shown.rows.tolist(), strict=True)
+        f"{name} ({rows:,})"
+        for name, rows in zip(line_names(shown.keys, 22), shown.rows.tolist(), strict=True)
     ]
     some = f"{shown.size} of {groups.size:,}, " if shown.size < groups.size else ""
     (found,) = readings(shown, [measure], survey.level)
     title = f"{_subject(measure)} by {_by(groups)}"
-    chart = dots(survey, title, f"{some}{rule} (rows)", names, found, measure, survey.total(measure))
+    chart = dots(
+        survey,
+        title,
+        text.notes(some + rule, "rows in brackets"),
+        names,
+        found,
+        measure,
+        survey.total(measure),
+    )
     chart.x_name = text.notes(chart.x_name or "dashed: all rows", measure.hint)
     return chart
 
@@ -93,6 +102,7 @@ def _trace(
 
 def over_time(survey: Survey, view: View, measure: Measure) -> Chart:
     """A line for each of the largest groups, or one if there are no groups."""
+    view = view.only(measure.path)
     assert view.time
     starts = np.unique(_seconds(view.time.values))
     step, series, left_out = view.time.step, [("", view)], ""

@@ -12,7 +12,7 @@ import numpy as np
 from aggregators.common import Array
 from aggregators.display import text
 from aggregators.display.measures import Measure, Reading, badness, measures, readings, report_of, values
-from aggregators.display.views import Member, View
+from aggregators.display.views import Key, Member, View
 from aggregators.results import interval_at
 
 # A report has more numbers than fit beside each slice. These follow the first one.
@@ -41,7 +41,6 @@ class Survey:
             interval_at(level)
         self.view, self.level, self.overall = view, level, view.overall()
         self.measures = measures(self.overall)
-        self.numeric = {measure.path for measure in self.measures}
         self.asked: Member | None = None
         self._asked = [measure for measure in self.measures if measure.name == metric]
         for path, member in self.overall.members.items():
@@ -115,10 +114,10 @@ class Survey:
         return "no interval" if resampled else "no interval without Bootstrap"
 
 
-def line_names(view: View, limit: int) -> list[str]:
+def line_names(keys: Sequence[Key], limit: int) -> list[str]:
     """Each line's keys, in about `limit` characters."""
-    share = max(8, limit // max(1, len(view.keys)))
-    lines = zip(*(key.values for key in view.keys), strict=True)
+    share = max(8, limit // max(1, len(keys)))
+    lines = zip(*(key.values for key in keys), strict=True)
     return [", ".join(text.label(value, share) for value in line) for line in lines]
 
 

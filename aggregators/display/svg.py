@@ -11,7 +11,7 @@ from typing import Any
 
 from aggregators.display.charts import Chart
 
-SIZE = 4.9, 3.7  # inches
+SIZE = 4.9, 3.3  # inches
 COLORS = ["#2263b4", "#e07b18", "#1f9470", "#c2417b", "#7a5bc2", "#6b7280"]
 _STYLE: dict[Any, Any] = {
     "svg.fonttype": "none",
@@ -41,7 +41,7 @@ def svg(chart: Chart) -> str:
     with _settings_lock, style.context(["default", _STYLE]), warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Glyph .* missing|Matplotlib currently does not support")
         figure = Figure(SIZE, layout="constrained")
-        chart.draw(figure.add_subplot())
+        chart.marks(figure.add_subplot())
         figure.savefig(out, format="svg", metadata=dict.fromkeys(["Creator", "Date", "Format", "Type"]))
     size, body = re.search(r'<svg [^>]*(viewBox="[^"]*")[^>]*>(.*)', out.getvalue(), re.DOTALL).groups()  # type: ignore[union-attr]
     body = re.sub(r'<g id="[^"]*"', "<g", body)  # every chart has the same ids

@@ -36,7 +36,11 @@ def number_cell(estimate: Estimate, signed: bool = False, kind: str = "") -> str
 
 
 def _comparison_headings(measure: Measure, prefix: str = "") -> list[str]:
-    return [*(heading(prefix + name) for name in measure.models), heading("Difference"), heading("p-value")]
+    return [
+        *(heading(prefix + name) for name in measure.models),
+        heading("Difference"),
+        heading("p\N{NON-BREAKING HYPHEN}value"),
+    ]
 
 
 def _comparison_cells(reading: Reading) -> str:
@@ -84,7 +88,7 @@ def by_models(chosen: Sequence[Measure]) -> list[list[Measure]]:
 def lines_table(view: View, names: Sequence[str], chosen: Sequence[Measure], level: float | None) -> str:
     """A line for each group or window. Of compared measures, only the first shows both models."""
     columns = [
-        [f'<th scope="row" class="key">{text.markup(value)}</th>' for value in key.values]
+        [f'<th scope="row" class="key">{text.markup(value, 60)}</th>' for value in key.values]
         for key in view.keys
     ]
     columns.append([f'<td class="{"few" * (rows < FEW_ROWS)}">{rows:,}</td>' for rows in view.rows.tolist()])
@@ -105,7 +109,8 @@ def _notebook_table(survey: Survey) -> str:
     chosen = survey.measures
     if len(chosen) > limit:  # classes give way to whole metrics
         chosen = [*survey.scalars, *(each for each in chosen if each.part)][:limit]
-    others = ["/".join(path) or "the value" for path in view.members if path not in survey.numeric]
+    numeric = {measure.path for measure in survey.measures}
+    others = ["/".join(path) or "the value" for path in view.members if path not in numeric]
     left_out = [text.counted(len(survey.measures) - len(chosen), "more value")] * (
         len(chosen) < len(survey.measures)
     )

@@ -11,6 +11,7 @@ from typing import Any
 UNDEFINED = "n/a"
 # Controls, lone surrogates, non-characters and line breaks cannot be drawn, or cannot be written as XML.
 _UNPRINTABLE = {"Cc", "Cs", "Zl", "Zp"}
+_LEFT_TO_RIGHT = "\u200e"
 _DISRUPTIVE = {*"\u202a\u202b\u202c\u202d\u202e\u2066\u2067\u2068\u2069\u200b\ufeff\ufffe\uffff"}
 
 
@@ -25,6 +26,8 @@ def label(value: Any, limit: int = 120) -> str:
         return f'"{text[:limit]}"'
     if len(text) > limit:  # ids and paths tend to differ at the end
         text = f"{text[: limit - 1 - limit // 3]}…{text[-(limit // 3) :]}"
+    if any(unicodedata.bidirectional(char) in ("R", "AL") for char in text):
+        text += _LEFT_TO_RIGHT  # or the numbers that follow would be drawn before it
     return "".join(
         ascii(char)[1:-1] if char in _DISRUPTIVE or unicodedata.category(char) in _UNPRINTABLE else char
         for char in text
@@ -33,7 +36,8 @@ def label(value: Any, limit: int = 120) -> str:
 
 def markup(value: Any, limit: int = 120) -> str:
     """A label for HTML, isolated so that right-to-left text cannot reorder its neighbours."""
-    return f"<bdi>{escape(label(value, limit))}</bdi>"
+    tag = "time" if isinstance(value, datetime) else "bdi"
+    return f"<{tag}>{escape(label(value, limit).removesuffix(_LEFT_TO_RIGHT))}</{tag}>"
 
 
 def moment(time: datetime) -> str:
@@ -41,15 +45,15 @@ def moment(time: datetime) -> str:
     return time.replace(tzinfo=None).isoformat(" ", precision)
 
 
-def number(value: float, signed: bool = False) -> str:
-    """Three decimals, or more where they are needed to show three digits."""
+def number(value: float, signed: bool = False, like: float | None = None) -> str:
+    """Three or four digits; with `like`, as many decimals as that number would have."""
     if math.isnan(value):
         return UNDEFINED
-    sign, size = "+" if signed and value else "", abs(value)
+    sign, size = "+" if signed and value else "", abs(value if like is None else like)
     if size >= 1e12 or 0 < size < 1e-4:
         return f"{value:{sign}.3g}"
-    decimals = 3 if size == 0 else min(3, 3 - math.floor(math.log10(size))) if size >= 0.1 else 4
-    return f"{value + 0.0:{sign},.{max(0, decimals + (0 < size < 0.01) + (0 < size < 0.001))}f}"
+    decimals = max(0, (3 if size >= 1 else 2) - math.floor(math.log10(size or 1))) if size else 3
+    return f"{value + 0.0:{sign},.{decimals}f}"
 
 
 def amount(value: float) -> str:
@@ -59,7 +63,10 @@ def amount(value: float) -> str:
 
 def span(low: float, high: float, signed: bool = False) -> str:
     """An interval, or nothing if it is unknown."""
-    return "" if math.isnan(low + high) else f"{number(low, signed)} to {number(high, signed)}"
+    if math.isnan(low) or math.isnan(high):
+        return ""
+    like = max(abs(low), abs(high)) if math.isfinite(high - low) else None
+    return f"{number(low, signed, like)} to {number(high, signed, like)}"
 
 
 def percent(level: float) -> str:

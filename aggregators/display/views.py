@@ -8,7 +8,7 @@ from __future__ import annotations
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cache
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -24,7 +24,7 @@ from aggregators.compose.windowed import Windowed
 from aggregators.compose.wrapper import Slices, Wrapper
 from aggregators.display import text
 from aggregators.results import VALUE, Ask
-from aggregators.states.base import Bank, Moves
+from aggregators.states.base import Bank, Guarded, Moves, Transaction
 from aggregators.states.resampled import Resampled
 
 Path = tuple[str, ...]
@@ -106,15 +106,24 @@ def _members(agg: Aggregator, wiring: Any, bank: Bank, path: Path = ()) -> Itera
         yield Member(path, agg, [wiring], bank)
 
 
+def _moved_state(state: Any, moves: Moves, slots: int) -> Any:
+    moved = state.empty()
+    moved.resize(slots)
+    if len(moves.source):
+        with Transaction() as transaction:
+            moved.merge(state, moves, *[transaction] * isinstance(state, Guarded))
+    return moved
+
+
 @dataclass(frozen=True)
 class View:
-    """A metric or report, with a slot of `bank` for each line."""
+    """The metrics of `agg`, with a slot of their states for each line."""
 
     name: Path
     agg: Aggregator
-    wiring: Any
-    bank: Bank
+    members: dict[Path, Member]
     slots: Array
+    rows: Array
     keys: tuple[Key, ...] = ()
     once: View | None = None  # with windows, which may overlap: lines that have each row once, and no times
 
@@ -123,39 +132,48 @@ class View:
         return len(self.slots)
 
     @property
-    def rows(self) -> Array:
-        return self.bank.counts[self.slots]
-
-    @property
     def groups(self) -> list[Key]:
         return [key for key in self.keys if not key.is_time]
 
     @property
     def time(self) -> Key | None:
-        """The finest windows."""
+        """The innermost windows."""
         return next((key for key in reversed(self.keys) if key.is_time), None)
 
-    @cached_property
-    def members(self) -> dict[Path, Member]:
-        return {member.path: member for member in _members(self.agg, self.wiring, self.bank)}
+    def _moved(self, lines: Array, targets: Array, size: int, keys: Sequence[Key]) -> View:
+        """A view with states of its own, in which each of `lines` is added to its target."""
+        moves, members = Moves(self.slots[lines], targets), {}
+        moved = cache(lambda state: _moved_state(state, moves, size))  # states that were shared stay so
+        for path, member in self.members.items():
+            if member.draws:
+                members[path] = member._replace(bank=moved(member.draws).whole, draws=moved(member.draws))
+            else:
+                bank, used = Bank((), size), member.wirings[0]
+                bank.states = [
+                    moved(each) if at in used else None for at, each in enumerate(member.bank.states)
+                ]
+                members[path] = member._replace(bank=bank)
+        rows = np.zeros(size, np.int64)
+        np.add.at(rows, targets, self.rows[lines])
+        return View(self.name, self.agg, members, np.arange(size), rows, tuple(keys))
+
+    def only(self, *paths: Path) -> View:
+        """The same lines with fewer metrics, which are then quicker to pick or pool."""
+        members = {path: self.members[path] for path in paths}
+        return replace(self, members=members, once=self.once and self.once.only(*paths))
 
     def take(self, lines: Sequence[int] | Array) -> View:
-        """Some of the lines, in a bank of their own."""
-        chosen, slots = np.asarray(lines, np.intp), np.arange(len(lines))
-        keys = tuple(key.take(chosen.tolist()) for key in self.keys)
-        if len(chosen) == self.bank.slots:
-            return replace(self, slots=self.slots[chosen], keys=keys, once=None)
-        bank = self.bank.moved(Moves(self.slots[chosen], slots), len(slots))
-        return replace(self, bank=bank, slots=slots, keys=keys, once=None)
+        """Some of the lines, in the order given."""
+        chosen = np.asarray(lines, np.intp)
+        keys = [key.take(chosen.tolist()) for key in self.keys]
+        return self._moved(chosen, np.arange(len(chosen)), len(chosen), keys)
 
     def _pooled(self, keys: Sequence[Key]) -> View:
         numbers: dict[Any, int] = {}
         lines = zip(*(key.values for key in keys), strict=True) if keys else [()] * self.size
         targets = np.array([numbers.setdefault(line, len(numbers)) for line in lines], np.intp)
-        slots = np.arange(len(numbers) if keys else 1)
-        kept = tuple(key._replace(values=[line[at] for line in numbers]) for at, key in enumerate(keys))
-        bank = self.bank.moved(Moves(self.slots, targets), len(slots))
-        return replace(self, bank=bank, slots=slots, keys=kept, once=None)
+        kept = [key._replace(values=[line[at] for line in numbers]) for at, key in enumerate(keys)]
+        return self._moved(np.arange(self.size), targets, len(numbers) if keys else 1, kept)
 
     def overall(self) -> View:
         """One line with all the rows."""
@@ -170,36 +188,39 @@ class View:
         return self._pooled([key for key in self.keys if key.is_time]) if self.groups else self
 
 
-def _inside(view: View, wrapper: Wrapper, slices: Slices) -> View:
-    line_of_slot = np.full(view.bank.slots, -1)
-    line_of_slot[view.slots] = np.arange(view.size)
-    outer = line_of_slot[slices.outer]
-    order = outer.argsort(kind="stable")[np.count_nonzero(outer < 0) :]
-    keys = [key.take(outer[order].tolist()) for key in view.keys]
-    step = wrapper._lengths[1] / 1e6 if isinstance(wrapper, Windowed) else 0
-    keys += [Key(*key, step).take(order.tolist()) for key in slices.keys]
-    return View(view.name, wrapper.agg, view.wiring[1], slices.bank, slices.slots[order], tuple(keys))
+class _Lines(NamedTuple):
+    """The lines found on the way in through the wrappers."""
+
+    bank: Bank
+    slots: Array
+    keys: tuple[Key, ...]
+
+    def inside(self, slices: Slices, step: float) -> _Lines:
+        line_of_slot = np.full(self.bank.slots, -1)
+        line_of_slot[self.slots] = np.arange(len(self.slots))
+        outer = line_of_slot[slices.outer]
+        order = outer.argsort(kind="stable")[np.count_nonzero(outer < 0) :]
+        keys = [key.take(outer[order].tolist()) for key in self.keys]
+        keys += [Key(*key, step).take(order.tolist()) for key in slices.keys]
+        return _Lines(slices.bank, slices.slots[order], tuple(keys))
 
 
-def _opened(view: View, each_row_once: bool) -> Iterator[View]:
-    agg = _acting(view.agg)
-    if isinstance(agg, Several):
-        if not all(map(_is_sliced, agg._members().values())):
-            yield replace(view, agg=agg)
-        for name, member in agg._members().items():
-            if _is_sliced(member):
-                inner = replace(view, name=(*view.name, name), agg=member, wiring=view.wiring[name])
-                yield from _opened(inner, each_row_once)
-    elif isinstance(agg, Wrapper) and _is_sliced(agg):
-        state = view.bank.states[view.wiring[0]]
-        if each_row_once and isinstance(agg, Windowed):
+def _views(name: Path, agg: Aggregator, wiring: Any, lines: _Lines, each_row_once: bool) -> Iterator[View]:
+    agg = _acting(agg)
+    if isinstance(agg, Wrapper) and not isinstance(agg, Resampling):
+        state, step = lines.bank.states[wiring[0]], agg._lengths[1] / 1e6 if isinstance(agg, Windowed) else 0
+        if step and each_row_once:
             outer = state.cells.index.decode()[0]
             slices = Slices(state.cells.inner, np.arange(len(outer)), outer, [])
         else:
             slices = agg._slices(state)
-        yield from _opened(_inside(view, agg, slices), each_row_once)
-    else:
-        yield replace(view, agg=agg)
+        yield from _views(name, agg.agg, wiring[1], lines.inside(slices, step), each_row_once)
+        return
+    if members := {member.path: member for member in _members(agg, wiring, lines.bank)}:
+        yield View(name, agg, members, lines.slots, lines.bank.counts[lines.slots], lines.keys)
+    for key, member in agg._members().items() if isinstance(agg, Several) else ():
+        if _is_sliced(member):
+            yield from _views((*name, key), member, wiring[key], lines, each_row_once)
 
 
 @contextmanager
@@ -209,10 +230,9 @@ def viewing(agg: Aggregator) -> Iterator[list[View]]:
     They are valid inside the block, during which updates wait.
     """
     with agg._tally.lock, np.errstate(all="ignore"):
-        bank, plan = agg._tally.flush(), agg._tally.plan
-        whole = View((), plan.template, plan.wiring, bank, np.arange(1))
-        views = list(_opened(whole, each_row_once=False))
+        lines, plan = _Lines(agg._tally.flush(), np.arange(1), ()), agg._tally.plan
+        views = list(_views((), plan.template, plan.wiring, lines, each_row_once=False))
         if any(view.time for view in views):
-            both = zip(views, _opened(whole, each_row_once=True), strict=True)
+            both = zip(views, _views((), plan.template, plan.wiring, lines, each_row_once=True), strict=True)
             views = [replace(view, once=once) if view.time else view for view, once in both]
         yield views
