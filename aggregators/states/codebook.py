@@ -33,29 +33,31 @@ class _IntegerTable:
     def keys(self) -> Array:
         return self._keys[: self.size]
 
-    def _homes(self, keys: Array) -> Array:
+    def _homes(self, keys: Array) -> tuple[Array, Array]:
+        """Where each key is tried first, and its hash, which gives the stride from there."""
+        # One multiplication would do for most keys, but pairs packed into a word collide in long chains.
         mixed = keys.view(np.uint64) * _GOLDEN
-        mixed >>= np.uint64(65 - len(self._table).bit_length())
-        return mixed.view(np.int64)
+        mixed ^= mixed >> np.uint64(32)
+        mixed *= _GOLDEN
+        places = mixed >> np.uint64(65 - len(self._table).bit_length())
+        return places.view(np.int64), mixed.view(np.int64)
 
-    def _probe(self, places: Array, keys: Array) -> Array:
-        """The next places to try. An odd stride taken from the key keeps collisions from piling up."""
-        stride = ((keys.view(np.uint64) * _GOLDEN * _GOLDEN) >> np.uint64(33)).view(np.int64) | 1
-        following: Array = (places + stride) & (len(self._table) - 1)
+    def _probe(self, places: Array, hashes: Array) -> Array:
+        following: Array = (places + (hashes >> 8 | 1)) & (len(self._table) - 1)
         return following
 
     def _find(self, keys: Array) -> Array:
         if self._origin is not None:  # both ends of the table stay empty, for the keys beyond them
             return self._table.take(keys - self._origin, mode="clip").astype(np.intp)
-        places = self._homes(keys)
+        places, hashes = self._homes(keys)
         codes = self._table.take(places).astype(np.intp)
         rows = np.flatnonzero((self._keys.take(codes) != keys) & (codes >= 0))
-        places, keys = places[rows], keys[rows]
+        places, hashes, keys = places[rows], hashes[rows], keys[rows]
         while len(rows):
-            places = self._probe(places, keys)
+            places = self._probe(places, hashes)
             found = codes[rows] = self._table.take(places)
             wrong = np.flatnonzero((self._keys.take(found) != keys) & (found >= 0))
-            rows, places, keys = rows[wrong], places[wrong], keys[wrong]
+            rows, places, hashes, keys = rows[wrong], places[wrong], hashes[wrong], keys[wrong]
         return codes
 
     def _place(self, first: int) -> None:
@@ -63,13 +65,13 @@ class _IntegerTable:
         if self._origin is not None:
             self._table[self._keys[codes] - self._origin] = codes
             return
-        places = self._homes(self._keys[codes])
+        places, hashes = self._homes(self._keys[codes])
         while len(codes):
             free = self._table[places] < 0
             self._table[places[free]] = codes[free]
             lost = self._table[places] != codes
-            codes = codes[lost]
-            places = self._probe(places[lost], self._keys[codes])
+            codes, hashes = codes[lost], hashes[lost]
+            places = self._probe(places[lost], hashes)
 
     def rebuild(self, size: int) -> None:
         self.size = size
