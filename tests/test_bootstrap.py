@@ -235,6 +235,12 @@ def test_only_recent_rows_narrow_the_interval(wrap, outermost):
     assert fed(template, batch).interval() == pytest.approx(closed.interval(), abs=0.1 * width(closed))
 
 
+def test_windows_of_datetimes():
+    times = np.datetime64("2026-01-01") + np.arange(200) * np.timedelta64(1, "m")
+    hourly = fed(ag.Windowed(ag.Bootstrap(ag.MAE(), seed=0), "1h"), scored(200), time=times)
+    assert [low < high for low, high in hourly.interval().values()] == [True] * 4
+
+
 def test_groups_roll_up():
     template, batch = ag.Bootstrap(ag.AUC(), 30, unit="user"), scored(300) | {"user": np.arange(300) // 3}
     grouped = fed(ag.GroupBy(template, by="key"), batch, key=np.arange(300) % 4)

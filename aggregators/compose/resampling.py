@@ -52,10 +52,13 @@ class Numbering:
                     places[path] = self.size, np.shape(leaf)
                     self.size += np.size(leaf)
             sizes.append(self.size - first)
+        self._lone_floats = all(isinstance(result, float) for result in results)
         self.slot = np.arange(len(results)).repeat(sizes)
 
     def flat(self, results: list[Any]) -> Array:
         """The numbers of like results; NaN for those that they lack, such as an absent class's."""
+        if self._lone_floats:
+            return np.array(results, np.float64)
         numbers = np.full(self.size, np.nan)
         for places, result in zip(self.places, results, strict=True):
             for path, leaf in leaves(result):

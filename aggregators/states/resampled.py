@@ -91,7 +91,7 @@ class Resampled(Guarded):
         """The bucket of each row."""
         if self._hashed is not None:
             return buckets_of(rows[self._hashed], self._buckets)
-        numbers = (each for each in rows.columns if each is not None and each.dtype.kind != "O")
+        numbers = (each for each in rows.columns if each is not None and each.dtype.kind in "biuf")
         random = generator(self.seed, self._draws, *(each.flat[:_CHECKSUM_CELLS] for each in numbers))
         buckets = random.integers(self._buckets, size=rows.size)
         return buckets if self._drawn is None else buckets.take(Codebook().encode(rows[self._drawn]))
