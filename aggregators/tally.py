@@ -3,14 +3,15 @@
 from __future__ import annotations
 
 import threading
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
+from operator import itemgetter
 from typing import Any
 
 import numpy as np
 
 from aggregators.common import Array
-from aggregators.inputs.batch import ABSENT, MAX_WIDTH
+from aggregators.inputs.batch import ABSENT, MAX_WIDTH, flat_call
 from aggregators.inputs.kinds import Seen
 from aggregators.inputs.lanes import TINY_BATCH, ArrayLane, Gate, Lane, form_of
 from aggregators.inputs.reader import Arrays, shape_name, width_of
@@ -36,16 +37,16 @@ class Tally:
 
     def __init__(self, blank: Plan) -> None:
         self.blank, self.lock = blank, threading.RLock()
-        self.version = 0  # rises with every change, except rows that `update` adds to `pair`
-        self._order = [source for sources in blank.binder.by_role.values() for source in sources]
+        self.version = 0  # rises with every change, except rows that join the list in `pair`
         self.clear()
 
     def clear(self) -> None:
         with self.lock:
             self.pair = _CLOSED  # the gates and list of a lane that `update` may fill without the lock
-            self._lane: Lane | None = None
+            self._lane = Lane([], [])
+            self._form: tuple[Any, ...] | None = None  # of the calls that the open lane takes
+            self._pick: Callable[[tuple[Any, ...]], Any] = tuple  # the lane's values among such a call's
             self._lanes: dict[tuple[Any, ...], Lane] = {}
-            self._takes_pairs = False  # whether the open lane holds just `y_true` and `y_pred`
             self._lane_room = self.skipped = 0
             self._stage: list[list[Array | None]] = []
             self._stage_form: Any = None
@@ -82,21 +83,16 @@ class Tally:
             return self._stage_rows + (0 if self._bank is None else int(self._bank.counts[0]))
 
     def update(self, y_true: Any, y_pred: Any, sample_weight: Any, keywords: dict[str, Any]) -> None:
+        form, arguments = flat_call(y_true, y_pred, sample_weight, keywords)
         with self.lock:
-            lane, plain = self._lane, self._takes_pairs and sample_weight is None and not keywords
-            if lane and plain and lane.offer((y_true, y_pred), self._lane_room):
-                self.version += 1
+            if form == self._form and self._lane.offer(self._pick(arguments), self._lane_room):
+                self.version += self._lane.values is not self.pair[2]
                 return
             given = self.blank.binder.bind(y_true, y_pred, sample_weight, keywords)
-            order = [source for source in self._order if given[source] is not ABSENT]
-            row = [given[source] for source in order]
-            if lane:
-                if order == lane.order and lane.offer(row, self._lane_room):
-                    self.version += 1
-                    return
-                self.drain()
-            if self._take(given) and not self.plan.eager and not any(self.plan.widths):
-                self._open_lane(given, order, row)
+            self.drain()
+            simple = self._take(given) and not self.plan.eager and not any(self.plan.widths)
+            if simple and (places := self.blank.binder.places(y_true, y_pred, sample_weight, keywords)):
+                self._open_lane(given, form, places)
 
     def _take(self, given: Sequence[Any]) -> bool:
         """Count a batch. Returns whether it was small, and had rows, none of them omitted."""
@@ -179,26 +175,25 @@ class Tally:
         with Transaction() as transaction:
             self.bank.add(rows, 1, transaction)
 
-    def _open_lane(self, given: Sequence[Any], order: list[int], row: list[Any]) -> None:
-        """After one good row or tiny batch, let others like it take the short cut."""
-        if (dtypes := form_of(row)) is None:
+    def _open_lane(self, given: Sequence[Any], form: tuple[Any, ...], places: dict[int, int]) -> None:
+        """After one good row or tiny batch, let calls of the same form take the short cut."""
+        order, row = list(places), [given[source] for source in places]
+        if (dtypes := form_of(row)) is None or any(value is ABSENT for value in row):
             return
         if (lane := self._lanes.get((*order, *dtypes))) is None:
             fields = self.plan.reader.fields
             gates = [Gate([f.kind for f in fields if f.source == source]) for source in range(len(given))]
-            lane = self._lanes[*order, *dtypes] = (
-                ArrayLane(gates, order, dtypes) if dtypes else Lane(gates, order)
-            )
+            lane = ArrayLane(gates, order, dtypes) if dtypes else Lane(gates, order)
+            self._lanes[*order, *dtypes] = lane
         lane.learn(row)
-        room, by_role = self._room(given, ABSENT), self.blank.binder.by_role
-        self._lane, self._lane_room, self.pair = (
-            lane,
-            min(room, LANE_VALUES * (4 if dtypes else 1) // 2),
-            _CLOSED,
+        room, (first, *others) = self._room(given, ABSENT), places.values()
+        self._lane, self._lane_room = lane, min(room, LANE_VALUES * 2 if dtypes else LANE_VALUES // 2)
+        self._form, self._pick = (
+            form,
+            itemgetter(first, *others) if others else itemgetter(slice(first, first + 1)),
         )
-        self._takes_pairs = [[source] for source in order] == [by_role["y_true"], by_role["y_pred"]]
-        if self._takes_pairs and room == UNLIMITED and not dtypes:
-            self.pair = lane.gates[order[0]], lane.gates[order[1]], lane.values
+        is_pair = (first, *others) == (0, 1) and room == UNLIMITED and not dtypes
+        self.pair = (lane.gates[order[0]], lane.gates[order[1]], lane.values) if is_pair else _CLOSED
 
     def drain(self) -> None:
         """Empty the lanes."""

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass
+from itertools import count
 from typing import Any
 
 import numpy as np
@@ -40,6 +41,19 @@ class Source:
         return self.name if isinstance(self.name, tuple) else (self.name,)
 
 
+def flat_call(
+    y_true: Any, y_pred: Any, sample_weight: Any, keywords: dict[str, Any]
+) -> tuple[tuple[Any, ...], tuple[Any, ...]]:
+    """The form of a call to `update`, and its values. Calls of one form have the sources in one order."""
+    form: tuple[Any, ...] = y_true is ABSENT, y_pred is ABSENT, sample_weight is None
+    values: tuple[Any, ...] = y_true, y_pred, sample_weight
+    if keywords:
+        form, values = (*form, *keywords), (*values, *keywords.values())
+    if type(y_true) is dict:
+        form, values = (*form, ABSENT, *y_true), (*values, *y_true.values())
+    return form, values
+
+
 class Binder:
     """Finds each source among the arguments of `update`."""
 
@@ -74,6 +88,21 @@ class Binder:
                 raise TypeError(f"{source.role} could be any of {shown}; pass a table, or each as a keyword")
             given.append(value)
         return given
+
+    def places(
+        self, y_true: Any, y_pred: Any, sample_weight: Any, keywords: dict[str, Any]
+    ) -> dict[int, int]:
+        """Where each given source is among the values of `flat_call`; nothing, if inside some other table."""
+        if any(isinstance(source.name, tuple) for source in self.sources):
+            return {}
+        first: Any = y_true if y_true is ABSENT else 0
+        if type(y_true) is dict:
+            first = dict(zip(y_true, count(3 + len(keywords))))
+        elif column_names(y_true) is not None:
+            return {}
+        second, third = y_pred if y_pred is ABSENT else 1, None if sample_weight is None else 2
+        found = self.bind(first, second, third, dict(zip(keywords, count(3))))
+        return {s: found[s] for sources in self.by_role.values() for s in sources if found[s] is not ABSENT}
 
     def _by_name(
         self, source: Source, keywords: dict[str, Any], table: Any, names: Collection[Any] | None

@@ -22,12 +22,13 @@ class Cuts(NamedTuple):
 
 
 def cuts(negatives: Run, positives: Run) -> Cuts:
-    scores = runs.merge_sorted(Run(negatives.scores), Run(positives.scores)).scores
-    if not len(scores):
-        return Cuts(*np.zeros((3, 0)))
-    scores = scores[starts(scores)]
-    tp, fp = (Ladder(run).above(scores)[1][::-1].astype(np.float64) for run in (positives, negatives))
-    return Cuts(scores[::-1].astype(np.float64), tp, fp)
+    scores = np.concatenate([negatives.scores, positives.scores])
+    order = scores.argsort(kind="stable")  # a linear merge, as both halves are sorted
+    scores, positive = scores.take(order), order >= negatives.size
+    firsts = starts(scores)[::-1]
+    lower = (positive.cumsum() - positive).take(firsts)  # how many of the positives' entries lie below
+    tp, fp = Ladder(positives).from_position(lower), Ladder(negatives).from_position(firsts - lower)
+    return Cuts(*(column.astype(np.float64, copy=False) for column in (scores.take(firsts), tp, fp)))
 
 
 def precision_areas(negatives: Run, positives: Run) -> tuple[float, float]:

@@ -110,6 +110,19 @@ class _ObjectTable(dict[Any, int]):
         return self.setdefault(str.__str__(key) if isinstance(key, str) else key, len(self))
 
 
+def _repeated_text(text: Array) -> tuple[Array, Array] | None:
+    """The distinct strings and each row's position among them, found without a Python string per row."""
+    letters = np.ascontiguousarray(text).view(np.uint32).reshape(len(text), -1)
+    if letters.shape[1] > 32:
+        return None
+    hashes = np.einsum("ij,j->i", letters, np.cumprod(np.full(letters.shape[1], _GOLDEN)))
+    positions = Codebook().encode(hashes.view(np.int64))
+    rows = np.empty(positions.max() + 1, np.intp)
+    rows[positions] = np.arange(len(text))
+    same = np.array_equal(letters[rows].take(positions, axis=0), letters)  # hashes can collide
+    return (text[rows].astype(object), positions) if same else None
+
+
 class Codebook:
     """Gives each new value the next code. Integers stay in NumPy; the first other value brings in a dict."""
 
@@ -136,6 +149,12 @@ class Codebook:
         if self._objects is None:
             self._objects = _ObjectTable(zip(self.values().tolist(), range(len(self)), strict=True))
             self._integers = _IntegerTable()
+        if (
+            values.dtype.kind == "U"
+            and len(values) > max(2048, 8 * len(self))
+            and (repeats := _repeated_text(values))
+        ):
+            return np.asarray(self.encode(repeats[0]).take(repeats[1]))
         return np.fromiter(map(self._objects.__getitem__, values.tolist()), np.intp, len(values))
 
     def _encode_integers(self, keys: Array) -> Array:

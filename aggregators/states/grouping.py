@@ -77,7 +77,7 @@ def ordered_bits(floats: Array) -> Array:
     """Turn floats, in place, into signed integers of the same width and the same order."""
     floats += 0.0  # negative zero becomes zero
     bits = floats.view(f"i{floats.itemsize}")
-    if bits.min() < 0:
+    if bits.min(initial=0) < 0:
         flips = bits >> (8 * floats.itemsize - 1)
         flips &= np.iinfo(bits.dtype).max
         bits ^= flips

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Any, NamedTuple, Self
 
@@ -9,9 +10,11 @@ import numpy as np
 
 from aggregators.common import Array
 from aggregators.states.base import Moves, Plain
-from aggregators.states.grouping import Pile, distinct, dot, totals
+from aggregators.states.grouping import Pile, distinct, dot, stable_order, starts, totals
 from aggregators.states.rows import Rows
 from aggregators.states.saved import Saved
+
+_ROWS_PER_SLOT = 256  # from here on, a call for each slot beats a cell number for each value
 
 
 class Parts(NamedTuple):
@@ -27,13 +30,19 @@ class Parts(NamedTuple):
 def _summarise(
     cells: Array | None, values: Array, weights: Array | None, parts: Parts | None = None
 ) -> Parts:
-    """One summary per cell, by two passes. With `parts`, each value is the centre of one of those."""
+    """One summary per cell, by two passes. With `parts`, each value is the centre of one of those.
+
+    Without `cells`, all values are one cell's, or each row of a matrix is a cell.
+    """
     if cells is None:
-        cell, groups = np.zeros(1, np.int64), None
+        cell, groups = np.arange(values.size // values.shape[-1]), None
     else:
         cell, groups = distinct(cells, int(cells.max(initial=0)) + 1)
 
     def total(terms: Array, factor: Array | None = None) -> Any:
+        if terms.ndim == 2:
+            sums = terms.sum(axis=1) if factor is None else np.einsum("...j,...j", terms, factor)
+            return sums[:, np.newaxis]
         if groups is None:
             return terms.sum() if factor is None else np.float64(dot(terms, factor))
         return totals(groups, terms if factor is None else terms * factor, len(cell))
@@ -41,7 +50,7 @@ def _summarise(
     if weights is not None:
         weight = total(weights)
     else:
-        weight = np.float64(len(values)) if groups is None else totals(groups, None, len(cell))
+        weight = np.float64(values.shape[-1]) if groups is None else totals(groups, None, len(cell))
     rough = total(values, weights) / weight
     distances = values - (rough if groups is None else rough[groups])
     if parts:
@@ -52,8 +61,22 @@ def _summarise(
     scatter = total(weighted, distances) - overcount + (total(parts.scatter) if parts else 0)
     varies = ~(scatter < 1e-9 * overcount)  # less is only the rounding of that subtraction
     centre = rough + shift
-    summary = weight, centre, (shift - (centre - rough)) * varies, np.abs(scatter * varies)
+    summary = (
+        weight + np.zeros_like(centre),
+        centre,
+        (shift - (centre - rough)) * varies,
+        np.abs(scatter * varies),
+    )
     return Parts(cell, *np.array(summary).reshape(4, -1))
+
+
+def _by_slot(slots: Array | None, count: int) -> Iterable[tuple[int, Array | None]]:
+    """Each slot that has rows, with their positions (None: all rows)."""
+    if slots is None:
+        return [(0, None)]
+    order = stable_order(slots, count)
+    firsts = starts(slots.take(order))
+    return zip(slots[order[firsts]].tolist(), np.split(order, firsts[1:]), strict=True)
 
 
 def _pool(parts: Parts) -> Parts:
@@ -90,7 +113,13 @@ class Moments(Plain):
 
     def add(self, rows: Rows) -> None:
         rows, weights = rows.weighted(self.weights)
-        if rows.size:
+        if self.width > 1 and rows.size >= _ROWS_PER_SLOT * self.slots:
+            for slot, index in _by_slot(rows.slots, self.slots):
+                matrix = rows[self.values] if index is None else rows[self.values].take(index, axis=0)
+                own = weights if weights is None or index is None else weights.take(index)
+                parts = _summarise(None, matrix.T.astype(np.float64, order="C"), own)
+                self._pile.add(parts._replace(cell=parts.cell + slot * self.width))
+        elif rows.size:
             values = rows[self.values].astype(np.float64, copy=False).ravel()
             spread = weights if weights is None or self.width == 1 else weights.repeat(self.width)
             self._pile.add(_summarise(rows.cells(self.width), values, spread))

@@ -72,12 +72,15 @@ class Sums(Plain):
             self.count(codes if rows.slots is None else rows.slots * self.width + codes, values, weights)
         elif values.ndim == 1:
             self.count(rows.slots, values, weights)
+        elif rows.slots is None and rows.size >= 2048:
+            for cell, column in enumerate(np.ascontiguousarray(values.T)):
+                self.count(None, column, weights, cell)
         else:
             spread = None if weights is None else weights.repeat(self.width)
             self.count(rows.cells(self.width), values.ravel(), spread)
 
-    def count(self, cells: Array | None, values: Array, weights: Array | None) -> None:
-        """Add float64 values to their cells (None: all to the first)."""
+    def count(self, cells: Array | None, values: Array, weights: Array | None, only: int = 0) -> None:
+        """Add float64 values to their cells (None: all to the cell `only`)."""
         weighted = values if weights is None else values * weights
         if cells is not None and weights is not None:
             terms = weights, weighted, weights * weights, weighted * weights, weighted * weighted
@@ -88,9 +91,15 @@ class Sums(Plain):
             return self._count_plain(cells, values)
         total, squares = weighted.sum(), dot(weighted, weighted)
         if weights is None:
-            self._sums[:, 0] += len(values), total, len(values), total, squares
+            self._sums[:, only] += len(values), total, len(values), total, squares
         else:
-            self._sums[:, 0] += weights.sum(), total, dot(weights, weights), dot(weights, weighted), squares
+            self._sums[:, only] += (
+                weights.sum(),
+                total,
+                dot(weights, weights),
+                dot(weights, weighted),
+                squares,
+            )
 
     def _count_plain(self, cells: Array, values: Array) -> None:
         if not self._plain or len(self._plain[0]) < self._sums.shape[1]:

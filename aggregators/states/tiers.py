@@ -37,20 +37,28 @@ def _numbered_locally(query: Array) -> tuple[Array, Array]:
     return distinct(query, greatest + 1)
 
 
+def _falling(values: Array, bits: int) -> Array:
+    """Integers of so many bits, under 32, that never rise as the values do."""
+    codes = ordered_bits(np.negative(values, dtype=np.float32))
+    codes >>= 32 - bits
+    codes += 1 << (bits - 1)
+    return codes
+
+
 def contenders(query: Array, values: Array, k: int) -> Array:
     """The positions of all rows that may be among their query's k highest, and of few others."""
     found = [np.zeros(0, np.intp)]
     for start in range(0, len(query), _BLOCK):
         numbers, local = _numbered_locally(query[start : start + _BLOCK])
+        if len(local) <= k * len(numbers):  # queries this short would lose few rows
+            found.append(np.arange(start, start + len(local)))
+            continue
         # One quick sort of 32-bit words, each a query and a rounded value, finds every query's k-th value.
         # Rounding only adds ties, and all of those stay.
         query_bits = len(numbers).bit_length()
-        bits = ordered_bits(np.negative(values[start : start + _BLOCK], dtype=np.float32))
-        bits >>= query_bits
-        bits += 1 << (31 - query_bits)
         words = local.astype(np.uint32)
         words <<= 32 - query_bits
-        words |= bits.view(np.uint32)
+        words |= _falling(values[start : start + _BLOCK], 32 - query_bits).view(np.uint32)
         ranked = np.sort(words)
         edges = ranked.searchsorted(np.arange(len(numbers) + 1, dtype=np.uint32) << (32 - query_bits))
         last = ranked.take(np.minimum(edges[:-1] + min(k, _BLOCK), edges[1:]) - 1)
@@ -78,16 +86,22 @@ def top_gains(query: Array, gains: Array, k: int) -> tuple[Gains, Array, Array]:
 def _ranking(query: Array, values: Array, tie_break: Array | None = None) -> Array:
     """The order by query, then by falling value, then by rising `tie_break`."""
     bound = int(query.max(initial=0)) + 1
-    order = stable_order(query, bound)
     if tie_break is not None:
-        return np.lexsort([tie_break, -values, query])
+        order = tie_break.argsort()
+        return np.asarray(order[_ranking_stably(query[order], values[order], bound)])
+    return _ranking_stably(query, values, bound)
+
+
+def _ranking_stably(query: Array, values: Array, bound: int) -> Array:
+    kept_bits = max(1, min(31, 61 - bound.bit_length() - len(query).bit_length()))
+    order = stable_order(query << kept_bits | _falling(values, kept_bits), bound << kept_bits)
     query, values = query[order], values[order]
-    # Most queries came in one piece, already ranked: sort only the others again.
+    # Rounding may have tied values that differ: sort those few queries again, exactly.
     rising = (values[1:] > values[:-1]) & (query[1:] == query[:-1])
     unranked = np.zeros(bound, bool)
     unranked[query[1:][rising]] = True
     rows = np.flatnonzero(unranked[query])
-    by_value = rows[(-values[rows]).argsort()]
+    by_value = rows[(-values[rows]).argsort(kind="stable")]
     order[rows] = order[by_value[stable_order(query[by_value], bound)]]
     return order
 
