@@ -18,8 +18,7 @@ from aggregators.results import UNKNOWN, Ask
 from aggregators.states import runs
 from aggregators.states.base import State
 from aggregators.states.grouping import totals
-from aggregators.states.runs import Run
-from aggregators.states.scores import Scores
+from aggregators.states.scores import ClassScores, Scores
 from aggregators.states.stores import Buffer
 from aggregators.states.sums import Sums
 from aggregators.states.values import is_exact, quantiles
@@ -38,8 +37,9 @@ def _equal_bins(chances: Array, n_bins: int) -> Array:
     return nearest
 
 
-def _quantile_bins(negatives: Run, positives: Run, n_bins: int) -> Array:
+def _quantile_bins(scores: ClassScores, n_bins: int) -> Array:
     """The weight, the weight that came true, and the weighted sum of chances in bins of equal weight."""
+    negatives, positives = scores.runs()
     edges = quantiles(runs.merge_sorted(negatives, positives), np.arange(1, n_bins) / n_bins)[0]
     sums = np.zeros((3, n_bins))
     for came_true, run in enumerate((negatives, positives)):
@@ -84,7 +84,7 @@ class Calibration(ProbabilityMetric):
         """Each bin's weight, share that came true, and mean chance, in shape (slots, bins)."""
         if self.strategy == "uniform":
             return states[0].weight, states[0].mean, states[1].mean
-        sums = [_quantile_bins(*scores.runs(), self.n_bins) for scores in states[0].read()]
+        sums = [_quantile_bins(scores, self.n_bins) for scores in states[0].read()]
         weight, came_true, chances = np.reshape(sums, (-1, 3, self.n_bins)).swapaxes(0, 1)
         return weight, came_true / weight, chances / weight
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+import sys
 from dataclasses import KW_ONLY
 from typing import Any, ClassVar
 
@@ -26,9 +27,9 @@ from aggregators.states.values import Values, is_exact
 
 __all__ = ["D2AbsoluteError", "D2Pinball", "D2Tweedie", "GammaDeviance", "PoissonDeviance", "TweedieDeviance"]
 
-_TINIEST = math.ulp(0)
+_TINIEST = sys.float_info.min  # smaller floats are slow
 _POSITIVE = Number(
-    _TINIEST, LARGEST, "is not above 0, as this deviance needs; clip it, or choose another power"
+    math.ulp(0), LARGEST, "is not above 0, as this deviance needs; clip it, or choose another power"
 )
 _NOT_NEGATIVE = Number(0, LARGEST, "is negative, and has no such deviance; clip it, or choose another power")
 
@@ -43,16 +44,18 @@ def _target_kind(power: float) -> Kind:
     return FINITE if power <= 0 else _NOT_NEGATIVE if power < 2 else _POSITIVE
 
 
+def _power(values: Array, exponent: float) -> Array:
+    """NumPy has fast loops for a few positive exponents, which the usual powers lead to."""
+    return values**exponent if exponent > 0 else 1 / values**-exponent
+
+
 def _potential(true: Array, power: float) -> Array:
-    """The part of the deviance that depends on the target alone, without its linear term."""
-    true = widen(true)
-    values: Array
-    if power == 1:
-        values = 2 * true * np.log(true + (true == 0))
-    elif power == 2:
-        values = -2 * np.log(true)
-    else:
-        values = np.maximum(true, 0) ** (2 - power) * (2 / ((1 - power) * (2 - power)))
+    """The part of half the deviance that depends on the target alone, without its linear term."""
+    values: Array = np.maximum(true, _TINIEST if power == 1 else 0, dtype=np.float64)
+    if power not in (1, 2):
+        return _power(values, 2 - power) * (1 / ((1 - power) * (2 - power)))
+    np.log(values, out=values)
+    values *= true if power == 1 else -1
     return values
 
 
@@ -60,13 +63,20 @@ def _deviance(true: Array, predicted: Array, power: float) -> Array:
     true, predicted = widen(true), widen(predicted)
     values: Array
     if power == 1:
-        values = true * np.log(true / predicted + (true == 0)) + (predicted - true)
+        values = true / predicted
+        np.log(np.maximum(values, _TINIEST, out=values), out=values)  # so that 0 log 0 is 0
+        values *= true
+        values += predicted - true
     elif power == 2:
-        ratio = true / predicted
-        values = ratio - 1 - np.log(ratio)
+        values = true / predicted
+        logarithms = np.log(values)
+        values -= 1
+        values -= logarithms
     else:
-        values = predicted ** (1 - power) * (predicted / (2 - power) - true / (1 - power))
-        values += _potential(true, power) / 2
+        values = predicted * (1 / (2 - power))
+        values -= true * (1 / (1 - power))
+        values *= _power(predicted, 1 - power)
+        values += _potential(true, power)
     values *= 2
     return values
 
@@ -155,7 +165,7 @@ class D2Tweedie(Regression):
         baseline = target.scatter / target.weight
         if potentials:  # about the mean, a deviance's linear terms sum to 0
             defined = (target.scatter > 0) & (target.mean > 0)
-            baseline = np.where(defined, potentials.mean - _potential(target.mean, self.power), 0)
+            baseline = np.where(defined, 2 * (potentials.mean - _potential(target.mean, self.power)), 0)
         return self._across_outputs(np.where(baseline > 0, 1 - deviances.mean / baseline, np.nan))
 
 
@@ -198,9 +208,8 @@ class D2AbsoluteError(Regression):
         return self._across_outputs(np.where(baseline > 0, 1 - losses.total / baseline, np.nan))
 
     def _formula(self, losses: Sums, target: Values) -> Array:
-        return self._explained(
-            losses, [_least_pinball(store.run(), self._alpha()) for store in target.read()]
-        )
+        alpha = self._alpha()
+        return self._explained(losses, [_least_pinball(run, alpha) for run in target.runs_for(alpha)])
 
     def _bounds(self, losses: Sums, target: Values) -> Any:
         least = [

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import sys
+from collections.abc import Iterable
 from dataclasses import KW_ONLY
 from typing import Any, ClassVar
 
@@ -45,7 +46,8 @@ class MAPE(MeanError):
 
 def _symmetric(misses: Array, true: Array, predicted: Array) -> Array:
     sizes: Array = np.abs(true, dtype=np.float64) + np.abs(predicted)
-    return np.divide(2 * misses, sizes, out=sizes, where=sizes > 0)
+    np.divide(2 * misses, sizes, out=sizes, where=sizes > 0)
+    return sizes
 
 
 class SMAPE(MeanError):
@@ -170,12 +172,12 @@ class MedianAE(Regression):
     def _share(self) -> float:
         return 0.5
 
-    def _of_runs(self, runs: list[Run], outputs: int) -> Array:
+    def _of_runs(self, runs: Iterable[Run], outputs: int) -> Array:
         values = [quantile(run, self._share()) for run in runs]
         return self._across_outputs(np.reshape(values, (-1, outputs)))
 
     def _formula(self, misses: Values) -> Array:
-        return self._of_runs([store.run() for store in misses.read()], misses.width)
+        return self._of_runs(misses.runs_for(self._share()), misses.width)
 
     def _bounds(self, misses: Values) -> Any:
         envelopes = [store.envelope() for store in misses.read()]

@@ -10,7 +10,7 @@ import numpy as np
 from aggregators.common import Array
 from aggregators.metrics.base import Mean
 from aggregators.metrics.counts import Counts, class_counts
-from aggregators.metrics.means import MeanOrTotal, row_sums, sums_without_nan, unit_interval
+from aggregators.metrics.means import MeanOrTotal, row_counts, sums_without_nan, unit_interval
 from aggregators.metrics.predictions import ClassRatio, LabelMetric
 from aggregators.options import require_choice, require_number
 from aggregators.plan import Scope
@@ -36,7 +36,7 @@ __all__ = [
 
 
 def _all_right(true: Array, predicted: Array) -> Array:
-    right: Array = true == predicted if true.ndim == 1 else row_sums(true != predicted) == 0
+    right: Array = true == predicted if true.ndim == 1 else row_counts(true != predicted) == 0
     return right
 
 
@@ -74,7 +74,7 @@ class ZeroOneLoss(Accuracy):
 
 def _share_wrong(true: Array, predicted: Array) -> Array:
     wrong: Array = true != predicted
-    return wrong if wrong.ndim == 1 else row_sums(wrong) / wrong.shape[1]
+    return wrong if wrong.ndim == 1 else row_counts(wrong) / wrong.shape[1]
 
 
 class HammingLoss(Mean, LabelMetric):

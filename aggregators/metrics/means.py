@@ -42,7 +42,7 @@ def unit_interval(level: float, sums: Sums) -> list[Any]:
     return pairs(*(end[:, 0].clip(0, 1) for end in intervals.mean(level, sums)))
 
 
-def row_sums(values: Array) -> Array:
-    """Each row's sum as float64. On short rows this is several times faster than `sum(axis=1)`."""
-    sums: Array = np.einsum("ij->i", values, dtype=np.int32 if values.dtype == bool else np.float64)
-    return sums.astype(np.float64, copy=False)
+def row_counts(marks: Array) -> Array:
+    """How many cells of each row are true. On short rows this is several times faster than `sum(axis=1)`."""
+    counts: Array = np.einsum("ij->i", marks, dtype=np.int32)
+    return counts.astype(np.float64)

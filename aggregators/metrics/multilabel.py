@@ -9,7 +9,7 @@ import numpy as np
 from aggregators.common import Array
 from aggregators.inputs.kinds import INDICATOR, RANKED
 from aggregators.metrics.base import Mean, Samples
-from aggregators.metrics.means import row_sums
+from aggregators.metrics.means import row_counts
 from aggregators.metrics.steps import RowSteps, row_average_precision
 from aggregators.plan import Scope
 
@@ -50,7 +50,7 @@ class CoverageError(LabelRanking):
     def _of_rows(self, true: Array, scores: Array) -> Array:
         # With NaN for the other labels, a row that has no true one needs none.
         lowest = np.fmin.reduce(np.ascontiguousarray(np.where(true, scores, np.nan).T))
-        return row_sums(scores >= lowest[:, np.newaxis])
+        return row_counts(scores >= lowest[:, np.newaxis])
 
 
 class LabelRankingAveragePrecision(LabelRanking):

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from typing import ClassVar
+from typing import Any, ClassVar
 
 import numpy as np
 
@@ -10,7 +10,7 @@ from aggregators.common import Array
 from aggregators.inputs.kinds import Whole
 from aggregators.metrics.base import Samples
 from aggregators.metrics.clustering import NORMALIZATIONS, Agreement, mutual_information
-from aggregators.metrics.counts import Counts, margin
+from aggregators.metrics.counts import Counts, Margin, margin
 from aggregators.options import require_choice
 from aggregators.plan import Scope
 from aggregators.states.base import State
@@ -25,14 +25,7 @@ _REPEATS = Whole(
 _MOST_ROWS_IN_INTEGERS = 3e9  # their pairs fit 63 bits
 
 
-def _countable(table: LabelTable) -> Array:
-    """Whether each slot has rows, with weights that decay has not made fractional."""
-    pairs = table.read()[1]
-    fractional = totals(pairs.slot, pairs.weight % 1, table.slots) > 0
-    return np.asarray((totals(pairs.slot, None, table.slots) > 0) & ~fractional)
-
-
-def _ordered_pairs(table: LabelTable, dtype: type = np.float64) -> Counts:
+def _ordered_pairs(table: LabelTable, dtype: Any = np.float64) -> Counts:
     """Pairs of rows by whether they share a label ("true") and a cluster ("predicted")."""
     pairs, labels, found = table.read()[1], margin(table, "true"), margin(table, "predicted")
     sizes = pairs.weight, labels.weight[labels.of_pair], found.weight[found.of_pair]
@@ -57,7 +50,8 @@ class PairCounting(Agreement):
         return super()._states(on)
 
     def _formula(self, table: LabelTable) -> Array:
-        return np.where(_countable(table), self._score(_ordered_pairs(table)), np.nan)
+        has_rows = totals(table.read()[1].slot, None, table.slots) > 0
+        return np.where(has_rows, self._score(_ordered_pairs(table)), np.nan)
 
 
 class RandIndex(PairCounting):
@@ -114,13 +108,14 @@ class PairConfusionMatrix(PairCounting):
     """
 
     def _formula(self, table: LabelTable) -> Array:
-        weight = table.read()[1].weight
-        whole = weight.sum() < _MOST_ROWS_IN_INTEGERS and not (weight % 1).any()
-        tp, fp, fn, tn = _ordered_pairs(table, np.int64 if whole else np.float64)
-        matrices = np.column_stack([tn, fp, fn, tp])
-        if not whole:
-            matrices[~_countable(table) & matrices.any(axis=1)] = np.nan
-        return matrices.reshape(-1, 2, 2)
+        fits = table.read()[1].weight.sum() < _MOST_ROWS_IN_INTEGERS
+        tp, fp, fn, tn = _ordered_pairs(table, np.int64 if fits else np.float64)
+        return np.column_stack([tn, fp, fn, tp]).reshape(-1, 2, 2)
+
+
+def _sizes(side: Margin) -> list[Array]:
+    """For each slot, the weights of its labels or clusters."""
+    return np.split(side.weight, side.slot.searchsorted(np.arange(side.slots)))[1:]
 
 
 def _expected_information(labels: Array, clusters: Array) -> float:
@@ -129,7 +124,7 @@ def _expected_information(labels: Array, clusters: Array) -> float:
     A cell's count is hypergeometric. Only counts within ten standard deviations and a margin are visited,
     and their chances follow from the ratio of each to the next, so that no huge factorial is rounded.
     """
-    rows, expected = labels.sum(), 0.0
+    rows, expected = labels.sum(), np.float64(0)
     sizes, repeats = np.unique(clusters, return_counts=True)
     cluster = sizes[:, np.newaxis]
     for label, times in zip(*np.unique(labels, return_counts=True), strict=True):
@@ -163,21 +158,10 @@ class AMI(PairCounting):
         require_choice("average_method", self.average_method, NORMALIZATIONS)
 
     def _formula(self, table: LabelTable) -> Array:
-        labels, found, countable = margin(table, "true"), margin(table, "predicted"), _countable(table)
-        sizes = (
-            np.split(side.weight, side.slot.searchsorted(np.arange(1, table.slots)))
-            for side in (labels, found)
-        )
-        chance = np.array(
-            [
-                _expected_information(*both) if ok else np.nan
-                for ok, *both in zip(countable, *sizes, strict=False)
-            ]
-        )
+        labels, found = margin(table, "true"), margin(table, "predicted")
+        chance = np.array(list(map(_expected_information, _sizes(labels), _sizes(found))))
         room = NORMALIZATIONS[self.average_method](labels.entropy(), found.entropy()) - chance
         scores = np.where(room > 1e-12, (mutual_information(table, labels, found) - chance) / room, np.nan)
-        kinds, cells = (
-            np.minimum(labels.total(None), found.total(None)),
-            totals(table.read()[1].slot, None, table.slots),
-        )
-        return np.select([~countable, cells == kinds, kinds == 1], [np.nan, 1, 0], scores)
+        fewer = np.minimum(labels.total(None), found.total(None))
+        identical = totals(table.read()[1].slot, None, table.slots) == fewer
+        return np.select([fewer == 0, identical, fewer == 1], [np.nan, 1, 0], scores)

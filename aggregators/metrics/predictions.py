@@ -4,18 +4,18 @@ from __future__ import annotations
 
 import math
 from collections.abc import Sequence
-from dataclasses import KW_ONLY
+from dataclasses import KW_ONLY, dataclass
 from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
 
 from aggregators.common import Array
-from aggregators.inputs.kinds import INDICATOR, RANKED
+from aggregators.inputs.kinds import INDICATOR, RANKED, Seen
 from aggregators.inputs.labels import Binary, Class, Label
 from aggregators.metrics import columns, intervals
 from aggregators.metrics.base import Metric, Samples, pairs
 from aggregators.metrics.counts import ClassCounts, Counts, class_counts, two_by_two
-from aggregators.metrics.means import row_sums, sums_without_nan, unit_interval
+from aggregators.metrics.means import row_counts, sums_without_nan, unit_interval
 from aggregators.options import require_choice, require_number
 from aggregators.plan import Scope
 from aggregators.states.base import State
@@ -114,6 +114,17 @@ def _is(values: Array, value: int) -> Array:
     return equal
 
 
+@dataclass(frozen=True)
+class _LabelLike(Label):
+    """Labels of the same type as one in `labels=`, which would otherwise silently never match."""
+
+    example: Any
+
+    def conflict(self, seen: Seen) -> str | None:
+        expected = "text" if isinstance(self.example, str) else "numbers"
+        return f"labels= holds {expected}; use one type for both" if seen - {expected} else None
+
+
 class ClassRatio(LabelMetric):
     """A ratio of counts, for the positive class or averaged over classes as in scikit-learn.
 
@@ -173,7 +184,7 @@ class ClassRatio(LabelMetric):
         if self.labels:
             kept = list(map(list(self.classes or range(true.shape[1])).index, self.labels))
             true, predicted = true[:, kept], predicted[:, kept]
-        tp, actual, called = map(row_sums, (true & predicted, true, predicted))
+        tp, actual, called = map(row_counts, (true & predicted, true, predicted))
         return self._divide(Counts(tp, called - tp, actual - tp, true.shape[1] - actual - called + tp))
 
     def _states(self, on: Scope) -> tuple[State, ...]:
@@ -183,6 +194,8 @@ class ClassRatio(LabelMetric):
             known = columns.class_list(on, self.classes)
             if unknown := [label for label in self.labels if label not in known]:
                 on.refuse("y_pred", f"has no column for {unknown[0]!r} of labels=; name them with classes=")
+        elif self.labels and not on.width("y_true"):
+            on.read("y_true", _LabelLike(self.labels[0]))
         if self.average == "samples":
             true, predicted, *_ = self._multilabel(on)
             return (sums_without_nan(on, on.derive(self._of_rows, true, predicted)),)

@@ -31,13 +31,11 @@ def _difference(predicted: Array, true: Array) -> Array:
     return difference
 
 
-def errors(on: Scope, kind: Kind = FINITE, scale: Callable[[Array], Array] | None = None) -> int:
-    """The column of predicted minus true values, each first passed through `scale`."""
+def errors(on: Scope) -> int:
+    """The column of predicted minus true values."""
     on.same_width()
-    true, predicted = (on.read(role, kind, matrix=True) for role in ("y_true", "y_pred"))
-    if scale:
-        true, predicted = on.derive(scale, true), on.derive(scale, predicted)
-    return on.derive(_difference, predicted, true)
+    true = targets(on)
+    return on.derive(_difference, on.read("y_pred", FINITE, matrix=True), true)
 
 
 def targets(on: Scope, kind: Kind = FINITE) -> int:
@@ -136,13 +134,20 @@ class RMSE(MSE):
         return self._across_outputs(np.sqrt(np.maximum(means, 0)))
 
 
-def log_of_one_plus(values: Array) -> Array:
-    logarithms: Array = np.log1p(values, dtype=np.float64)
-    return logarithms
+def _squared_log_ratio(true: Array, predicted: Array) -> Array:
+    """With one logarithm, not two: of 1 + x, where x is how far the larger side is above the smaller."""
+    excess, smaller = _difference(predicted, true), np.minimum(true, predicted, dtype=np.float64)
+    smaller += 1
+    np.abs(excess, out=excess)
+    excess /= smaller
+    squares: Array = np.square(np.log1p(excess, out=excess), out=excess)
+    return squares
 
 
 def _squared_log_errors(on: Scope) -> int:
-    return on.derive(np.square, errors(on, ABOVE_MINUS_ONE, log_of_one_plus))
+    on.same_width()
+    true = targets(on, ABOVE_MINUS_ONE)
+    return on.derive(_squared_log_ratio, true, on.read("y_pred", ABOVE_MINUS_ONE, matrix=True))
 
 
 class MSLE(MeanError):

@@ -56,7 +56,7 @@ def _average_precision(results: Results, k: int) -> Array:
     # The relevant rows down to a place, on average, given that the place holds one.
     found = in_earlier_tiers + 1 + tied_above * (relevant - 1) / np.maximum(ranking.tier_size - 1, 1)
     precisions = ranking.total(ranking.relevance * found / (ranking.position + 1), k)
-    return precisions / np.maximum(results.relevant, 1)  # type: ignore[no-any-return]
+    return precisions / np.maximum(results.relevant, 1)
 
 
 class PrecisionAtK(RankingMetric):

@@ -8,11 +8,10 @@ from typing import ClassVar
 
 import numpy as np
 
-from aggregators.common import Array
+from aggregators.common import Array, row_sums
 from aggregators.inputs.kinds import FINITE, Whole
 from aggregators.inputs.labels import Label
 from aggregators.metrics.base import Metric, Samples
-from aggregators.metrics.means import row_sums
 from aggregators.plan import Scope
 from aggregators.states.base import State
 from aggregators.states.grouping import totals

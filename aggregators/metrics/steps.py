@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from aggregators.common import Array
-from aggregators.metrics.means import row_sums
+from aggregators.metrics.means import row_counts
 from aggregators.states.grouping import dot, starts
 from aggregators.states.runs import Ladder, Run
 
@@ -39,7 +39,7 @@ def _found_within(fpr_above: Array, fpr: Array, max_fpr: float) -> Array:
 
 def _standardised(mean_tpr: Array | float, max_fpr: float) -> Array:
     """McClish's correction, which makes chance 0.5 again."""
-    return np.minimum(0.5 + (mean_tpr - max_fpr / 2) / (2 - max_fpr), 1)  # type: ignore[no-any-return]
+    return np.minimum(0.5 + (mean_tpr - max_fpr / 2) / (2 - max_fpr), 1)
 
 
 def partial_auc(negatives: Run, positives: Run, max_fpr: float) -> float:
@@ -71,7 +71,7 @@ class RowSteps(NamedTuple):
         tie, row = new.cumsum()[cells], cells // width
         seen = np.append(0, marks.cumsum())
         first, last, start = edges[tie - 1], edges[tie], row * width
-        tp_above, tp, positives = seen[first] - seen[start], seen[last] - seen[start], row_sums(true)
+        tp_above, tp, positives = seen[first] - seen[start], seen[last] - seen[start], row_counts(true)
         return cls(row, tp, first - start - tp_above, last - start - tp, positives, width - positives)
 
     def mean(self, values: Array) -> Array:

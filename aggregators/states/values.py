@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any, Self
 
@@ -11,11 +12,13 @@ from aggregators.common import Array
 from aggregators.states.base import Moves, Plain
 from aggregators.states.grouping import stable_order, starts
 from aggregators.states.rows import Rows
-from aggregators.states.runs import Run, concatenate, running_total
+from aggregators.states.runs import Run, concatenate, running_total, sort
 from aggregators.states.saved import Saved
-from aggregators.states.stores import Buffer, Store
+from aggregators.states.stores import Buffer, ExactStore, Store
 
 _ROUNDING = 1e-13  # ten weights of 0.1 must count as 1, in whatever order they were added
+_WORTH_SELECTING = 1 << 12
+_SAMPLE, _BAND = 1 << 13, 0.03  # a sample of this size seldom errs by this share of the weight
 
 
 def quantiles(run: Run, shares: Array) -> tuple[Array, Array]:
@@ -35,6 +38,34 @@ def quantiles(run: Run, shares: Array) -> tuple[Array, Array]:
         highest = through.searchsorted(weight * (1 + _ROUNDING), "right")
     low, high = (run.scores.take(at.astype(np.intp), mode="clip") for at in (lowest, highest))
     return low.astype(np.float64), high.astype(np.float64)
+
+
+def _ordered_around(store: Store, share: float) -> Run:
+    """The store's values, with at least those that `quantiles` reads for this share in their places."""
+    if not isinstance(store, ExactStore) or store.levels or store.fresh_size < _WORTH_SELECTING:
+        return store.run()
+    run = concatenate(store._pieces())
+    if run.weights is not None:
+        return _with_sorted_band(run, share) or store.run()
+    values = run.scores
+    place = min(int(share * len(values) * (1 + _ROUNDING)), len(values) - 1)
+    values.partition(place)
+    if place:
+        previous = int(values[:place].argmax())
+        values[[previous, place - 1]] = values[[place - 1, previous]]
+    return Run(values)
+
+
+def _with_sorted_band(run: Run, share: float) -> Run | None:
+    """Sort only the values near a sample's quantile, and put the others either side. None if that missed."""
+    sample = sort([run.take(slice(None, None, run.size // _SAMPLE + 1))])
+    shares = share + np.array([-_BAND, _BAND])
+    low, high = np.where(abs(shares - 0.5) < 0.5, quantiles(sample, shares)[0], [-np.inf, np.inf])
+    below, above = run.scores < low, run.scores > high
+    band = np.flatnonzero(below == above)
+    band = band[run.scores[band].argsort()]
+    run = run.take(np.concatenate([np.flatnonzero(below), band, np.flatnonzero(above)]))
+    return run if all(low <= end <= high for end in quantiles(run, np.array([share]))) else None
 
 
 def is_exact(store: Store) -> bool:
@@ -63,6 +94,7 @@ class Values(Plain):
         self._stores: dict[int, Store] = {}
         self._waiting: list[tuple[Array, Run]] = []  # these runs have `width` values a row
         self._waiting_rows = 0
+        self._read_before = False
 
     def _store(self, cell: int) -> Store:
         return self._stores.get(cell) or self._stores.setdefault(cell, self.buffer.store(self.per_slot))
@@ -71,6 +103,11 @@ class Values(Plain):
         """The stores by slot, then by code, then by column."""
         self._deal()
         return [self._stores.get(cell, self._nothing) for cell in range(self.slots * self.per_slot)]
+
+    def runs_for(self, share: float) -> Iterator[Run]:
+        """Each store's run, for one quantile. A first read only selects; sorting pays once reads repeat."""
+        again, self._read_before = self._read_before, True
+        return (store.run() if again else _ordered_around(store, share) for store in self.read())
 
     def add(self, rows: Rows) -> None:
         rows, weights = rows.weighted(self.weights)
