@@ -181,6 +181,7 @@ def test_whole_queries_are_as_old_as_their_newest_row():
     [
         (ag.AUC(buffer=ag.Exact()), "grow for ever"),
         (ag.Collection({"a": ag.GroupBy(ag.AUC(buffer=ag.Exact()), "key")}), "grow for ever"),
+        (ag.Rolling(ag.MAE(), 5), "merges older rows"),
         (ag.MaxError(), "does not fade"),
         (ag.AdjustedRandIndex(), "whole weights"),
         (ag.NDCG(), "whole_queries"),

@@ -224,6 +224,7 @@ def test_edges_are_exact():
     assert list(counts(fed(np.nextafter(tenths[1:100], -np.inf), "100ms"))) == tenths[:99]
     nanoseconds = np.array([-1, 0, 1_700_000_000 * 10**9 - 1], "M8[ns]")
     assert [start.timestamp() for start in counts(fed(nanoseconds, 1))] == [-1, 0, 1_699_999_999]
+    assert [start.timestamp() for start in counts(fed(np.array([-1, 0], "M8[ps]"), 1))] == [-1, 0]
 
 
 def test_a_long_overlap():
@@ -274,6 +275,7 @@ def test_dates_and_the_ends_of_the_calendar():
         (np.array([0, 1.7e12]).astype("M8[s]"), "row 1: .* years 1 to 9999"),
         ([NOON, 5], "row 1: .* mix datetimes and seconds"),
         (["2025-03-01", "03/01/2025"], "row 1: .* ISO 8601"),
+        ([timedelta(days=3)], "row 0: .* not a time"),
         (["1701011200123"], "row 0: .* not a time"),
     ],
 )
@@ -283,6 +285,7 @@ def test_bad_times_are_named(times, problem):
 
 
 def test_missing_times_can_be_omitted():
+    assert counts(fed([None, 5], nan_policy="omit")) == {0: 1}
     for times in [None, NOON], [pd.NaT, NOON], pd.Series([None, NOON]), [None, NOON.isoformat()]:
         windowed = fed(times, nan_policy="omit")
         assert (counts(windowed), windowed.skipped) == ({NOON: 1}, 1)
@@ -335,6 +338,13 @@ def test_spellings_of_a_duration_merge(size):
 def test_bad_options_are_named(options, problem):
     with pytest.raises(ValueError, match=problem):
         ag.Windowed(ag.MAE(), **options)
+
+
+def test_rolling_goes_inside_tumbling_windows_only():
+    last_two = ag.Rolling(ag.MAE(), 2)
+    assert value(ag.Windowed(last_two, 10), [0] * 4, [9, 1, 5, 3], time=[1, 2, 11, 3]) == {0: 2, 10: 5}
+    with pytest.raises(ValueError, match="merged from parts"):
+        ag.Windowed(last_two, 10, 5)
 
 
 def test_closing_windows_must_be_within_reach():

@@ -47,7 +47,7 @@ class Time(Remembering):
             ticks = [_tick(values, row, value) for row, value in enumerate(values.tolist())]
             # An offset from UTC can carry the first and the last day out of the calendar.
             times = np.array(ticks).clip(FIRST_DATETIME, LAST_DATETIME).view("M8[us]")
-        elif kind in "mS":
+        elif kind in "mS" or (kind == "O" and not isinstance(values[0], numbers.Number)):
             refuse_cell(values, 0, _NOT_A_TIME)
         else:
             times = _SECONDS.read(values).astype(np.float64, copy=False)
@@ -71,6 +71,8 @@ def _from_datetime64(values: Array) -> Array:
         years = times.astype("M8[Y]").astype(np.int64) + 1970
         return np.asarray(np.isnat(times) | (years < datetime.min.year) | (years > datetime.max.year))
 
+    if np.can_cast("M8[us]", values.dtype):  # a finer unit, which cannot wrap
+        values = values.astype("M8[us]", copy=False)
     if outside(np.array(extremes(values.astype(np.int64))).astype(values.dtype)).any():
         refuse_first(outside(values), values, "is outside the years 1 to 9999; check the column's unit")
     return values.astype("M8[us]", copy=False)

@@ -63,7 +63,7 @@ class Decay(Timed):
 
     def _settle(self, newest: Array, dated: bool) -> None:
         self._newest, self.dated, self._view = newest, dated, None
-        if len(self.cells.index) <= self.slots + self.slots // 4:
+        if len(self.cells.index) < 2 * self.slots:
             return
         scale, (slots, (eras,)) = self._scale(dated), self.cells.index.decode()
         homes = _homes(slots, eras, self._last_safe_era(newest, scale))
