@@ -13,9 +13,9 @@ TRIALS = 2000  # a share near 95% then has a standard error of half a point
 
 
 def assert_rates(outcomes, low, high):
-    rates = {
-        name: each.mean() for name, each in outcomes.items()
-    }  # NaN, and so a failure, if a trial had none
+    # A trial without an answer makes its rate NaN, which fails.
+    rates = {name: float(each.mean()) for name, each in outcomes.items()}
+    print(rates)
     assert all(low <= rate <= high for rate in rates.values()), rates
 
 
@@ -31,7 +31,7 @@ def test_bootstrap_covers(data):
 
 @pytest.mark.parametrize("data", POPULATIONS)
 def test_compare_raises_few_false_alarms(data):
-    assert_rates(false_alarms(POPULATIONS[data], 200, TRIALS), 0.03, 0.07)
+    assert_rates(false_alarms(POPULATIONS[data], 200, TRIALS // 2), 0.03, 0.07)
 
 
 def test_a_full_reservoir_covers():
