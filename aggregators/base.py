@@ -36,6 +36,8 @@ class Aggregator(Configurable):
         require_choice("nan_policy", self.nan_policy, ("raise", "omit"))
         if not isinstance(self.columns, dict | None):
             raise TypeError(f'columns must be a mapping, such as {{"y_true": "label"}}, not {self.columns!r}')
+        if () in (self.columns or {}).values():
+            raise ValueError(f"columns has an empty list of names: {self.columns!r}")
         self._tally: Tally = Tally(
             Plan(self._twin())
         )  # plans outlive us in copies, so they get a twin without data
@@ -93,6 +95,9 @@ class Aggregator(Configurable):
 
     def __add__(self, other: Self) -> Self:
         return self.copy().merge(other)
+
+    def __iadd__(self, other: Self) -> Self:
+        return self.merge(other)
 
     def __radd__(self, other: Any) -> Self:
         return self.copy() if isinstance(other, int) and other == 0 else NotImplemented  # for sum()

@@ -2,6 +2,9 @@
 
 from __future__ import annotations
 
+import threading
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -49,3 +52,15 @@ def row_sums(matrix: Array) -> Array:
     ones, rows = np.ones(matrix.shape[1], matrix.dtype), max(1, _UNTHREADED // matrix.shape[1])
     whole = len(matrix) - len(matrix) % rows
     return np.append(matrix[:whole].reshape(-1, rows, len(ones)) @ ones, matrix[whole:] @ ones)
+
+
+@contextmanager
+def helper_thread() -> Iterator[Callable[..., Iterator[Any]]]:
+    """A `map` that works in one other thread; or in this one while Python exits, when none can start."""
+    if not threading.main_thread().is_alive():
+        yield map
+        return
+    from concurrent.futures import ThreadPoolExecutor
+
+    with ThreadPoolExecutor(1) as pool:
+        yield pool.map

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import copy
 import dataclasses
 import functools
 import inspect
@@ -31,8 +32,12 @@ class Configurable:
             dataclasses.dataclass(cls, eq=False, repr=False)
 
     def __post_init__(self) -> None:
-        for name, value in self.options().items():
-            vars(self)[name] = _detached(value)
+        ours = type(self).__module__.startswith("aggregators.")
+        for (
+            name,
+            value,
+        ) in self.options().items():  # a user's class gets its options in the types it was given
+            vars(self)[name] = _detached(value) if ours or name == "columns" else _copied(value)
         self._check_options()
 
     def _check_options(self) -> None:
@@ -40,7 +45,8 @@ class Configurable:
 
     def options(self) -> dict[str, Any]:
         """The keywords that build this object again."""
-        return {name: value for name, value in vars(self).items() if not name.startswith("_")}
+        cls: Any = type(self)
+        return {name: vars(self)[name] for name in _option_names(cls)}
 
     def _meaning(self) -> dict[str, Any]:
         """The options on which both sides of a merge must agree."""
@@ -58,6 +64,15 @@ class Configurable:
             elif difference(value, getattr(type(self), name)):
                 shown.append(f"{name}={_shown(value)}")
         return f"{type(self).__name__}({', '.join(shown)})"
+
+
+@functools.cache
+def _option_names(cls: Any) -> list[str]:
+    return [] if cls.__init__ is object.__init__ else list(inspect.signature(cls.__init__).parameters)[1:]
+
+
+def _copied(value: Any) -> Any:
+    return copy.deepcopy(value) if isinstance(value, list | dict | set) or hasattr(value, "tolist") else value
 
 
 def _shown(value: Any) -> str:
@@ -98,8 +113,9 @@ def _fingerprint(value: Any, depth: int = 0) -> Any:
         return list(map(inner, value))
     if isinstance(value, dict):
         return {key: inner(item) for key, item in value.items()}
-    if isinstance(value, np.ndarray):
-        return inner(value.tolist())
+    for plain in "to_dict", "tolist":  # arrays, tensors and tables, whose == gives no single answer
+        if hasattr(type(value), plain):
+            return inner(getattr(value, plain)())
     if isinstance(value, types.FunctionType):
         captured = [cell.cell_contents for cell in value.__closure__ or ()]
         return inner([value.__code__, value.__defaults__, value.__kwdefaults__, captured])

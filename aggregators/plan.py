@@ -35,6 +35,7 @@ class Plan:
         self.eager: list[int] = []  # derived columns that may raise, and so are computed inside `update`
         self.layout: list[State] = []
         self.why_unmergeable: str | None = None
+        self.promises_whole_queries = False  # whether the caller must keep each query in one batch
         self._columns: dict[Hashable, int] = {}
         self._memories: dict[Hashable, int] = {}
         self._exact_widths: set[int] = set()
@@ -82,6 +83,7 @@ class Scope:
     def declare(self, aggregator: Aggregator) -> Any:
         """Let an aggregator declare its needs. Returns its wiring: how it finds its states in a bank."""
         names, omit = {**self.names, **(aggregator.columns or {})}, self.omit or aggregator._omits()
+        self.plan.promises_whole_queries |= getattr(aggregator, "whole_queries", False)
         return aggregator._declare(self.but(names=names, omit=omit, within=(*self.within, aggregator)))
 
     def inside(self, aggregator: Aggregator, **settings: Any) -> tuple[tuple[State, ...], Any]:

@@ -179,7 +179,7 @@ def test_repr_shows_the_options_that_were_chosen():
     groups = ag.GroupBy(ag.report("binary", threshold=0.2), by="shop")
     assert repr(groups) == "GroupBy(report('binary', threshold=0.2), 'shop')"
     assert (
-        repr(fed(ag.FBeta(2, average="macro"), [1, 2], [1, 2])) == "<FBeta(average='macro', beta=2): 2 rows>"
+        repr(fed(ag.FBeta(2, average="macro"), [1, 2], [1, 2])) == "<FBeta(beta=2, average='macro'): 2 rows>"
     )
 
 
@@ -215,7 +215,7 @@ def bytes_held(aggregator, batches):
 def test_states_keep_only_what_they_need():
     random = np.random.default_rng(0)
     rows = {"y_true": random.integers(0, 2, 100_000), "y_pred": random.random(100_000, np.float32)}
-    assert bytes_held(ag.AUC(), [rows]) < 4.5 * 100_000
+    assert bytes_held(ag.report("anomaly"), [rows]) < 4.5 * 100_000
     assert bytes_held(ag.AUC(), [rows | {"y_pred": rows["y_pred"].round(2)}] * 10) < 50_000
     assert bytes_held(ag.NDCG(), [rows | {"query": np.arange(100_000) % 10}] * 3) < 50_000
     for metric in ag.MAE(), ag.R2(), ag.F1(threshold=0.5):
@@ -231,3 +231,51 @@ def test_keys_that_drift_keep_their_groups(spread):
     for keys in batches:
         groups.update(keys * 0, keys % 7, key=keys)
     assert groups.compute() == {key: key % 7 for key in np.concatenate(batches).tolist()}
+
+
+def test_members_merge_by_name_in_any_order():
+    members, rows = {"ndcg": ag.NDCG(), "dcg": ag.DCG(), "mae": ag.MAE()}, ([[3, 0, 1]], [[0.2, 0.5, 0.1]])
+    ours, theirs = (fed(ag.Collection(dict(order(members.items()))), *rows) for order in (list, reversed))
+    assert (ours + theirs).compute() == pytest.approx(ours.compute())
+
+
+@pytest.mark.parametrize("weight", [None, 0.1])
+def test_grouped_sums_do_not_drift(weight):
+    errors = np.full(2_000_000, 1234.1)
+    result = value(ag.GroupBy(ag.MAE(), "key"), errors * 0, errors, weight, key=1)
+    assert result[1] == pytest.approx(1234.1, rel=1e-12)
+
+
+def test_a_large_state_can_be_read_while_python_exits():
+    program = (
+        "import atexit, numpy as np, aggregators as ag; auc = ag.AUC(); scores = np.arange(400_000);"
+        "auc.update(scores >= 200_000, scores); atexit.register(lambda: print(auc.compute()))"
+    )
+    assert subprocess.run([sys.executable, "-c", program], capture_output=True, text=True).stdout == "1.0\n"
+
+
+class Cost(ag.RowMean):
+    costs: np.ndarray
+    takes_labels = True
+
+    def __post_init__(self):
+        self.scaled = self.costs * 2
+        super().__post_init__()
+
+    def per_row(self, y_true, y_pred):
+        return self.scaled[y_true, y_pred]
+
+
+def test_a_users_options_keep_their_types():
+    cost = Cost(np.array([[0, 1], [5, 0]]))
+    check_aggregator(cost, {"y_true": [0, 1, 1], "y_pred": [1, 0, 1]})
+    assert value(cost, [0, 1], [1, 0]) == 6
+
+
+@pytest.mark.parametrize(
+    "aggregator",
+    [ag.NDCG(whole_queries=True), ag.GroupBy(ag.MAE(), "shop"), ag.report("regression", "mlnet")],
+    ids=repr,
+)
+def test_the_checker_finds_its_own_data(aggregator):
+    check_aggregator(aggregator)

@@ -95,6 +95,12 @@ def test_members_may_read_different_columns_and_omit_together():
         both.update([0], [1])
 
 
+def test_unusual_but_clear_input():
+    assert value(ag.Accuracy(), [0, 1], pd.DataFrame([[0.9, 0.1], [0.2, 0.8]], columns=["p", "p"])) == 1
+    assert value(ag.MAE(), list(np.float16([1, 2])), list(pa.array([1, 4]))) == 1
+    assert value(ag.AvgMinScore(), 0, [0.25, 0.9]) == 0.25
+
+
 def test_clusters_need_no_labels_for_their_distances():
     result = value(ag.report("cluster"), y_pred=[[1, 2], [4, 3]])
     assert result == pytest.approx({"nmi": np.nan, "avg_min_score": 2}, nan_ok=True)
@@ -121,6 +127,11 @@ REFUSED = [
     (ag.MAE(nan_policy="omit"), ([np.nan, 0, np.inf], [0, 0, 0]), {}, "row 2: inf"),
     (ag.MAE(), ([[1, 2], [3, 4]], [1, 2]), {}, "one value a row"),
     (ag.MAE(), (np.ones((2, 2, 2)),) * 2, {}, "pass a vector, or a matrix"),
+    (ag.Recall(pos_label=1), ([1], ["1"]), {}, "mix text and numbers"),
+    (ag.report("binary"), ([0.2], [1]), {}, "labels come first"),
+    (ag.report("cluster"), ([0, 1], [7, 3]), {}, "NMI alone"),
+    (ag.MAE(), ({"y_true": 1, "y_pred": 2, "sample_weight": None},), {}, "'sample_weight', row 0: .*missing"),
+    (ag.MAE(), (pd.DataFrame([[1, 2, 3]], columns=["y_true", "y_pred", "y_pred"]),), {}, "several columns"),
     (ag.RMSLE(), ([0, -1], [0, 0]), {}, "row 1: .*-1 or less"),
     (ag.NDCG(), ([1, 0], [0.5, 0.2]), {}, "'query': is needed"),
     (ag.NDCG(), ([1, 0], [0.5, 0.2], [1, 2]), {"query": [3, 3]}, "row 1: .*belongs to the query"),

@@ -21,7 +21,8 @@ class Several(Aggregator):
         raise NotImplementedError
 
     def _declare(self, on: Scope) -> Any:
-        return {name: on.declare(member) for name, member in self._members().items()}
+        # In order of name, so that the same members, however listed, have the same states.
+        return {name: on.declare(member) for name, member in sorted(self._members().items())}
 
     def _evaluate(self, wiring: Any, bank: Bank, ask: Ask) -> list[Any]:
         answers, refusals = {}, []

@@ -70,7 +70,11 @@ def _convert(values: Any) -> Array:
     library = type(values).__module__.partition(".")[0]
     if library in _CONVERTERS:
         names = column_names(values)
-        return _CONVERTERS[library](values) if names is None else side_by_side([values[n] for n in names])
+        if names is None:
+            return _CONVERTERS[library](values)
+        return side_by_side(
+            [column for _, column in values.items()] if library == "pandas" else [values[n] for n in names]
+        )
     if hasattr(values, "detach"):
         tensor = values.detach().cpu()
         narrow = tensor.is_floating_point() and tensor.element_size() < 4  # NumPy has no bfloat16
@@ -91,6 +95,8 @@ def _objects(values: Sequence[Any]) -> Array:
 def _from_list(values: Sequence[Any]) -> Array:
     if values and hasattr(values[0], "detach"):
         values = [as_array(value) for value in values]
+    elif values and hasattr(values[0], "as_py"):
+        values = [value.as_py() for value in values]
     if values and isinstance(values[0], str):
         return _objects(values)
     try:
@@ -99,7 +105,9 @@ def _from_list(values: Sequence[Any]) -> Array:
         return _objects(values)
     # NumPy would turn [1, "a"] into text, and round a large id that stands beside a NaN.
     kind = array.dtype.kind
-    if kind in "US" or (kind == "f" and array.size and np.fmax.reduce(np.abs(array), None) >= EXACT_INTEGERS):
+    if kind in "US" or (
+        kind == "f" and array.size and float(np.fmax.reduce(np.abs(array), None)) >= EXACT_INTEGERS
+    ):
         return np.array(values, object)
     return array
 

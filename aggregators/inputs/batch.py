@@ -75,6 +75,8 @@ class Binder:
             table, y_true = y_true, ABSENT
         elif y_pred is ABSENT and not self.by_role["y_true"]:
             y_pred = y_true  # a lone array, for a metric that needs no labels
+        elif not self.by_role["y_true"] and np.isscalar(y_true) and np.ndim(y_pred) == 1:
+            y_pred = [y_pred]  # a single label, though unread, still says that this is one row
         weights = ABSENT if sample_weight is None else sample_weight
         by_role = {"y_true": y_true, "y_pred": y_pred, "sample_weight": weights, **keywords}
         given = []
@@ -113,17 +115,21 @@ class Binder:
                 found.append(keywords[name])
             elif names is not None and name in names:
                 found.append(table[name])
+                if getattr(found[-1], "ndim", 0) == 2 and list(names).count(name) > 1:
+                    raise InputError("the table has several columns of this name; keep one", column=name)
             elif names is not None and (source.required or source.required_in_tables):
                 has = ", ".join(map(repr, list(names)[:30]))
                 remedy = f"add it, or name another with columns={{{source.role!r}: ...}}"
                 raise InputError(f"the table has no such column, only {has}; {remedy}", column=name)
             elif source.required:
-                raise TypeError(f"update() needs {name!r}; pass it as an argument, or a table that has it")
+                raise TypeError(
+                    f"update() needs {name!r}; pass it as an argument, or in a dict or data frame"
+                )
             else:
                 return ABSENT
         if isinstance(source.name, tuple):
             return side_by_side(found)
-        return ABSENT if found[0] is None and source.role == "sample_weight" else found[0]
+        return found[0]
 
     def arrays(self, given: Sequence[Any]) -> tuple[list[Array | None], int]:
         """A vector or matrix for each source that was given, all of one length; and that length."""
@@ -152,6 +158,9 @@ class Binder:
         size = len(labels) if labels.ndim else 1
         for number, array in present:
             source = self.sources[number]
+            if source.role == "sample_weight" and labels.ndim and not array.ndim and array.item() is None:
+                arrays[number] = None  # beside columns, None means no weights; in a single row, a missing one
+                continue
             if not labels.ndim and not (array.ndim and len(array) == 1):
                 array = array[np.newaxis]
             elif not array.ndim and source.role not in _LEAD_ORDER:

@@ -16,6 +16,8 @@ from aggregators.inputs.arrays import is_missing
 LARGEST = sys.float_info.max
 _FLOAT64, _FLOAT32 = np.dtype(np.float64), np.dtype(np.float32)
 
+SCORES_HINT = "if these are scores, pass threshold="
+
 Seen = frozenset[Hashable]
 
 
@@ -139,7 +141,7 @@ class Distribution(Kind):
     def read(self, values: Array) -> Array:
         values = PROBABILITY.read(values)
         classes = values.shape[1]
-        slack = 2**-7 + 0.0005 * classes  # the rounding of bfloat16, and of a file with three decimals
+        slack = min(2**-7 + 0.0005 * classes, 0.75)  # the rounding of bfloat16, and of three decimals
         sums = row_sums(values)
         least, greatest = extremes(sums)
         if least < 1 - slack or greatest > 1 + slack:
@@ -166,4 +168,4 @@ class Whole(Kind):
         return values.astype(bool if self.high == 1 else np.intp, copy=False)
 
 
-INDICATOR = Whole(1, "is not 0 or 1, as each cell of a matrix of labels must be; for scores pass threshold=")
+INDICATOR = Whole(1, f"is not 0 or 1, as each cell of a matrix of labels must be; {SCORES_HINT}")

@@ -13,10 +13,19 @@ import numpy as np
 
 from aggregators.common import Array, InputError, extremes
 from aggregators.inputs.arrays import EXACT_INTEGERS, is_missing
-from aggregators.inputs.kinds import INDICATOR, Kind, Remembering, Seen, refuse_cell, refuse_first
+from aggregators.inputs.kinds import (
+    INDICATOR,
+    SCORES_HINT,
+    Kind,
+    Remembering,
+    Seen,
+    refuse_cell,
+    refuse_first,
+)
 
-_NOT_A_LABEL = "is not a label (a whole number, string or boolean); if these are scores, pass threshold="
-_NOT_A_KEY = "is not a string, integer or boolean; convert or bin the column first"
+_NOT_A_LABEL = f"is not a label (a whole number, string or boolean); {SCORES_HINT}"
+_NOT_A_KEY = "is not a string, integer or boolean; convert the column to one of those"
+_MIXED = "the labels mix text and numbers; convert them to one type"
 _INT64 = np.iinfo(np.int64)
 
 
@@ -114,7 +123,7 @@ class Label(Remembering):
         return values, seen | found
 
     def conflict(self, seen: Seen) -> str | None:
-        return "the labels mix text and numbers; convert them to one type" if len(seen) > 1 else None
+        return _MIXED if len(seen) > 1 else None
 
 
 @dataclass(frozen=True)
@@ -146,6 +155,8 @@ class Binary(Remembering):
         labels = sorted(seen, key=repr)
         if len(seen) > 2:
             return f"a binary metric takes two labels, not {labels}; for several classes choose an average="
+        if len({isinstance(label, str) for label in seen}) > 1:
+            return _MIXED
         if self.pos_label is None:
             if not (seen <= {0, 1} or (self.signed and seen <= {-1, 1})):
                 return f"with labels {labels}, say which is positive with pos_label="

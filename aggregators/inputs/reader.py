@@ -10,7 +10,7 @@ import numpy as np
 from aggregators.common import Array, InputError
 from aggregators.inputs.arrays import missing_rows
 from aggregators.inputs.batch import Source
-from aggregators.inputs.kinds import Kind, Remembering, Seen
+from aggregators.inputs.kinds import SCORES_HINT, Kind, Remembering, Seen
 
 Arrays = Sequence["Array | None"]
 
@@ -33,6 +33,15 @@ def width_of(array: Array | None) -> int:
 
 def shape_name(width: int) -> str:
     return f"{width} values a row" if width else "one value a row"
+
+
+def _explained(error: InputError, source: Source, values: Array) -> InputError:
+    problem = error.problem
+    if error.row is not None and missing_rows(values[error.row : error.row + 1])[0]:
+        problem = _MISSING
+    elif source.role == "y_true":
+        problem = problem.replace(SCORES_HINT, "the true labels come first, and the predictions second")
+    return InputError(problem, error.row, source.name)
 
 
 class Reader:
@@ -73,10 +82,7 @@ class Reader:
                     seen = seen.copy()
                     columns[column], seen[memory] = self.memories[memory].read_after(values, seen[memory])
             except InputError as error:
-                missing = error.row is not None and missing_rows(values[error.row : error.row + 1])[0]
-                raise InputError(
-                    _MISSING if missing else error.problem, error.row, self.sources[source].name
-                ) from None
+                raise _explained(error, self.sources[source], values) from None
         return seen
 
     def complete_rows(self, arrays: Arrays, size: int) -> Array:

@@ -40,7 +40,9 @@ def positives(on: Scope, pos_label: Any, *, signed: bool = True) -> int:
     """Whether each row's label is the positive one."""
     if on.above_zero:
         return on.derive(exceeds, on.read("y_true", FINITE), threshold=0)
-    return on.read("y_true", Binary(pos_label, signed))
+    if not signed and pos_label is None:  # only a check, so that the states stay shared with other metrics
+        on.read("y_true", Binary(None, signed=False))
+    return on.read("y_true", Binary(pos_label))
 
 
 def class_list(on: Scope, classes: Sequence[Any] | None) -> Classes:

@@ -109,18 +109,26 @@ def sort_own(run: Run) -> Run:
     words &= (1 << position_bits) - 1
     run = run.take(words)
     del words
-    # Scores that differ only in their low bits may be out of order. They are few, and lie side by side.
-    if len(wrong := np.flatnonzero(run.scores[1:] < run.scores[:-1])):
-        high = ordered_bits(run.scores.astype(np.float64))
-        high >>= position_bits
-        stretches = high[wrong][starts(high[wrong])]
-        first = high.searchsorted(stretches)
-        stretch, offset = spans(high.searchsorted(stretches, "right") - first)
-        places = first[stretch] + offset
-        order = places[run.scores[places].argsort()]
+    # Scores that differ only in their low bits may be out of order. Mostly they are few.
+    wrong = run.scores[1:] < run.scores[:-1]
+    if wrong.any():
+        places: Any = slice(None)
+        if np.count_nonzero(wrong) < run.size // 64:
+            places = _sharing_high_bits(run.scores, np.flatnonzero(wrong), position_bits)
+        order = run.scores[places].argsort()
         for column in {id(column): column for column in run if column is not None}.values():
-            column[places] = column[order]
+            column[places] = column[places].take(order)
     return run
+
+
+def _sharing_high_bits(scores: Array, rows: Array, low_bits: int) -> Array:
+    """The positions of all scores, sorted by their high bits, that share those with one of `rows`."""
+    high = ordered_bits(scores.astype(np.float64))
+    high >>= low_bits
+    stretches = high[rows][starts(high[rows])]
+    first = high.searchsorted(stretches)
+    stretch, offset = spans(high.searchsorted(stretches, "right") - first)
+    return np.asarray(first[stretch] + offset)
 
 
 def merge_sorted(long: Run, short: Run) -> Run:

@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 import math
+import operator
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any, Self, TypeVar
 
 import numpy as np
 
-from aggregators.common import Array
+from aggregators.common import Array, helper_thread
 from aggregators.states.base import Moves, Plain
 from aggregators.states.grouping import stable_order, starts
 from aggregators.states.rows import Rows
@@ -66,11 +67,9 @@ class ClassScores:
         if self._counted:
             self._count_fresh(self._counted)
         if min(getattr(store, "fresh_size", 0) for store in (self.negatives, self.positives)) > SORT_AT_ONCE:
-            from concurrent.futures import ThreadPoolExecutor
-
-            with ThreadPoolExecutor(1) as pool:  # sorting releases the GIL
-                positives = pool.submit(self.positives.run)
-                return self.negatives.run(), positives.result()
+            with helper_thread() as run_beside:  # sorting releases the GIL
+                positives = run_beside(operator.call, [self.positives.run])
+                return self.negatives.run(), next(positives)
         return self.negatives.run(), self.positives.run()
 
     def shared(self, formula: Callable[[Run, Run], T]) -> T:

@@ -137,8 +137,13 @@ class ExactStore(Store):
 
     def merge(self, other: Self, factor: float = 1.0) -> None:
         self._tie_check = max(self._tie_check, other._tie_check)
-        for run in other._pieces():
+        if factor == 1:
+            self._fresh += other._fresh
+            self.fresh_size += other.fresh_size
+        for run in other._pieces() if factor != 1 else [level.run for level in other.levels]:
             self.add(run.scaled(factor))
+        if self.fresh_size > self._tie_check:
+            self._shrink()
 
     def dump(self) -> dict[str, Any]:
         # Saving does not sort. Pieces of one form are joined, so that none grows wider.

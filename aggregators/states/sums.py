@@ -13,6 +13,7 @@ from aggregators.states.grouping import dot, grown
 from aggregators.states.rows import Rows
 from aggregators.states.saved import Saved
 
+_STRETCH = 1 << 13
 _WEIGHT_POWERS = np.array([1, 1, 2, 2, 2])[:, np.newaxis]
 
 
@@ -30,17 +31,21 @@ class Sums(Plain):
 
     def __post_init__(self) -> None:
         self._sums = np.zeros((5, 0))
-        # Without weights only three of the five differ. Scattered rows are counted here, in two passes:
-        # how many there are, and v + v²i, since a complex number reaches its cell as fast as a real one.
-        self._plain: tuple[Array, Array] | None = None
+        # Scattered rows are added one by one, so they go to small sums of their own, which round less.
+        # Without weights two arrays do: a count, and v + v²i, which reaches its cell as fast as v alone.
+        self._recent: list[Array] = []
+        self._recent_rows = 0
 
     def resize(self, slots: int) -> None:
         self.slots, self._sums = slots, grown(self._sums, slots * self.width)
 
     def _settled(self) -> Array:
-        if self._plain:
-            (rows, powers), self._plain = self._plain, None
-            self._sums[:, : len(rows)] += rows, powers.real, rows, powers.real, powers.imag
+        recent, self._recent, self._recent_rows = self._recent, [], 0
+        if len(recent) == 2:
+            rows, powers = recent
+            recent = [rows, powers.real, rows, powers.real, powers.imag]
+        for sums, terms in zip(self._sums, recent, strict=False):
+            sums[: len(terms)] += terms
         return self._sums
 
     @property
@@ -83,33 +88,36 @@ class Sums(Plain):
         """Add float64 values to their cells (None: all to the cell `only`)."""
         weighted = values if weights is None else values * weights
         if cells is not None and weights is not None:
-            terms = weights, weighted, weights * weights, weighted * weights, weighted * weighted
-            for sums, term in zip(self._sums, terms, strict=True):
-                np.add.at(sums, cells, term)
-            return
-        if cells is not None:
-            return self._count_plain(cells, values)
-        total, squares = weighted.sum(), dot(weighted, weighted)
-        if weights is None:
-            self._sums[:, only] += len(values), total, len(values), total, squares
-        else:
-            self._sums[:, only] += (
-                weights.sum(),
-                total,
-                dot(weights, weights),
-                dot(weights, weighted),
-                squares,
+            self._scatter(
+                cells, weights, weighted, weights * weights, weighted * weights, weighted * weighted
             )
+        elif cells is not None:
+            powers = np.empty(len(values), complex)
+            powers.real = values
+            np.square(values, out=powers.imag)
+            self._scatter(cells, np.ones(len(values)), powers)
+        elif weights is None:
+            total = values.sum()
+            self._sums[:, only] += len(values), total, len(values), total, dot(values, values)
+        else:
+            squares = dot(weights, weights), dot(weights, weighted), dot(weighted, weighted)
+            self._sums[:, only] += weights.sum(), weighted.sum(), *squares
 
-    def _count_plain(self, cells: Array, values: Array) -> None:
-        if not self._plain or len(self._plain[0]) < self._sums.shape[1]:
-            length = self._settled().shape[1]
-            self._plain = np.zeros(length), np.zeros(length, complex)
-        powers = np.empty(len(values), complex)
-        powers.real = values
-        np.square(values, out=powers.imag)
-        np.add.at(self._plain[0], cells, 1.0)
-        np.add.at(self._plain[1], cells, powers)
+    def _scatter(self, cells: Array, *terms: Array) -> None:
+        length = self._sums.shape[1]
+        stretch = max(_STRETCH, 8 * length)
+        for start in range(0, len(cells), stretch):
+            if (
+                len(self._recent) != len(terms)
+                or len(self._recent[0]) < length
+                or self._recent_rows >= stretch
+            ):
+                self._settled()
+                self._recent = [np.zeros(length, term.dtype) for term in terms]
+            part = slice(start, start + stretch)
+            self._recent_rows += len(cells[part])
+            for sums, term in zip(self._recent, terms, strict=True):
+                np.add.at(sums, cells[part], term[part])
 
     def merge(self, other: Self, moves: Moves) -> None:
         source, target, factor = moves.widened(self.width)

@@ -11,8 +11,8 @@ from typing import Any
 import numpy as np
 
 from aggregators.base import Aggregator
-from aggregators.common import Array
-from aggregators.inputs.arrays import as_array
+from aggregators.common import Array, InputError
+from aggregators.inputs.arrays import as_array, column_names
 from aggregators.metrics.base import RowMean
 from aggregators.options import difference
 from aggregators.testing.samples import MAKERS, sample_batch
@@ -39,19 +39,20 @@ def assert_same(
 
 
 def check_aggregator(
-    aggregator: Aggregator, batch: Mapping[str, Any] | None = None, *, seed: int = 0, tolerance: float = 1e-12
+    aggregator: Aggregator, batch: Any = None, *, seed: int = 0, tolerance: float = 1e-12
 ) -> None:
     """Raise `AssertionError`, naming the rule, unless the aggregator keeps every rule on these rows.
 
-    `batch` maps column names to columns; by default it is the first sample data that the aggregator
+    `batch` is a table, as for `update`; by default it is the first sample data that the aggregator
     takes. The aggregator serves as a template. An approximate one needs a wider `tolerance`.
 
     >>> from aggregators.testing import check_aggregator
     >>> check_aggregator(ag.MAE(), {"y_true": [1, 2, 3, 4], "y_pred": [1, 3, 2, 6]})
     """
-    columns = (
-        _suitable_sample(aggregator, seed) if batch is None else {n: as_array(c) for n, c in batch.items()}
-    )
+    if batch is None:
+        columns = _suitable_sample(aggregator, seed)
+    else:
+        columns = {name: as_array(batch[name]) for name in column_names(batch) or ()}
     trial = _Trial(aggregator, columns, seed, tolerance)
     for check in (_splits, _empty, _atomic, _strict, _unshared, _transport, _wide, _weights, _threads):
         check(trial)
@@ -59,11 +60,21 @@ def check_aggregator(
 
 def _suitable_sample(aggregator: Aggregator, seed: int) -> Batch:
     own = [data for data, _ in getattr(aggregator, "_samples", ())]
+    refusals = []
     for data in [*own, *(["regression"] if isinstance(aggregator, RowMean) else []), *MAKERS]:
-        with suppress(ValueError, TypeError):
-            aggregator.fresh().update(batch := sample_batch(data, seed=seed))
+        sample, batch = sample_batch(data, seed=seed), {}
+        for source in aggregator._tally.blank.sources:
+            if (
+                source.role in sample or source.required
+            ):  # any other column, such as a key, gets small numbers
+                batch[source.name] = sample.get(source.role, np.arange(len(sample["y_true"])) % 3)
+        try:
+            aggregator.fresh().update(batch)
+        except InputError as refusal:
+            refusals.append(refusal)
+        else:
             return batch
-    raise ValueError(f"no sample data suits {aggregator!r}; pass a batch")
+    raise ValueError(f"no sample data suits {aggregator!r}; pass a batch") from refusals[0]
 
 
 class _Trial:
@@ -78,12 +89,20 @@ class _Trial:
         self.merges = not aggregator._tally.blank.why_unmergeable
         self.names = {source.role: source.name for source in aggregator._tally.blank.sources}
 
+    @property
+    def whole_queries(self) -> bool:
+        return self.template._tally.blank.promises_whole_queries and self.names["query"] in self.batch
+
     def rows(self, index: Any) -> Batch:
         return {name: column[index] for name, column in self.batch.items()}
 
     def parts(self, count: int) -> list[Batch]:
         """The rows cut at random places; shuffled too, unless their order matters."""
         order = self.random.permutation(self.size) if self.merges else np.arange(self.size)
+        if self.whole_queries:
+            numbers = np.unique(self.batch[self.names["query"]], return_inverse=True)[1]
+            homes = self.random.integers(0, count, self.size)[numbers]
+            return [self.rows(order[homes[order] == part]) for part in range(count)]
         return list(
             map(self.rows, np.split(order, np.sort(self.random.integers(0, self.size + 1, count - 1))))
         )
@@ -107,7 +126,7 @@ def _splits(trial: _Trial) -> None:
         watched.update(part)
     trial.expect(watched, "compute() must only read")
     singles = [trial.rows(row) for row in range(min(trial.size, 12))]
-    if np.ndim(singles[0].get(trial.names.get("y_true", ""), ())) == 0:
+    if not trial.whole_queries and np.ndim(singles[0].get(trial.names.get("y_true", ""), ())) == 0:
         trial.expect(
             trial.fed(*singles, trial.rows(slice(12, None))), "rows of scalars must count like arrays"
         )
@@ -127,7 +146,7 @@ def _empty(trial: _Trial) -> None:
 
 
 def _atomic(trial: _Trial) -> None:
-    aggregator, weights = trial.fed(trial.batch), np.r_[np.ones(trial.size - 1), -1]
+    aggregator, weights = trial.fed(trial.batch), np.where(np.arange(trial.size) < trial.size // 3, 1, -1)
     try:
         aggregator.update(trial.batch, sample_weight=weights)
     except ValueError:
