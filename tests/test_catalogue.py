@@ -51,6 +51,9 @@ def test_a_first_read_of_many_errors_selects_what_sorting_finds(q, weighting):
     first = value(metric, 0 * errors, errors, None if weighting == "none" else weights)
     expected = np.quantile(errors.repeat(weights), q, method="averaged_inverted_cdf")
     assert_same((first, metric.compute()), (expected, expected))
+    if 0 < q < 1:
+        expected = metrics.d2_pinball_score(errors, errors / 2, sample_weight=weights, alpha=q)
+        assert_same(value(ag.D2Pinball(q), errors, errors / 2, weights), expected)
 
 
 def test_an_offset_or_a_scale_costs_no_digits():

@@ -12,7 +12,7 @@ import numpy as np
 from aggregators.common import Array
 from aggregators.inputs.kinds import FINITE, LARGEST, Kind, Number
 from aggregators.metrics.base import Samples, pairs, widen
-from aggregators.metrics.errors import pinball, quantile
+from aggregators.metrics.errors import pinball
 from aggregators.metrics.regression import MeanError, Regression, errors, targets
 from aggregators.metrics.scores import check_buffer
 from aggregators.options import require_number
@@ -20,10 +20,10 @@ from aggregators.plan import Scope
 from aggregators.states.base import State
 from aggregators.states.grouping import dot
 from aggregators.states.moments import Moments
-from aggregators.states.runs import Run, blocks
-from aggregators.states.stores import Buffer
+from aggregators.states.runs import blocks
+from aggregators.states.stores import Buffer, Store
 from aggregators.states.sums import Sums
-from aggregators.states.values import Values, is_exact
+from aggregators.states.values import Values, is_exact, unsorted
 
 __all__ = ["D2AbsoluteError", "D2Pinball", "D2Tweedie", "GammaDeviance", "PoissonDeviance", "TweedieDeviance"]
 
@@ -169,12 +169,12 @@ class D2Tweedie(Regression):
         return self._across_outputs(np.where(baseline > 0, 1 - deviances.mean / baseline, np.nan))
 
 
-def _least_pinball(run: Run, alpha: float) -> float:
-    """The total loss of the best constant, which is the `alpha` quantile."""
-    best, total = np.float64(quantile(run, alpha)), 0.0
-    for block in blocks(run):
-        losses = pinball(best - block.scores, alpha)
-        total += losses.sum() if block.weights is None else dot(losses, block.weights)
+def _loss_of_constant(targets: Store, constant: float, alpha: float) -> float:
+    total = 0.0
+    for piece in unsorted(targets):
+        for block in blocks(piece):
+            losses = pinball(np.float64(constant) - block.scores, alpha)
+            total += losses.sum() if block.weights is None else dot(losses, block.weights)
     return total
 
 
@@ -203,20 +203,18 @@ class D2AbsoluteError(Regression):
             targets(on), on.weights, self.buffer or on.buffer, outputs
         )
 
-    def _explained(self, losses: Sums, least: list[float]) -> Array:
-        baseline = np.reshape(least, losses.total.shape)
-        return self._across_outputs(np.where(baseline > 0, 1 - losses.total / baseline, np.nan))
+    def _shares(self, losses: Sums, target: Values) -> Array:
+        best = zip(target.read(), target.quantile(self._alpha()), strict=True)
+        least = np.reshape([_loss_of_constant(*each, self._alpha()) for each in best], losses.total.shape)
+        return np.where(least > 0, 1 - losses.total / least, np.nan)
 
     def _formula(self, losses: Sums, target: Values) -> Array:
-        alpha = self._alpha()
-        return self._explained(losses, [_least_pinball(run, alpha) for run in target.runs_for(alpha)])
+        return self._across_outputs(self._shares(losses, target))
 
     def _bounds(self, losses: Sums, target: Values) -> Any:
-        least = [
-            _least_pinball(store.run(), self._alpha()) if is_exact(store) else math.nan
-            for store in target.read()
-        ]
-        return pairs(self._explained(losses, least), self._explained(losses, least))
+        exact = np.reshape(list(map(is_exact, target.read())), losses.total.shape)
+        values = self._across_outputs(np.where(exact, self._shares(losses, target), np.nan))
+        return pairs(values, values)
 
 
 class D2Pinball(D2AbsoluteError):

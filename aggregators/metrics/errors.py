@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import sys
-from collections.abc import Iterable
 from dataclasses import KW_ONLY
 from typing import Any, ClassVar
 
@@ -18,10 +17,9 @@ from aggregators.options import require_choice, require_number
 from aggregators.plan import Scope
 from aggregators.states.base import State
 from aggregators.states.maximum import Maximum
-from aggregators.states.runs import Run
 from aggregators.states.stores import Buffer
 from aggregators.states.sums import Sums
-from aggregators.states.values import Values, quantiles
+from aggregators.states.values import Values, quantile
 
 __all__ = ["MAPE", "SMAPE", "WAPE", "Bias", "ErrorQuantile", "MaxError", "MedianAE", "PinballLoss"]
 
@@ -141,12 +139,6 @@ class MaxError(Regression):
         return self._across_outputs(misses.greatest)
 
 
-def quantile(run: Run, share: float) -> float:
-    """Where the share falls exactly between two values, this is their mean."""
-    low, high = (end.item() for end in quantiles(run, np.array([share])))
-    return float(low if low == high else low / 2 + high / 2)
-
-
 class MedianAE(Regression):
     """The median absolute error. `buffer` keeps the errors: all of them, by default.
 
@@ -172,16 +164,13 @@ class MedianAE(Regression):
     def _share(self) -> float:
         return 0.5
 
-    def _of_runs(self, runs: Iterable[Run], outputs: int) -> Array:
-        values = [quantile(run, self._share()) for run in runs]
-        return self._across_outputs(np.reshape(values, (-1, outputs)))
-
     def _formula(self, misses: Values) -> Array:
-        return self._of_runs(misses.runs_for(self._share()), misses.width)
+        return self._across_outputs(np.reshape(misses.quantile(self._share()), (-1, misses.width)))
 
     def _bounds(self, misses: Values) -> Any:
-        envelopes = [store.envelope() for store in misses.read()]
-        return pairs(*(self._of_runs([ends[side] for ends in envelopes], misses.width) for side in (0, 1)))
+        ends = [[quantile(run, self._share()) for run in store.envelope()] for store in misses.read()]
+        low, high = np.reshape(ends, (-1, misses.width, 2)).transpose(2, 0, 1)
+        return pairs(self._across_outputs(low), self._across_outputs(high))
 
 
 class ErrorQuantile(MedianAE):

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+import math
 from dataclasses import dataclass
 from typing import Any, Self
 
@@ -12,12 +12,12 @@ from aggregators.common import Array
 from aggregators.states.base import Moves, Plain
 from aggregators.states.grouping import stable_order, starts
 from aggregators.states.rows import Rows
-from aggregators.states.runs import Run, concatenate, running_total, sort
+from aggregators.states.runs import Run, concatenate, merge_sorted, running_total, sort
 from aggregators.states.saved import Saved
 from aggregators.states.stores import Buffer, ExactStore, Store
 
 _ROUNDING = 1e-13  # ten weights of 0.1 must count as 1, in whatever order they were added
-_WORTH_SELECTING = 1 << 12
+_ENDS = np.array([-np.inf, np.inf])
 _SAMPLE, _BAND = 1 << 13, 0.03  # a sample of this size seldom errs by this share of the weight
 
 
@@ -40,32 +40,36 @@ def quantiles(run: Run, shares: Array) -> tuple[Array, Array]:
     return low.astype(np.float64), high.astype(np.float64)
 
 
-def _ordered_around(store: Store, share: float) -> Run:
-    """The store's values, with at least those that `quantiles` reads for this share in their places."""
-    if not isinstance(store, ExactStore) or store.levels or store.fresh_size < _WORTH_SELECTING:
-        return store.run()
-    run = concatenate(store._pieces())
-    if run.weights is not None:
-        return _with_sorted_band(run, share) or store.run()
-    values = run.scores
-    place = min(int(share * len(values) * (1 + _ROUNDING)), len(values) - 1)
-    values.partition(place)
-    if place:
-        previous = int(values[:place].argmax())
-        values[[previous, place - 1]] = values[[place - 1, previous]]
-    return Run(values)
+def quantile(run: Run, share: float) -> float:
+    """Where the share falls exactly between two values, this is their mean."""
+    low, high = (end.item() for end in quantiles(run, np.array([share])))
+    return float(low if low == high else low / 2 + high / 2)
 
 
-def _with_sorted_band(run: Run, share: float) -> Run | None:
-    """Sort only the values near a sample's quantile, and put the others either side. None if that missed."""
-    sample = sort([run.take(slice(None, None, run.size // _SAMPLE + 1))])
-    shares = share + np.array([-_BAND, _BAND])
-    low, high = np.where(abs(shares - 0.5) < 0.5, quantiles(sample, shares)[0], [-np.inf, np.inf])
-    below, above = run.scores < low, run.scores > high
-    band = np.flatnonzero(below == above)
-    band = band[run.scores[band].argsort()]
-    run = run.take(np.concatenate([np.flatnonzero(below), band, np.flatnonzero(above)]))
-    return run if all(low <= end <= high for end in quantiles(run, np.array([share]))) else None
+def unsorted(store: Store) -> list[Run]:
+    """A store's values, in whatever pieces and order cost nothing."""
+    return store._pieces() if isinstance(store, ExactStore) else [store.run()]
+
+
+def _selected(store: Store, share: float) -> float:
+    """The quantile, from sorting only the values near a sample's, and weighing those on either side."""
+    if not isinstance(store, ExactStore) or store.fresh_size < _SAMPLE:
+        return quantile(store.run(), share)
+    pieces, shares = unsorted(store), share + np.array([-_BAND, _BAND])
+    stride = sum(piece.size for piece in pieces) // _SAMPLE + 1
+    sample = sort([piece.take(slice(None, None, stride)) for piece in pieces])
+    low, high = np.where(abs(shares - 0.5) < 0.5, quantiles(sample, shares)[0], _ENDS)
+    band, outside = [], np.zeros(2)
+    for piece in pieces:
+        sides = piece.scores < low, piece.scores > high
+        band.append(piece.take(np.flatnonzero(sides[0] == sides[1])))
+        outside += [
+            np.count_nonzero(side) if piece.weights is None else (piece.weights * side).sum()
+            for side in sides
+        ]
+    ends = Run(_ENDS, outside).take(np.flatnonzero(outside))
+    value = quantile(merge_sorted(sort(band), ends), share)
+    return value if math.isfinite(value) else quantile(store.run(), share)  # the sample misled
 
 
 def is_exact(store: Store) -> bool:
@@ -104,10 +108,10 @@ class Values(Plain):
         self._deal()
         return [self._stores.get(cell, self._nothing) for cell in range(self.slots * self.per_slot)]
 
-    def runs_for(self, share: float) -> Iterator[Run]:
-        """Each store's run, for one quantile. A first read only selects; sorting pays once reads repeat."""
+    def quantile(self, share: float) -> list[float]:
+        """Of each store. A first read only selects; sorting pays once reads repeat."""
         again, self._read_before = self._read_before, True
-        return (store.run() if again else _ordered_around(store, share) for store in self.read())
+        return [quantile(store.run(), share) if again else _selected(store, share) for store in self.read()]
 
     def add(self, rows: Rows) -> None:
         rows, weights = rows.weighted(self.weights)
