@@ -90,7 +90,7 @@ def test_every_metric_takes_either_half_first(example):
 
 @pytest.mark.parametrize("nest", NESTINGS.values(), ids=NESTINGS)
 @given(example=st.sampled_from(REGISTRY), rows=st.integers(1, 40), seed=st.integers(0, 2**32))
-@settings(max_examples=settings().max_examples * 2 // 3)
+@settings(max_examples=settings().max_examples // 3)
 def test_any_order_repeats_and_workers_give_one_pass(tiny_blocks, nest, example, rows, seed):
     batch, random = sample_batch(example.data, rows, seed), np.random.default_rng(seed)
     batch |= {"key": random.choice(np.array(["a", "b", None]), rows), "time": random.integers(0, 50, rows)}

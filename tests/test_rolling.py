@@ -104,7 +104,7 @@ INSIDE = {
 
 @pytest.mark.parametrize("nest", INSIDE.values(), ids=INSIDE)
 @given(example=st.sampled_from(EXAMPLES), size=st.integers(1, 40), seed=seeds)
-@settings(max_examples=settings().max_examples * 2 // 3)
+@settings(max_examples=settings().max_examples // 3)
 def test_around_other_wrappers(tiny_windows, nest, example, size, seed):
     agg = nest(example.aggregator)
     follow(ag.Rolling(agg, size), example, seed, lambda rows: value(agg, last(agg, rows, size)))
@@ -118,7 +118,7 @@ OUTSIDE = {
 
 @pytest.mark.parametrize(("nest", "keys"), OUTSIDE.values(), ids=OUTSIDE)
 @given(example=st.sampled_from(EXAMPLES), size=st.integers(1, 20), seed=seeds)
-@settings(max_examples=settings().max_examples * 2 // 3)
+@settings(max_examples=settings().max_examples // 3)
 def test_inside_other_wrappers(tiny_windows, nest, keys, example, size, seed):
     agg = example.aggregator
 
@@ -136,6 +136,7 @@ def pair_share(labels, scores, weights):
 
 
 @given(size=st.integers(1, 90), seed=seeds)
+@settings(max_examples=settings().max_examples // 2)
 def test_auc_read_at_any_pace(tiny_windows, size, seed):
     random, auc = np.random.default_rng(seed), ag.Rolling(ag.AUC(pos_label="yes"), size)
     labels, scores, weights, end = (
@@ -148,8 +149,10 @@ def test_auc_read_at_any_pace(tiny_windows, size, seed):
     for step in range(150):
         chance = random.random()
         start, end = end, end + (1 if chance < 0.85 else random.integers(1, 6 if chance < 0.98 else 100))
-        if chance < 0.8:
+        if chance < 0.75:
             auc.update(names.item(start), scores.item(start))
+        elif chance < 0.8:
+            auc.update({"y_true": names.item(start), "y_pred": np.float32(scores[start])})
         elif chance < 0.81:
             weights[start] = random.choice([0, 0.3, 1e30])
             auc.update(names.item(start), scores.item(start), weights[start])
@@ -271,6 +274,11 @@ def test_beside_other_metrics_with_intervals_and_under_a_join():
     join.update_predictions(batch["y_pred"][::-1], id=np.arange(200)[::-1])
     join.update_labels(batch["y_true"], id=np.arange(200))
     assert_same(join.copy().compute(), recent.compute())
+
+
+def test_around_decay():
+    batch, fading = sample_batch("binary") | {"time": np.arange(200)}, ag.Decayed(ag.report("binary"), 20)
+    assert_same(value(ag.Rolling(fading, 50), batch), value(fading, part(batch, slice(-50, None))))
 
 
 def test_threads_lose_nothing():

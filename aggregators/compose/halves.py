@@ -146,9 +146,8 @@ def find_fit(blank: Plan, halves: Sequence[Half], held: Held, new: tuple[int, Ar
             if blank.sources[number].role == half.role:
                 widths[number] = width_of(values)
     missing = [half.role for half, shown in zip(halves, batches, strict=True) if not shown]
-    guesses = [0, *widths] if missing else [0]
+    guesses = [0, *widths, *_named_widths(blank.template)] if missing else [0]
     if "y_pred" in missing:
-        guesses += _class_counts(blank.template)
         labels = [batch[at] for batch in batches[1] for at in halves[1].own_role]
         guesses += [_room_for(each) for each in labels if each is not None]
     refusals = []
@@ -165,13 +164,15 @@ def find_fit(blank: Plan, halves: Sequence[Half], held: Held, new: tuple[int, Ar
     raise max(refusals, key=lambda refusal: -1 if refusal.row is None else refusal.row)
 
 
-def _class_counts(options: Any) -> Iterator[int]:
-    """The length of each `classes=` in an aggregator, however nested."""
+def _named_widths(options: Any) -> Iterator[int]:
+    """The widths that an aggregator's options imply, however nested: of `classes`, and of any matrix."""
     for name, value in (options.options() if isinstance(options, Configurable) else options).items():
         if isinstance(value, Configurable | Mapping):
-            yield from _class_counts(value)
-        elif name == "classes" and isinstance(value, tuple):
+            yield from _named_widths(value)
+        elif isinstance(value, tuple) and name == "classes":
             yield len(value)
+        elif isinstance(value, tuple) and value and isinstance(value[0], tuple):
+            yield len(value[0])
 
 
 def _room_for(labels: Array) -> int:

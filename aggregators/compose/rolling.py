@@ -130,7 +130,7 @@ class Rolling(Wrapper):
             value = super().compute()
             pairs = self._pairs = tally.bank.states[0].auc.pairs
             if pairs is not None and tally.pair[0].types:
-                pairs.follow(tally.pair[2], tally.version, self.agg._meaning()["pos_label"])
+                pairs.follow(tally.pair[2], self.agg._meaning()["pos_label"], tally.version)
             return value
 
     def _twin(self) -> Self:

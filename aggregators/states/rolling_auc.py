@@ -6,7 +6,6 @@ import bisect
 import math
 from collections import deque
 from collections.abc import Callable
-from functools import partial
 from typing import TYPE_CHECKING, Any, NamedTuple, cast
 
 import numpy as np
@@ -21,13 +20,9 @@ if TYPE_CHECKING:
     from aggregators.states.recent import Recent
 
 
-class _Sorted(NamedTuple):
-    """One class's scores in ascending order, and the operations on them."""
-
-    scores: Any
-    add: Callable[[float], None]
-    below: Callable[[float], int]
-    up_to: Callable[[float], int]
+def _insert(scores: list[float], score: float) -> None:
+    at = bisect.bisect_left(scores, score)
+    scores[at:at] = (score,)  # moves the tail in one piece, where `insort` moves it item by item
 
 
 class PairCount:
@@ -36,58 +31,61 @@ class PairCount:
     LONG = 50_000  # in a shorter window, shifting a plain list beats a SortedList's bookkeeping
 
     def __init__(self, size: int, positive: Array, scores: Array, arrived: int) -> None:
-        self.size, self.arrived = size, arrived
-        self._rows = deque(zip(positive.tolist(), scores.tolist(), strict=True))
+        self._room, self._labels, self._scores = (
+            size - len(scores),
+            deque(positive.tolist()),
+            deque(scores.tolist()),
+        )
         negatives, positives = (runs.sort([Run(scores[side])]) for side in (~positive, positive))
-        self._doubled = int(pairs_above(Ladder(positives), negatives))
-        self._sides = self._sorted(negatives.scores.tolist()), self._sorted(positives.scores.tolist())
-        # A lane of labels and scores that is followed in place, for as long as its tally keeps this version.
-        self.version, self._lane, self._read, self._pos_label = -1, list[Any](), 0, None
+        self._doubled = int(pairs_above(Ladder(positives), negatives))  # twice, as a tie counts half
+        container: Any = list
+        operations: tuple[Callable[..., Any], ...] = _insert, bisect.bisect_left, bisect.bisect_right
+        if size > self.LONG:
+            from sortedcontainers import SortedList
 
-    def _sorted(self, scores: list[float]) -> _Sorted:
-        if self.size <= self.LONG:
-            operations = bisect.insort, bisect.bisect_left, bisect.bisect_right
-            return _Sorted(scores, *(partial(each, scores) for each in operations))
-        from sortedcontainers import SortedList
+            container, operations = (
+                SortedList,
+                (SortedList.add, SortedList.bisect_left, SortedList.bisect_right),
+            )
+        self._sorted = container(negatives.scores.tolist()), container(positives.scores.tolist()), *operations
+        self._before, self._read = arrived, 0
+        self.follow([], True)
 
-        tree = SortedList(scores)
-        return _Sorted(tree, tree.add, tree.bisect_left, tree.bisect_right)
+    @property
+    def arrived(self) -> int:
+        return self._before + self._read // 2
 
-    def push(self, positive: bool, score: float) -> None:
-        """Count a row, and forget the oldest if the window is full."""
-        rows, sides = self._rows, self._sides
-        rows.append((positive, score))
-        sides[positive][1](score)
-        self.arrived += 1
-        self._doubled += self._pairs(positive, score)
-        if len(rows) > self.size:
-            positive, score = rows.popleft()
-            scores, _, below, _ = sides[positive]
-            del scores[below(score)]
-            self._doubled -= self._pairs(positive, score)
-
-    def _pairs(self, positive: bool, score: float) -> int:
-        """Twice the pairs in order that a row makes with the other class, a tie counting half."""
-        others, _, below, up_to = self._sides[not positive]
-        lower, count = below(score), len(others)
-        doubled = lower + up_to(score) if lower < count and others[lower] == score else 2 * lower
-        return doubled if positive else 2 * count - doubled
-
-    def follow(self, lane: list[Any], version: int, pos_label: Any) -> None:
-        self.version, self._lane, self._read, self._pos_label = version, lane, 0, pos_label
+    def follow(self, lane: list[Any], pos_label: Any, version: int = -1) -> None:
+        """Take the next rows from a list of labels and scores in turn, good for one `version` of its tally."""
+        self._before, self._read = self.arrived, 0
+        self._lane, self._pos_label, self.version = lane, pos_label, version
 
     def catch_up(self) -> float:
-        """The value, after counting whatever is new in the lane."""
-        lane, at = self._lane, self._read
+        """The AUC, after counting what is new in the lane. All inline: a call costs a tenth of a row."""
+        negatives, positives, insert, below, up_to = self._sorted
+        lane, at, doubled = self._lane, self._read, self._doubled
         while at < len(lane):
-            self.push(bool(lane[at] == self._pos_label), float(lane[at + 1]))
-            at += 2
-        self._read = at
-        return self.value()
-
-    def value(self) -> float:
-        pairs = len(self._sides[0][0]) * len(self._sides[1][0])
-        return self._doubled / (2 * pairs) if pairs else math.nan
+            positive, score = lane[at] == self._pos_label, float(lane[at + 1])
+            self._labels.append(positive)
+            self._scores.append(score)
+            insert(positives if positive else negatives, score)
+            at, sign = at + 2, 1
+            while True:  # once for the row that comes, and again for the one that leaves
+                others = negatives if positive else positives
+                lower, count = below(others, score), len(others)
+                lower += up_to(others, score) if lower < count and others[lower] == score else lower
+                doubled += sign * (lower if positive else 2 * count - lower)
+                if sign < 0:
+                    break
+                if self._room:
+                    self._room -= 1
+                    break
+                positive, score, sign = self._labels.popleft(), self._scores.popleft(), -1
+                own = positives if positive else negatives
+                del own[below(own, score)]
+        self._read, self._doubled = at, doubled
+        pairs = len(negatives) * len(positives)
+        return doubled / (2 * pairs) if pairs else math.nan
 
 
 class _Sides(NamedTuple):
@@ -145,18 +143,17 @@ class RollingAUC:
         if new:
             self._credit = min(max(self._credit + 1 - new / self.FEW_ROWS, 0), price)
         if self.pairs and self._credit and new <= window.size and (rows := _unweighted(window, state, new)):
-            for positive, score in zip(rows[0].tolist(), rows[1].tolist(), strict=True):
-                self.pairs.push(positive, score)
+            self.pairs.follow(np.column_stack(rows).ravel().tolist(), True)
         elif self._credit == price and (rows := _unweighted(window, state, window.size)):
             self.pairs, self._middle = PairCount(window.size, *rows, window.arrived), None
         else:
             self.pairs = None
             return self._from_middle(window, state, new)
-        return self.pairs.value()
+        return self.pairs.catch_up()
 
     def _from_middle(self, window: Recent, state: Scores, new: int) -> float | None:
         start, end = max(0, window.arrived - window.size), window.arrived
-        margin = math.isqrt((end - start) * max(new, 1))  # evens the cost of sorting the middle and the ends
+        margin = math.isqrt((end - start) * max(new, 1)) // 2  # evens the costs of the middle and the ends
         if not self._middle or start > self._middle[0] or end - self._middle[1] > self._margin:
             self._middle, self._margin = None, margin
             if 3 * margin >= end - start:
