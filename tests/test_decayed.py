@@ -140,7 +140,7 @@ def test_scores_stay_in_fixed_memory():
 
 @pytest.mark.parametrize("place", [0, 50, 100])
 def test_a_wild_time_forgets_nothing(place):
-    batch, decayed = stream("regression", 100, 60, seed=4), ag.Decayed(ag.MAE(), 1)
+    batch, decayed = stream("regression", 100, 60, seed=4), ag.Decayed(ag.MAE(), 1, max_strays=3)
     for row in range(101):
         if row == place:
             decayed.update([0, 0], [1e6, 1e6], time=9e10)
@@ -152,7 +152,7 @@ def test_a_wild_time_forgets_nothing(place):
 
 def test_a_wild_time_is_set_aside_under_sliding_windows_too():
     batch = stream("binary", 100, 60, seed=4)
-    template = ag.Decayed(ag.Windowed(ag.ConfusionMatrix(threshold=0.5), 40, 10), 5)
+    template = ag.Decayed(ag.Windowed(ag.ConfusionMatrix(threshold=0.5), 40, 10), 5, max_strays=3)
     decayed = sharded(template, **batch)
     decayed.update(1, 0.9, time=9e10)
     result = {start: table for start, table in decayed.compute().items() if start < 8e10}
@@ -160,7 +160,7 @@ def test_a_wild_time_is_set_aside_under_sliding_windows_too():
 
 
 def test_the_stream_resumes_after_a_pause():
-    decayed, trusting = ag.Decayed(ag.MAE(), 1), ag.Decayed(ag.MAE(), 1, max_strays=0)
+    decayed, trusting = ag.Decayed(ag.MAE(), 1, max_strays=3), ag.Decayed(ag.MAE(), 1)
     for each in decayed, trusting:
         each.update(np.zeros(50), np.ones(50), time=np.arange(50))
         each.update([0, 0, 0], [8, 8, 8], time=[1e6, 1e6 + 1, 1e6 + 2])

@@ -37,8 +37,8 @@ class Decayed(Wrapper):
     """`agg` with each row's weight halved for every `half_life` by which it is older than the latest row.
 
     The column `time` holds datetimes (UTC if naive) or seconds, in any order. Scores are kept in a `Sketch`,
-    unless `agg` names another buffer of fixed size. Up to `max_strays` lone times far ahead of a steady
-    stream are set aside as `strays`, so that they do not make it forget everything.
+    unless `agg` names another buffer of fixed size. With `max_strays`, so many lone times far ahead of a
+    steady stream are set aside as `strays`, so that they do not make it forget everything.
 
     >>> recent = ag.Decayed(ag.MAE(), half_life="1m")
     >>> recent.update([0, 0], [4, 1], time=[0, 60])
@@ -49,7 +49,7 @@ class Decayed(Wrapper):
     half_life: Duration
     time: str = "time"
     _: KW_ONLY
-    max_strays: int = 3
+    max_strays: int = 0
 
     def __post_init__(self) -> None:
         self.half_life = plain_duration("half_life", self.half_life)
