@@ -56,7 +56,7 @@ class PairCount:
         return self._before + self._read // 2
 
     def follow(self, lane: list[Any], pos_label: Any, version: int = -1) -> None:
-        """Take the next rows from a list of labels and scores in turn, good for one `version` of its tally."""
+        """Take the next rows from a list of labels and scores in turn, for one `version` of its tally."""
         self._before, self._read = self.arrived, 0
         self._lane, self._pos_label, self.version = lane, pos_label, version
 
