@@ -26,11 +26,15 @@ WRAPPERS = {
     "windows of groups": lambda agg: ag.Windowed(ag.GroupBy(agg, "key"), 60),
     "decayed": lambda agg: ag.Decayed(ag.GroupBy(agg, "key"), 100),
     "rolling": lambda agg: ag.Rolling(agg, 50),
-    "rolling groups": lambda agg: ag.GroupBy(ag.Collection({"recent": ag.Rolling(agg, 20), "all": agg}), "key"),
+    "rolling groups": lambda agg: ag.GroupBy(
+        ag.Collection({"recent": ag.Rolling(agg, 20), "all": agg}), "key"
+    ),
     "bootstrap": lambda agg: ag.Bootstrap(agg, 8, 0),
     "bootstrapped groups": lambda agg: ag.Bootstrap(ag.GroupBy(agg, "key"), 8, 0),
     "compared": lambda agg: ag.Compare(agg, "y_pred", "old", replicates=8),
-    "compared slices": lambda agg: ag.Compare(ag.GroupBy(ag.Windowed(agg, 100), "key"), "y_pred", "old", replicates=8),
+    "compared slices": lambda agg: ag.Compare(
+        ag.GroupBy(ag.Windowed(agg, 100), "key"), "y_pred", "old", replicates=8
+    ),
     "collection": lambda agg: ag.Collection({"all": agg, "sliced": ag.GroupBy(agg, "key")}),
     "join": lambda agg: ag.LabelJoin(ag.GroupBy(agg, "key"), on="id"),
 }
@@ -44,7 +48,11 @@ def fed(agg, *arguments, **columns):
 def columns_for(data, rows=120):
     batch = sample_batch(data, rows)
     basis = batch.get("query", np.arange(rows))
-    old = np.where((basis % 4 == 0).reshape(-1, *[1] * (batch["y_pred"].ndim - 1)), batch["y_pred"][::-1], batch["y_pred"])
+    old = np.where(
+        (basis % 4 == 0).reshape(-1, *[1] * (batch["y_pred"].ndim - 1)),
+        batch["y_pred"][::-1],
+        batch["y_pred"],
+    )
     return batch | {"key": basis % 3, "time": basis * 37.0 % 200, "old": old, "id": np.arange(rows)}
 
 

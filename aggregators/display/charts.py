@@ -50,10 +50,12 @@ class Chart:
 
     def draw(self, ax: Any) -> None:
         self.marks(ax)
-        ax.set_title(self.title, loc="left", pad=19 if self.note else None, **literal(self.title))
+        ax.set_title(self.title, pad=19 if self.note else None, **literal(self.title))
         if self.note:
             place = {"xycoords": "axes fraction", "xytext": (0, 6), "textcoords": "offset points"}
-            ax.annotate(self.note, (0, 1), fontsize="small", color="0.4", **place, **literal(self.note))
+            ax.annotate(
+                self.note, (0.5, 1), ha="center", fontsize="small", color="0.4", **place, **literal(self.note)
+            )
 
     def marks(self, ax: Any) -> None:
         """Draw all but the title and the note."""
@@ -75,6 +77,7 @@ def _legend(ax: Any, place: str) -> None:
         legend = ax.legend(
             handles, ["-"] * len(handles), loc=place, fontsize="small", edgecolor="none", handlelength=1.3
         )
+        legend.set_in_layout(False)
         for entry, handle in zip(legend.get_texts(), handles, strict=True):
             entry.set(text=handle.get_label(), **literal(handle.get_label()) if handle in ours else {})
 
@@ -186,6 +189,28 @@ class Dots(Chart):
         ax.spines["left"].set_visible(False)
 
 
+def _date_axis(ax: Any) -> None:
+    import matplotlib.dates
+    from matplotlib.ticker import LinearLocator
+
+    dates: Any = matplotlib.dates  # it has no annotations
+    times = np.concatenate(
+        [dates.date2num(line.get_xdata()) for line in ax.lines if line.get_transform() is ax.transData]
+    )
+    first, last, ends = (
+        times.min(),
+        times.max(),
+        dates.date2num([datetime.min, datetime.max.replace(microsecond=0)]),
+    )
+    margin = (last - first) / 25 or 1 / 24  # in days
+    ax.set_xlim(np.clip([first - margin, last + margin], *ends))
+    if np.min(np.abs(ends - [first, last])) > 25 * margin:
+        locator = dates.AutoDateLocator(UTC, minticks=3, maxticks=7)
+        ax.xaxis.set(major_locator=locator, major_formatter=dates.ConciseDateFormatter(locator, UTC))
+    else:  # round ticks could fall outside the calendar, as with a stray 9999-12-31
+        ax.xaxis.set(major_locator=LinearLocator(3), major_formatter=dates.DateFormatter("%Y-%m-%d", UTC))
+
+
 @dataclass
 class Timeline(Chart):
     """Values along an ordered axis, such as time. A NaN breaks the line."""
@@ -195,8 +220,6 @@ class Timeline(Chart):
     reference: float = math.nan
 
     def marks(self, ax: Any) -> None:
-        from matplotlib import dates
-
         for name, x, y, ends in self.traces:
             known = np.r_[False, np.isfinite(y), False]
             marked = known[1:-1] & (
@@ -213,9 +236,7 @@ class Timeline(Chart):
         if math.isfinite(self.reference):
             ax.axhline(self.reference, **GUIDE)
         if any(isinstance(start, datetime) for start in self.traces[0].x[:1]):
-            locator = dates.AutoDateLocator(UTC, minticks=3, maxticks=7)
-            ax.xaxis.set_major_locator(locator)
-            ax.xaxis.set_major_formatter(dates.ConciseDateFormatter(locator, UTC))
+            _date_axis(ax)
         elif np.asarray(self.traces[0].x).dtype.kind == "i":
             ax.locator_params(axis="x", integer=True)
         ax.set_xlabel(self.x_name, **literal(self.x_name))

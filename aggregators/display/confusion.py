@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from typing import Any
+
 import numpy as np
 
 from aggregators.display import text
@@ -15,6 +17,15 @@ MAX_CLASSES = 20
 MAX_LABELS = 12
 
 
+def class_sizes(member: Member) -> dict[Any, int]:
+    """The rows of each true class, if the metric's state tells."""
+    table = member.states()[-1]
+    if not isinstance(table, LabelTable) or table.outputs or table.weighted:
+        return {}
+    labels, pairs = table.read()
+    return dict(zip(labels, totals(pairs.true, pairs.weight, len(labels)).astype(int).tolist(), strict=True))
+
+
 def _multilabel(title: str, member: Member, table: LabelTable) -> Chart:
     tp, fp, fn, tn = two_by_two(table)
     shown = np.sort(np.argsort(-(fp + fn), kind="stable")[:MAX_LABELS])
@@ -22,7 +33,7 @@ def _multilabel(title: str, member: Member, table: LabelTable) -> Chart:
     cells = np.column_stack([tp, fn, fp, tn])[shown]
     shares = np.nan_to_num(cells / np.column_stack([tp + fn, tp + fn, fp + tn, fp + tn])[shown])
     note = f"the {MAX_LABELS} of {len(labels):,} labels with most errors" if len(labels) > MAX_LABELS else ""
-    names = [text.label(labels[at], 18) for at in shown]
+    names = [text.fitted([labels[at]], 24) for at in shown]
     return Matrix(title, note, names, ["TP", "FN", "FP", "TN"], cells, shares, ("Outcome", "Label"))
 
 
@@ -40,7 +51,7 @@ def confusion(member: Member, model: int = 0) -> Chart:
     shown = np.sort(
         np.argsort(-errors, kind="stable")[: MAX_CLASSES if count <= MAX_CLASSES else MAX_CLASSES - 1]
     )
-    names = [text.label(labels[at], 16) for at in shown]
+    names = [text.fitted([labels[at]], 20) for at in shown]
     if table.classes == (False, True) and all(isinstance(label, bool) for label in labels):
         names = ["negative", "positive"]
     note = ""

@@ -27,7 +27,7 @@ MAX_CHARTS = 12
 MAX_SLICES = 50
 MAX_WINDOWS = 10
 MAX_COLUMNS = 6
-MAX_TIMELINES = 4
+MAX_TIMELINES = 3
 
 Block = str | list[Chart]  # charts are drawn last, when updates no longer wait
 _POLICY = "default-src 'none'; style-src 'unsafe-inline'"
@@ -47,7 +47,7 @@ def _tile(measure: Measure, reading: Reading, lead: bool) -> str:
     shown = text.amount(value) if value >= 2 and not measure.better else text.number(value)
     return (
         f'<div class="{"lead" * lead}" title="{measure.hint}"><dt>{text.markup(measure.title)}</dt>'
-        f"<dd>{shown}{ends and f'<small>{ends}</small>'}</dd></div>"
+        f"<dd>{shown}{measure.unit * math.isfinite(value)}{ends and f'<small>{ends}</small>'}</dd></div>"
     )
 
 
@@ -90,24 +90,33 @@ def _table(survey: Survey, lines: View, chosen: Array) -> str:
     return table + _paragraph(few * bool((shown.rows < tables.FEW_ROWS).any()))
 
 
-def _worst(survey: Survey, lines: View, ranking: Ranking, noun: str, limit: int) -> Iterator[Block]:
-    lead, left_out = survey.telling[0] if survey.telling else None, max(0, lines.size - limit)
-    by = f", by {lead.title} ({lead.hint})" if lead and lead.better else ""
-    undefined = f"{lead.title} is undefined for {ranking.undefined:,}, which rank last." if lead else ""
-    yield _paragraph(
-        f"{text.counted(lines.size, noun)}, {ranking.rule}{by}.",
-        undefined * bool(ranking.undefined),
-        f"The first {limit} are shown, and {left_out:,} left out." * bool(left_out),
-    )
-    yield _table(survey, lines, ranking.order[:limit])
-    # Among many slices the worst tend to be the tiniest, and would hide those that matter.
+def _without_tiny(lines: View, ranking: Ranking, limit: int) -> Ranking | None:
+    """Among many slices the worst tend to be the tiniest. If they hide the others, rank those apart."""
     solid = lines.rows[ranking.order] >= tables.FEW_ROWS
     if solid[limit:].any() and solid[:limit].mean() < 0.5:
-        count = int(solid.sum())
+        return Ranking(ranking.order[solid], f"{ranking.rule}, with at least {tables.FEW_ROWS} rows")
+    return None
+
+
+def _left_out(ranking: Ranking, limit: int) -> str:
+    more = len(ranking.order) - limit
+    return f"The first {limit} are shown, and {more:,} left out." if more > 0 else ""
+
+
+def _worst(survey: Survey, lines: View, ranking: Ranking, noun: str, limit: int) -> Iterator[Block]:
+    lead, solid = survey.telling[0] if survey.telling else None, _without_tiny(lines, ranking, limit)
+    limit = min(limit, MAX_SLICES // 2) if solid else limit
+    by = f", by {lead.title} ({lead.hint})" if lead and lead.better else ""
+    undefined = f"Where {lead.title} is undefined ({ranking.undefined:,}) they rank last." if lead else ""
+    order = f"{text.counted(lines.size, noun)}, {ranking.rule}{by}."
+    yield _paragraph(order, undefined * bool(ranking.undefined), _left_out(ranking, limit))
+    yield _table(survey, lines, ranking.order[:limit])
+    if solid:
         yield f"<h3>With at least {tables.FEW_ROWS} rows</h3>"
-        some = f"The first {limit} are shown, and {count - limit:,} left out." * (count > limit)
-        yield _paragraph(f"{text.counted(count, noun)}, in the same order.", some)
-        yield _table(survey, lines, ranking.order[solid][:limit])
+        yield _paragraph(
+            f"{text.counted(len(solid.order), noun)}, in the same order.", _left_out(solid, limit)
+        )
+        yield _table(survey, lines, solid.order[:limit])
 
 
 def _slices(survey: Survey) -> Iterator[Block]:
@@ -117,18 +126,19 @@ def _slices(survey: Survey) -> Iterator[Block]:
     if view.groups:
         groups = view.by_group()
         ranking = survey.ranking(groups)
+        resampled = any(member.resampler for member in view.members.values())
+        limit = slices.MAX_DOTS if resampled else MAX_SLICES  # each resampled line costs hundreds of others
+        solid = _without_tiny(groups, ranking, limit)
+        drawn = zip([ranking, solid or ranking], numbers[:1] * 2 if solid else numbers, strict=False)
         yield f"<h2>By {names}</h2>"
-        yield [slices.by_group(survey, groups, ranking, measure) for measure in numbers[:2]]
-        yield from _worst(survey, groups, ranking, "group", MAX_SLICES)
+        yield [slices.by_group(survey, groups, *each) for each in drawn]
+        yield from _worst(survey, groups, ranking, "group", limit)
     if view.time:
         windows = view.by_time()
+        series = [(windows, measure) for measure in numbers[:MAX_TIMELINES]]
+        series[1:2] = [(view, numbers[0])] if view.groups and numbers else series[1:2]
         yield "<h2>Over time</h2>"
-        if view.groups:
-            yield [
-                slices.over_time(survey, each, measure) for measure in numbers[:2] for each in (windows, view)
-            ]
-        else:
-            yield [slices.over_time(survey, windows, measure) for measure in numbers[:MAX_TIMELINES]]
+        yield [*(slices.over_time(survey, *each) for each in series), slices.rows_over_time(windows)]
         yield from _worst(survey, windows, survey.ranking(windows), "window", MAX_WINDOWS)
     if view.groups and view.time:
         yield f"<h2>By {names} and window</h2>"

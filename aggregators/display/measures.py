@@ -19,6 +19,7 @@ from aggregators.display.directions import Direction, direction
 from aggregators.display.views import Member, Path, View
 from aggregators.metrics.calibration import CalibrationCurve
 from aggregators.metrics.labels import ConfusionMatrix
+from aggregators.metrics.probabilities import LogLossReduction
 from aggregators.metrics.sweeps import Curve
 from aggregators.reports import Report
 from aggregators.results import UNKNOWN, VALUE, Ask, NoClosedForm, interval_at
@@ -36,6 +37,7 @@ class Measure(NamedTuple):
     metric_title: str
     better: Direction | None
     models: list[str]
+    unit: str
 
     @property
     def title(self) -> str:
@@ -70,6 +72,7 @@ class Reading(NamedTuple):
     estimate: Estimate
     sides: tuple[Estimate, ...] = ()
     p_value: float = math.nan
+    needs_bootstrap: bool = False  # for its interval
 
 
 def report_of(view: View) -> Report | None:
@@ -84,7 +87,7 @@ def title_of(view: View, member: Member) -> str:
     if report and report.convention == "default":
         name, at, depth = member.path[-1].partition("@")
         words = " ".join(word.upper() if word in _ACRONYMS else word for word in name.split("_"))
-        return words[0].upper() + words[1:] + at + depth + " %" * getattr(member.metric, "percent", False)
+        return words[0].upper() + words[1:] + at + depth
     return text.label(" / ".join(member.path or view.name[-1:]) or type(member.metric).__name__, 44)
 
 
@@ -101,7 +104,8 @@ def measures(overall: View) -> list[Measure]:
                 answer = dict(enumerate(answer))
             by_part = {(key,): answer[key] for key in answer} if isinstance(answer, dict) else {(): answer}
             parts |= {part: None for part, value in by_part.items() if isinstance(value, Real)}
-        about = title_of(overall, member), direction(member.metric), member.models
+        unit = "%" if isinstance(member.metric, LogLossReduction) and member.metric.percent else ""
+        about = title_of(overall, member), direction(member.metric), member.models, unit
         for part in parts:
             first, *rest = (*overall.name, *path, *part) or ["value"]
             found.append(Measure(path, part, str(first) + "".join(f"[{key}]" for key in rest), *about))
@@ -117,8 +121,15 @@ def values(view: View, chosen: Sequence[Measure]) -> Array:
     )
 
 
+def plain_values(view: View, measure: Measure) -> Array:
+    """The value on each line; for a comparison, the difference."""
+    by_model = values(view, [measure])[0]
+    result: Array = by_model[0] - by_model[1] if measure.is_compared else by_model[0]
+    return result
+
+
 def badness(measure: Measure, by_model: Array) -> Array:
-    """Higher is worse, from values by model. In a comparison, worse for the first model against the second."""
+    """Higher is worse, from values by model. In a comparison, worse for the first against the second."""
     bad = measure.badness(by_model)
     result: Array = bad[0] - bad[1] if measure.is_compared else bad[0]
     return result
@@ -156,12 +167,11 @@ def _answers(members: Sequence[Member], ask: Ask | None) -> dict[Path, tuple[lis
             None,
         )  # what the original has kept is for all metrics
         models = [0, 1] if isinstance(resampler, Compare) else 0
-        results, ends = (each and resampler._conclude(models, draws, each) for each in (VALUE, ask))
+        results = resampler._conclude(models, draws, VALUE)
+        ends = resampler._conclude(models, draws, ask) if ask else None
         for path in (member.path for member in together):
-            found[path] = (
-                [each.get(path, {}) for each in results],
-                ends and [each.get(path, {}) for each in ends],
-            )
+            intervals = ends and [each.get(path, {}) for each in ends]
+            found[path] = [each.get(path, {}) for each in results], intervals
     return found
 
 
@@ -181,6 +191,8 @@ def readings(view: View, chosen: Sequence[Measure], level: float | None) -> list
         if measure.is_compared:
             return _comparison(measure.pick(results[slot], {}), measure.pick(ends[slot], {}) if ends else {})
         interval = measure.pick(ends[slot], UNKNOWN) if ends else UNKNOWN
-        return Reading(Estimate(float(measure.pick(results[slot])), *map(float, interval)))
+        return Reading(
+            Estimate(float(measure.pick(results[slot])), *map(float, interval)), needs_bootstrap=not ends
+        )
 
     return [[read(measure, slot) for slot in view.slots.tolist()] for measure in chosen]

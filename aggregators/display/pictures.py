@@ -9,19 +9,21 @@ import numpy as np
 
 from aggregators.display import curves, slices, text
 from aggregators.display.charts import Chart, Curves, Dots, Estimate, Notice, Timeline, Trace
-from aggregators.display.confusion import confusion, pair_confusion
+from aggregators.display.confusion import class_sizes, confusion, pair_confusion
 from aggregators.display.measures import Measure, readings, report_of
 from aggregators.display.survey import Survey
 from aggregators.display.views import Member, View
 from aggregators.metrics.calibration import Calibration
-from aggregators.metrics.labels import ConfusionMatrix, LabelMetric
+from aggregators.metrics.labels import ConfusionMatrix
 from aggregators.metrics.pair_counts import PairConfusionMatrix
+from aggregators.metrics.predictions import LabelMetric
 from aggregators.metrics.scores import ScoreMetric
 from aggregators.metrics.sweeps import ConfusionAtThresholds, MetricAtThresholds
 from aggregators.states.label_table import LabelTable
 from aggregators.states.scores import Scores
 
 MAX_DEPTHS = 40
+_BY_CLASS = {"Class accuracy": "Accuracy", "(class N)": "Log-loss"}
 _CURVE_KINDS: dict[str, curves.Kind] = {
     "PRCurve": "pr",
     "AUPRC": "pr",
@@ -57,9 +59,12 @@ def _parts(survey: Survey, member: Member) -> Chart | None:
     noun = "output" if hasattr(member.metric, "multioutput") else "class"
     some = f"{len(shown)} of {len(parts):,}" if len(shown) < len(parts) else ""
     note = ", ".join(filter(None, [some, "worst first" if parts[0].better else ""]))
-    names = [text.label(each.part[0], 24) for each in shown]
-    title = f"{parts[0].metric_title.replace('(class N)', 'Log-loss')} by {noun}"
-    return slices.dots(survey, title, note, names, survey.totals(shown), parts[0])
+    names = [text.fitted(each.part, 28) for each in shown]
+    if sizes := class_sizes(member):
+        names = [f"{name} ({sizes.get(each.part[0], 0):,})" for name, each in zip(names, shown, strict=True)]
+        note = text.notes(note, "rows in brackets")
+    subject = _BY_CLASS.get(parts[0].metric_title, parts[0].metric_title)
+    return slices.dots(survey, f"{subject} by {noun}", note, names, survey.totals(shown), parts[0])
 
 
 def _differences(survey: Survey, chosen: list[Measure]) -> Chart:

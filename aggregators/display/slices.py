@@ -2,17 +2,19 @@
 
 from __future__ import annotations
 
+import heapq
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from datetime import datetime
+from functools import partial
 from typing import Any
 
 import numpy as np
 
 from aggregators.common import Array
 from aggregators.display import text, thinning
-from aggregators.display.charts import Chart, Dots, Timeline, Trace
-from aggregators.display.measures import Measure, Reading, readings, values
+from aggregators.display.charts import Chart, Dots, Estimate, Timeline, Trace
+from aggregators.display.measures import Measure, Reading, plain_values, readings
 from aggregators.display.survey import Ranking, Survey, line_names
 from aggregators.display.views import View
 
@@ -56,9 +58,9 @@ def by_group(survey: Survey, groups: View, ranking: Ranking, measure: Measure) -
     rule = ranking.rule if measure is survey.telling[0] else "same order"
     names = [
         f"{name} ({rows:,})"
-        for name, rows in zip(line_names(shown.keys, 22), shown.rows.tolist(), strict=True)
+        for name, rows in zip(line_names(shown.keys, 28), shown.rows.tolist(), strict=True)
     ]
-    some = f"{shown.size} of {groups.size:,}, " if shown.size < groups.size else ""
+    some = f"{shown.size} of {len(ranking.order):,}, " if shown.size < len(ranking.order) else ""
     (found,) = readings(shown, [measure], survey.level)
     title = f"{_subject(measure)} by {_by(groups)}"
     chart = dots(
@@ -78,52 +80,66 @@ def _seconds(starts: Sequence[Any]) -> Array:
     return np.array([each.timestamp() if isinstance(each, datetime) else each for each in starts], float)
 
 
-def _trace(
-    survey: Survey, measure: Measure, name: str, windows: View, step: float
-) -> tuple[Trace, list[Reading]]:
+def _thinned(windows: View, heights: Callable[[], Array]) -> tuple[Array, Array]:
+    """The lines to draw, in order of time, and the places among them where windows are missing."""
     assert windows.time
     seconds = _seconds(windows.time.values)
     lines = seconds.argsort(kind="stable")
     seconds = seconds[lines]
     stretch = (seconds[-1] - seconds[0]) / STRETCHES if len(lines) > 2 * STRETCHES else 0
-    spell = np.r_[0, np.diff(seconds) > max(1.5 * step, stretch)].cumsum()  # no line joins two spells
+    spell = np.r_[0, np.diff(seconds) > max(1.5 * windows.time.step, stretch)].cumsum()
     if stretch:
-        by_model = values(windows, [measure])[0][:, lines]
-        kept = thinning.peaks(
-            seconds, by_model[0] - by_model[1] if measure.is_compared else by_model[0], STRETCHES
-        )
+        kept = thinning.peaks(seconds, heights()[lines], STRETCHES)
         lines, spell = lines[kept], spell[kept]
-    (found,) = readings(windows.take(lines), [measure], survey.level)
-    breaks = np.flatnonzero(np.diff(spell)) + 1
-    points = np.insert(np.array([each.estimate for each in found]), breaks, np.nan, axis=0).T
-    starts = [windows.time.values[line] for line in np.insert(lines, breaks, lines[breaks])]
-    return Trace(name, starts, points[0], None if np.isnan(points[1]).all() else points[1:]), found
+    return lines, np.flatnonzero(np.diff(spell)) + 1
+
+
+def _broken(name: str, windows: View, lines: Array, gaps: Array, estimates: Sequence[Estimate]) -> Trace:
+    """A trace that does not run across gaps."""
+    assert windows.time
+    points = np.insert(np.array(estimates, float), gaps, np.nan, axis=0).T
+    starts = [windows.time.values[line] for line in np.insert(lines, gaps, lines[gaps])]
+    return Trace(name, starts, points[0], None if np.isnan(points[1]).all() else points[1:])
+
+
+def _timeline(
+    view: View, title: str, notes: Sequence[str], traces: Sequence[Trace], reference: float
+) -> Chart:
+    assert view.time
+    count = len(set(view.time.values))
+    thinned = f"highs and lows of {count:,} windows" if count > 2 * STRETCHES else ""
+    x_name = f"Window start ({'UTC' if isinstance(view.time.values[0], datetime) else 'seconds'})"
+    return Timeline(title, text.notes(thinned, *notes), x_name, traces, reference)
+
+
+def _largest_groups(view: View) -> tuple[list[tuple[str, View]], str]:
+    """The name and the windows of each group that gets a line, and a note on the others."""
+    lines: dict[Any, list[int]] = {}
+    for line, key in enumerate(zip(*(key.values for key in view.groups), strict=True)):
+        lines.setdefault(key, []).append(line)
+    rows = view.rows.tolist()
+    largest = set(heapq.nlargest(MAX_TRACES, lines, key=lambda key: sum(rows[line] for line in lines[key])))
+    named = {key: text.fitted(key, 36) for key in lines if key in largest}
+    note = f"the {MAX_TRACES} largest of {len(lines):,} groups" if len(lines) > MAX_TRACES else ""
+    return [(name, view.take(lines[key])) for key, name in named.items()], note
 
 
 def over_time(survey: Survey, view: View, measure: Measure) -> Chart:
     """A line for each of the largest groups, or one if there are no groups."""
     view = view.only(measure.path)
-    assert view.time
-    starts = np.unique(_seconds(view.time.values))
-    step, series, left_out = view.time.step, [("", view)], ""
-    if view.groups:
-        lines: dict[Any, list[int]] = {}
-        for line, key in enumerate(zip(*(key.values for key in view.groups), strict=True)):
-            lines.setdefault(key, []).append(line)
-        rows = view.rows
-        largest = sorted(lines, key=lambda key: -rows[lines[key]].sum())[:MAX_TRACES]
-        series = [
-            (", ".join(text.label(each, 20) for each in key), view.take(lines[key]))
-            for key in lines
-            if key in largest
-        ]
-        left_out = f"the {MAX_TRACES} largest of {len(lines):,} groups" if len(lines) > MAX_TRACES else ""
-    traces, found = zip(*(_trace(survey, measure, *each, step) for each in series), strict=True)
-    thinned = f"highs and lows of {len(starts):,} windows" if len(starts) > 2 * STRETCHES else ""
-    about = " \N{MINUS SIGN} ".join(measure.models) or ("" if left_out or thinned else measure.hint)
-    note = text.notes(
-        about, left_out, thinned, survey.interval_note([each for some in found for each in some])
-    )
+    series, left_out = _largest_groups(view) if view.groups else ([("", view)], "")
+    traces, shown = [], []
+    for name, windows in series:
+        lines, gaps = _thinned(windows, partial(plain_values, windows, measure))
+        (found,) = readings(windows.take(lines), [measure], survey.level)
+        traces.append(_broken(name, windows, lines, gaps, [each.estimate for each in found]))
+        shown += found
     title = f"{_subject(measure)} over time" + (f", by {_by(view)}" if view.groups else "")
-    x_name = f"Window start ({'UTC' if isinstance(view.time.values[0], datetime) else 'seconds'})"
-    return Timeline(title, note, x_name, traces, 0 if measure.is_compared else math.nan)
+    notes = left_out, " \N{MINUS SIGN} ".join(measure.models), measure.hint, survey.interval_note(shown)
+    return _timeline(view, title, notes, traces, 0 if measure.is_compared else math.nan)
+
+
+def rows_over_time(windows: View) -> Chart:
+    lines, gaps = _thinned(windows, lambda: windows.rows)
+    trace = _broken("", windows, lines, gaps, list(map(Estimate, windows.rows[lines])))
+    return _timeline(windows, "Rows in each window", [], [trace], 0)

@@ -11,7 +11,16 @@ import numpy as np
 
 from aggregators.common import Array
 from aggregators.display import text
-from aggregators.display.measures import Measure, Reading, badness, measures, readings, report_of, values
+from aggregators.display.measures import (
+    Measure,
+    Reading,
+    badness,
+    measures,
+    plain_values,
+    readings,
+    report_of,
+    values,
+)
 from aggregators.display.views import Key, Member, View
 from aggregators.results import interval_at
 
@@ -77,8 +86,7 @@ class Survey:
 
     def total(self, measure: Measure) -> float:
         """The value over all rows; for a comparison, the difference."""
-        by_model = values(self.overall, [measure])[0, :, 0]
-        return float(by_model[0] - by_model[1] if measure.is_compared else by_model[0])
+        return float(plain_values(self.overall, measure)[0])
 
     def totals(self, chosen: Sequence[Measure]) -> list[Reading]:
         """The readings over all rows."""
@@ -110,15 +118,12 @@ class Survey:
             return ""
         if any(not math.isnan(each.estimate.low) for each in shown):
             return f"{text.percent(level)} intervals"
-        resampled = any(member.resampler for member in self.overall.members.values())
-        return "no interval" if resampled else "no interval without Bootstrap"
+        return "intervals need Bootstrap" if all(each.needs_bootstrap for each in shown) else "no interval"
 
 
 def line_names(keys: Sequence[Key], limit: int) -> list[str]:
     """Each line's keys, in about `limit` characters."""
-    share = max(8, limit // max(1, len(keys)))
-    lines = zip(*(key.values for key in keys), strict=True)
-    return [", ".join(text.label(value, share) for value in line) for line in lines]
+    return [text.fitted(line, limit) for line in zip(*(key.values for key in keys), strict=True)]
 
 
 def surveys(views: Sequence[View], level: float | None, metric: str | None) -> list[Survey]:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 import unicodedata
+from collections.abc import Iterable
 from datetime import datetime
 from html import escape
 from typing import Any
@@ -21,17 +22,27 @@ def label(value: Any, limit: int = 120) -> str:
         return "(missing)"
     if isinstance(value, datetime):
         return moment(value)
-    text = str(value)
+    text = str(value).removesuffix(".0") if isinstance(value, float) else str(value)
     if not text.strip(" "):
         return f'"{text[:limit]}"'
+    if len(text) > 2 * limit:
+        text = text[:limit] + text[-limit:]
+    text = "".join(
+        ascii(char)[1:-1] if char in _DISRUPTIVE or unicodedata.category(char) in _UNPRINTABLE else char
+        for char in text
+    )
     if len(text) > limit:  # ids and paths tend to differ at the end
         text = f"{text[: limit - 1 - limit // 3]}…{text[-(limit // 3) :]}"
     if any(unicodedata.bidirectional(char) in ("R", "AL") for char in text):
         text += _LEFT_TO_RIGHT  # or the numbers that follow would be drawn before it
-    return "".join(
-        ascii(char)[1:-1] if char in _DISRUPTIVE or unicodedata.category(char) in _UNPRINTABLE else char
-        for char in text
-    )
+    return text
+
+
+def fitted(values: Iterable[Any], width: int) -> str:
+    """Labels for a chart, in the room of `width` small letters. Capitals and East Asian letters take more."""
+    text = ", ".join(map(label, values))
+    wide = sum(char.isupper() or unicodedata.east_asian_width(char) in "WF" for char in text)
+    return label(text, round(width / (1 + 0.7 * wide / len(text)))) if text else ""
 
 
 def markup(value: Any, limit: int = 120) -> str:

@@ -37,7 +37,7 @@ def operating_points(negatives: Run, positives: Run) -> tuple[Array, Array]:
 
 
 def peaks(x: Array, y: Array, stretches: int) -> Array:
-    """The positions of the lowest and highest `y` in each equal stretch of ascending `x`, and of both ends."""
+    """Where `y` is lowest and highest in each equal stretch of ascending `x`, and both ends."""
     if len(x) <= 2 * stretches:
         return np.arange(len(x))
     stretch = np.minimum((x - x[0]) / (x[-1] - x[0]) * stretches, stretches - 1).astype(np.intp)

@@ -46,7 +46,7 @@ class Key(NamedTuple):
 
 
 class Member(NamedTuple):
-    """One metric, and where its states are: a wiring into `bank` for each model, of which `Compare` has two."""
+    """One metric and its states: a wiring into `bank` for each model, of which `Compare` has two."""
 
     path: Path
     metric: Any

@@ -1,0 +1,149 @@
+"""The HTML page and notebook tables hold the aggregator's own numbers, in the right order."""
+
+import numpy as np
+import pytest
+from display_cases import AWKWARD, WRAPPERS, Document, fed, filled
+
+import aggregators as ag
+from aggregators.display import html
+from aggregators.display.directions import direction
+from aggregators.display.html import page
+from aggregators.testing import REGISTRY, sample_batch
+
+BATCH = sample_batch("binary", 300)
+
+
+@pytest.fixture
+def charts(monkeypatch):
+    """The page's charts, collected in place of drawing them, which is slow."""
+    found = []
+    monkeypatch.setattr(html, "svg", lambda chart: found.append(chart) or "")
+    return found
+
+
+def test_every_metric_has_a_direction_or_is_no_grade():
+    numbers = (each.aggregator for each in REGISTRY if isinstance(each.aggregator.compute(), float))
+    ungraded = {type(metric).__name__ for metric in numbers if not direction(metric)}
+    assert {name for name in ungraded if "Threshold" not in name} <= {"Entropy", "NumAnomalies", "Support"}
+
+
+def test_better_predictions_are_better_by_each_metrics_direction():
+    checked = 0
+    for metric, data in REGISTRY:
+        batch = sample_batch(data, 400)
+        if not direction(metric) or data in ("cluster", "features") or "Calibration" in repr(metric):
+            continue  # shuffling does not make these worse
+        shuffled = batch | {"y_pred": np.random.default_rng(0).permutation(batch["y_pred"])}
+        good, bad = (fed(metric.fresh(), each).compute() for each in (batch, shuffled))
+        if isinstance(good, float) and direction(metric) != "nearer zero" and good != bad:
+            assert (good > bad) == (direction(metric) == "higher"), metric
+            checked += 1
+    assert checked > 100
+
+
+@pytest.mark.parametrize("wrapper", WRAPPERS)
+def test_the_headline_is_the_value_over_all_rows(wrapper, charts):
+    agg = filled(WRAPPERS[wrapper](ag.report("regression")), "regression")
+    whole = {"decayed": ag.Decayed(ag.MAE(), 100), "rolling": ag.Rolling(ag.MAE(), 50)}.get(wrapper, ag.MAE())
+    assert f"MAE{filled(whole, 'regression').compute():.3f}" in Document(page(agg, level=0.9)).text.replace(
+        "mae", "MAE"
+    )
+    assert Document(agg._repr_html_()).tables
+    assert "No rows" in page(agg.fresh())
+    assert agg.fresh()._repr_html_() is None
+
+
+def test_slices_come_worst_first_with_their_rows_and_intervals(charts):
+    keys = np.where(
+        BATCH["y_true"] & (np.arange(300) < 9), "only positives", np.array(list("abc"))[np.arange(300) % 3]
+    )
+    agg = fed(ag.GroupBy(ag.report("binary"), "key"), BATCH, key=keys)
+    values, ends = agg.compute(), agg.interval(0.9)
+    order = sorted("abc", key=lambda key: values[key]["auc"])
+    shown = Document(page(agg, level=0.9))
+    assert shown.column("key") == [*order, "only positives"]
+    assert shown.column("rows") == [str(agg.counts()[key]) for key in shown.column("key")]
+    cells = ["{:.3f} {:.3f} to {:.3f}".format(values[key]["auc"], *ends[key]["auc"]) for key in order]
+    assert shown.column("AUC") == [*cells, "n/a"]
+    by_loss = Document(page(agg, metric="log_loss")).column("key")
+    assert by_loss == sorted(values, key=lambda key: -values[key]["log_loss"])
+
+
+def test_overlapping_windows_count_each_row_once_in_a_groups_total(charts):
+    agg = filled(WRAPPERS["sliding groups"](ag.MAE()), "regression")
+    plain = filled(ag.GroupBy(ag.MAE(), "key"), "regression")
+    assert Document(page(agg)).tables[0] == Document(page(plain)).tables[0]
+
+
+def test_a_comparison_names_the_better_model(charts):
+    agg = fed(
+        ag.Compare(ag.report("binary"), "old", "y_pred", replicates=40), BATCH, old=BATCH["y_pred"][::-1]
+    )
+    shown, results = Document(page(agg)), agg.compute()
+    better = dict(zip(shown.column("Metric"), shown.column("Better"), strict=True))
+    assert (better["AUC"], better["Log loss"], better["Entropy"]) == ("y_pred", "y_pred", "")
+    assert shown.column("Difference")[0] == "{difference:+.3f} {low:+.3f} to {high:+.3f}".format(
+        **results["auc"]
+    )
+
+
+def test_compared_slices_come_worst_for_the_first_model_first(charts):
+    agg = ag.Compare(ag.GroupBy(ag.MAE(), "key"), "new", "old", replicates=5)
+    fed(agg, [0] * 6, new=[9, 9, 2, 2, 3, 3], old=[10, 10, 2, 2, 1, 1], key=list("aabbcc"))
+    assert Document(page(agg)).column("key", table=1) == list("cba")
+
+
+def test_the_reliability_of_a_binary_report_is_its_calibration_curve(charts):
+    page(fed(ag.report("binary"), BATCH))
+    (trace,) = next(chart for chart in charts if chart.title == "Reliability").traces
+    np.testing.assert_allclose([trace.y, trace.x], fed(ag.CalibrationCurve(10), BATCH).compute())
+    charts.clear()
+    page(fed(ag.report("binary", logits=True), BATCH))
+    assert [chart.title for chart in charts] == [
+        "ROC curve",
+        "Precision-recall curve",
+        "DET curve",
+        "Confusion matrix",
+    ]
+
+
+def test_many_groups_make_a_small_page_that_says_what_it_left_out():
+    keys = np.r_[np.arange(100_000), [-1] * 40]
+    agg = fed(ag.GroupBy(ag.MAE(), "key"), 0 * keys, np.abs(keys), key=keys)
+    text = page(agg)
+    shown = Document(text)
+    assert len(text) < 100_000
+    assert shown.column("key")[:2] == ["99999", "99998"]
+    assert "The first 25 are shown, and 99,976 left out" in shown.text
+    assert shown.column("key", table=1) == ["-1"]  # the only one with enough rows to trust
+    assert "99,961 lines after the first 20" in agg._repr_html_()
+
+
+def test_users_text_stays_text():
+    keys = [*AWKWARD, "\ud800", "", None]
+    labels = [*AWKWARD, *AWKWARD[:3]]
+    agg = ag.GroupBy(ag.Collection({AWKWARD[0]: ag.Accuracy(), "<i>": ag.ConfusionMatrix()}), "<u>")
+    fed(agg, labels, labels, **{"<u>": np.array(keys, object)})
+    for text in page(agg, title=AWKWARD[0] + "</title>"), agg._repr_html_():
+        shown = Document(text.encode().decode())
+        assert not shown.tags & {"script", "img", "i", "u"}
+        assert "\0" not in text
+        spelled_out = {"nul\\x00 bell\\x07\\nline", "\\ud800", '""', "(missing)"}
+        assert set(shown.column("<u>")) == set(AWKWARD) - {AWKWARD[4]} | spelled_out
+
+
+def test_the_summary_accounts_for_every_row(charts):
+    live = ag.GroupBy(ag.Windowed(ag.MAE(nan_policy="omit"), 60, lateness=0, max_jump=100), "key")
+    fed(live, [1, 2, 3, 4], [1, None, 3, 4], time=[0, 1, 70, 5], key=[0] * 4).pop_closed()
+    assert "2 rows · 1 of them in these values · 1 dropped as late · 1 skipped" in page(live)
+
+
+def test_notebook_tables():
+    assert fed(ag.MAE(), [1], [2])._repr_html_() is None
+    shown = Document(fed(ag.report("binary"), BATCH)._repr_html_())
+    assert shown.tables[0][1] == ["auc", f"{fed(ag.AUC(), BATCH).compute():.3f}"]
+    assert "Not shown: confusion_matrix" in shown.text
+    by_class = fed(ag.GroupBy(ag.Recall(average=None), "key"), ["a", "b"], ["a", "a"], key=[1, 2])
+    assert Document(by_class._repr_html_()).tables == [
+        [["key", "rows", "a", "b"], ["1", "1", "1.000", "n/a"], ["2", "1", "n/a", "0.000"]]
+    ]
