@@ -13,7 +13,7 @@ import numpy as np
 
 from aggregators.common import Array
 from aggregators.display import text, thinning
-from aggregators.display.charts import Chart, Dots, Estimate, Timeline, Trace
+from aggregators.display.charts import Chart, Dots, Estimate, Notice, Timeline, Trace
 from aggregators.display.measures import Measure, Reading, plain_values, readings
 from aggregators.display.survey import Ranking, Survey, line_names
 from aggregators.display.views import View
@@ -136,6 +136,8 @@ def over_time(survey: Survey, view: View, measure: Measure) -> Chart:
         shown += found
     title = f"{_subject(measure)} over time" + (f", by {_by(view)}" if view.groups else "")
     notes = left_out, " \N{MINUS SIGN} ".join(measure.models), measure.hint, survey.interval_note(shown)
+    if all(math.isnan(each.estimate.value) for each in shown):
+        return Notice(title, left_out, "Undefined in every window.")
     return _timeline(view, title, notes, traces, 0 if measure.is_compared else math.nan)
 
 

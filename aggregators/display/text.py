@@ -34,7 +34,8 @@ def label(value: Any, limit: int = 120) -> str:
     if len(text) > limit:  # ids and paths tend to differ at the end
         text = f"{text[: limit - 1 - limit // 3]}…{text[-(limit // 3) :]}"
     if any(unicodedata.bidirectional(char) in ("R", "AL") for char in text):
-        text += _LEFT_TO_RIGHT  # or the numbers that follow would be drawn before it
+        # Or the numbers that follow would be drawn before it.
+        text = text.removesuffix(_LEFT_TO_RIGHT) + _LEFT_TO_RIGHT
     return text
 
 
