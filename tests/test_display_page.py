@@ -134,9 +134,9 @@ def test_users_text_stays_text():
 
 def test_the_summary_accounts_for_every_row(charts):
     live = ag.GroupBy(ag.Windowed(ag.MAE(nan_policy="omit"), 60, lateness=0, max_jump=100), "key")
-    fed(live, [1, 2, 3], [1, None, 3], time=[0, 1, 70], key=[0] * 3).pop_closed()
+    fed(live, [1, 2, 3, 4], [1, None, 3, 4], time=[0, 1, 30, 70], key=[0] * 4).pop_closed()
     live.update([4], [4], time=[5], key=[0])
-    assert "2 rows · 1 of them in these values · 1 dropped as late · 1 skipped" in page(live)
+    assert "3 rows · 1 of them in these values · 1 dropped as late · 1 skipped" in page(live)
 
 
 def test_notebook_tables():

@@ -53,8 +53,9 @@ def test_everything_can_be_shown(wrapper, monkeypatch):
         ):
             with pytest.raises(TypeError, match="no single number"):
                 agg.plot(ax)
-        else:
-            assert agg.plot(ax, 0.9).has_data(), agg
+        elif not agg.plot(ax, 0.9).has_data():
+            assert ax.texts[0].get_text() == "Undefined in every window.", agg
+            assert np.isnan(list(agg.table().values())[-1]).all(), agg
     assert shown > 0.75 * len(REGISTRY)
 
 
