@@ -255,8 +255,6 @@ class Report(Several):
             on.refuse("y_pred", "is a matrix; pass the positive class's score alone, such as y_pred[:, 1]")
         if self.task == "multiclass":
             class_list(on, (self.settings or {}).get("classes"))
-        if self.task == "cluster":
-            on.matrix("y_pred", "the distance to each centroid; for cluster ids use NMI alone")
         if self.task == "multilabel":
             on.matrix("y_true", "a column for each label")
         return super()._declare(

@@ -12,6 +12,7 @@ import pytest
 from sharding import value
 
 import aggregators as ag
+from aggregators import api, storage
 from aggregators.testing import check_aggregator
 
 
@@ -188,6 +189,11 @@ def test_a_copy_does_not_keep_the_original_alive():
     copy, reference = original.copy(), weakref.ref(original)
     del original
     assert (reference(), copy.rows) == (None, 1)
+
+
+def test_lazy_names_are_those_that_type_checkers_see():
+    eager = {name: item for name, item in vars(api).items() if not name.startswith("_")}
+    assert eager == {name: getattr(ag, name) for name in set(ag.__all__) - set(storage.__all__)}
 
 
 def test_the_core_imports_numpy_alone():

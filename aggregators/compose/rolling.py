@@ -123,9 +123,7 @@ class Rolling(Wrapper):
         tally = self._tally
         with tally.lock:
             pairs = self._pairs
-            if (
-                pairs is not None and pairs.version == tally.version
-            ):  # only single rows came, and no NumPy is needed
+            if pairs is not None and pairs.version == tally.version:  # only single rows came: skip NumPy
                 return pairs.catch_up()
             value = super().compute()
             pairs = self._pairs = tally.bank.states[0].auc.pairs

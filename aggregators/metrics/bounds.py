@@ -22,7 +22,7 @@ def monotone(formula: Callable[[Run, Run], float], scores: ClassScores) -> tuple
     """Bounds on a share that never falls when a positive rises or a negative falls."""
     value = formula(*scores.runs())
     (negatives_low, negatives_high), (positives_low, positives_high) = _envelopes(scores)
-    return _around(value, formula(negatives_high, positives_low), formula(negatives_low, positives_high))
+    return around(value, formula(negatives_high, positives_low), formula(negatives_low, positives_high))
 
 
 def average_precision(scores: ClassScores) -> tuple[float, float]:
@@ -43,7 +43,7 @@ def average_precision(scores: ClassScores) -> tuple[float, float]:
     ends = (_precision(np.maximum(depth, fewest_true), most_false) for depth in (depths[:-1], depths[1:]))
     low = sum(dot(shares, end) for end in ends) / 2
     high = dot(shares, _precision(_at_or_above(positives_high, lowest), _at_or_above(negatives_low, highest)))
-    return _around(value, low, high)
+    return around(value, low, high)
 
 
 def _envelopes(scores: ClassScores) -> tuple[Envelope, Envelope]:
@@ -73,7 +73,7 @@ def _precision(true: Array, false: Array) -> Array:
     return precision
 
 
-def _around(value: float, low: float, high: float) -> tuple[float, float]:
+def around(value: float, low: float, high: float) -> tuple[float, float]:
     """The ends, widened for rounding; or the value twice, if only rounding parts them."""
     if math.isnan(value) or high - low < _ROUNDING / 100:
         return value, value

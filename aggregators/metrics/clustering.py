@@ -159,6 +159,5 @@ class AvgMinScore(Mean):
     _samples: ClassVar[Samples] = (("cluster", {}),)
 
     def _values(self, on: Scope) -> int:
-        distances = on.read("y_pred", FINITE, matrix=True)
-        # With one centroid the matrix has a single column, which is read as a vector.
-        return on.derive(columns.pick, distances, clusters(on)) if on.width("y_pred") else distances
+        on.matrix("y_pred", "a row of distances, one to each centroid; of cluster ids only NMI is defined")
+        return on.derive(columns.pick, on.read("y_pred", FINITE, matrix=True), clusters(on))

@@ -62,6 +62,10 @@ class LabelMetric(Metric):
         if on.width("y_pred"):
             return self._best_of_classes(on)
         if self.threshold is not None:
+            if self.classes and self.classes[1:] != (1 if self.pos_label is None else self.pos_label,):
+                on.refuse(
+                    "y_pred", "has one score a row, so classes= must be the negative label, then pos_label"
+                )
             return Predictions(columns.positives(on, self.pos_label), self._cut(on), BINARY)
         if self._is_binary():
             kind, classes = Binary(self.pos_label), BINARY

@@ -112,6 +112,8 @@ class OneVsRest(ScoreMetric):
     def _states(self, on: Scope) -> tuple[State, ...]:
         if not on.width("y_pred"):
             return super()._states(on)
+        if self.pos_label not in (None, 1) or (self.pos_label is not None and not on.width("y_true")):
+            on.refuse("y_pred", "is a matrix, but pos_label= is for one score a row, such as y_pred[:, 1]")
         classes = columns.class_list(on, self.classes)
         if on.width("y_true"):
             on.same_width()
@@ -233,7 +235,7 @@ class AUC(OneVsRest):
             _one_against_one(*runs, state.width, self.average == "weighted")
             for runs in ((high, low), (low, high))
         )
-        return [bounds._around(*three) for three in zip(self._formula(state), *ends, strict=True)]
+        return [bounds.around(*three) for three in zip(self._formula(state), *ends, strict=True)]
 
     def _delong(self, level: float, scores: ClassScores) -> tuple[float, float]:
         value = self._value(scores)

@@ -200,7 +200,7 @@ class Ledger:
         self._has[filled, side] = True
         transaction.if_refused(self._has.__setitem__, (filled, side), False)
         self.counts["repeated"] += len(rows) - len(new)
-        return new
+        return np.asarray(new)
 
     def _begin(self, lines: Array) -> None:
         """Start the life of lines that were empty."""

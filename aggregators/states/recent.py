@@ -194,7 +194,10 @@ class Recent(Guarded):
     def numbered(self, start: int | None, end: int | None) -> Iterator[tuple[Array, Rows]]:
         """Like `rows`, with the numbers of each batch."""
         for log in self._logs.values():
-            index = slice(log.size) if start is None else slice(*log.serials.searchsorted([start, end]))
+            everything = start is None or end is None
+            index = (
+                slice(log.size) if everything else slice(*log.serials.searchsorted(np.array([start, end])))
+            )
             serials, slots, *kept = rows_at(log.columns, index)
             if serials is not None and len(serials):
                 columns: Columns = [None] * len(self.steps)

@@ -31,11 +31,8 @@ class PairCount:
     LONG = 50_000  # in a shorter window, shifting a plain list beats a SortedList's bookkeeping
 
     def __init__(self, size: int, positive: Array, scores: Array, arrived: int) -> None:
-        self._room, self._labels, self._scores = (
-            size - len(scores),
-            deque(positive.tolist()),
-            deque(scores.tolist()),
-        )
+        self._room = size - len(scores)
+        self._labels, self._scores = deque(positive.tolist()), deque(scores.tolist())
         negatives, positives = (runs.sort([Run(scores[side])]) for side in (~positive, positive))
         self._doubled = int(pairs_above(Ladder(positives), negatives))  # twice, as a tie counts half
         container: Any = list
@@ -43,11 +40,10 @@ class PairCount:
         if size > self.LONG:
             from sortedcontainers import SortedList
 
-            container, operations = (
-                SortedList,
-                (SortedList.add, SortedList.bisect_left, SortedList.bisect_right),
-            )
-        self._sorted = container(negatives.scores.tolist()), container(positives.scores.tolist()), *operations
+            container = SortedList
+            operations = SortedList.add, SortedList.bisect_left, SortedList.bisect_right
+        lists = (container(run.scores.tolist()) for run in (negatives, positives))
+        self._sorted: tuple[Any, ...] = *lists, *operations
         self._before, self._read = arrived, 0
         self.follow([], True)
 

@@ -132,7 +132,7 @@ class ExactStore(Store):
     def envelope(self) -> tuple[Run, Run]:
         return self.run(), self.run()
 
-    def _pieces(self) -> list[Run]:
+    def pieces(self) -> list[Run]:
         return [level.run for level in self.levels] + self._fresh
 
     def merge(self, other: Self, factor: float = 1.0) -> None:
@@ -140,7 +140,7 @@ class ExactStore(Store):
         if factor == 1:
             self._fresh += other._fresh
             self.fresh_size += other.fresh_size
-        for run in other._pieces() if factor != 1 else [level.run for level in other.levels]:
+        for run in other.pieces() if factor != 1 else [level.run for level in other.levels]:
             self.add(run.scaled(factor))
         if self.fresh_size > self._tie_check:
             self._shrink()
@@ -148,7 +148,7 @@ class ExactStore(Store):
     def dump(self) -> dict[str, Any]:
         # Saving does not sort. Pieces of one form are joined, so that none grows wider.
         forms: dict[Any, list[Run]] = {}
-        for run in self._pieces():
+        for run in self.pieces():
             form = run.scores.dtype, run.weights is None, run.squares is None, run.unweighted
             forms.setdefault(form, []).append(run)
         return {

@@ -48,7 +48,7 @@ def quantile(run: Run, share: float) -> float:
 
 def unsorted(store: Store) -> list[Run]:
     """A store's values, in whatever pieces and order cost nothing."""
-    return store._pieces() if isinstance(store, ExactStore) else [store.run()]
+    return store.pieces() if isinstance(store, ExactStore) else [store.run()]
 
 
 def _selected(store: Store, share: float) -> float:

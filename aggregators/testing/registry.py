@@ -20,7 +20,7 @@ class Example(NamedTuple):
 
 
 def _examples() -> list[Example]:
-    public = [getattr(api, name) for name in api.__all__]
+    public = vars(api).values()
     metrics = [
         each for each in public if isinstance(each, type) and issubclass(each, Metric) and each is not RowMean
     ]
