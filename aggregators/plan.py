@@ -16,7 +16,7 @@ from aggregators.states.rows import Step
 from aggregators.states.stores import Buffer, Exact
 
 if TYPE_CHECKING:
-    from aggregators.base import Aggregator
+    from aggregators.counting import Counting
 
 
 class Plan:
@@ -26,7 +26,7 @@ class Plan:
     are matrices, and `for_widths` plans again.
     """
 
-    def __init__(self, template: Aggregator, blank: Plan | None = None, widths: Sequence[int] = ()) -> None:
+    def __init__(self, template: Any, blank: Plan | None = None, widths: Sequence[int] = ()) -> None:
         self.template, self.is_blank = template, blank is None
         self.sources: list[Source] = [] if blank is None else blank.sources
         self.widths = list(widths)
@@ -70,7 +70,7 @@ class Scope:
     usual_names: Mapping[str, Any] = dataclasses.field(default_factory=dict)  # a convention's; may be absent
     forced_names: Mapping[str, Any] = dataclasses.field(default_factory=dict)  # these override `columns=`
     omit: bool = False
-    within: tuple[Aggregator, ...] = ()  # outermost first, ending with the aggregator that is declaring
+    within: tuple[Counting, ...] = ()  # outermost first, ending with the aggregator that is declaring
     buffer: Buffer = dataclasses.field(default_factory=Exact)  # for metrics that name none
     one_hot: bool = False  # whether a matrix of labels is one-hot, not multilabel
     above_zero: bool = False  # whether any label above 0 is positive
@@ -80,13 +80,13 @@ class Scope:
     def but(self, **settings: Any) -> Scope:
         return Scope(**vars(self) | settings)
 
-    def declare(self, aggregator: Aggregator) -> Any:
+    def declare(self, aggregator: Counting) -> Any:
         """Let an aggregator declare its needs. Returns its wiring: how it finds its states in a bank."""
         names, omit = {**self.names, **(aggregator.columns or {})}, self.omit or aggregator._omits()
         self.plan.promises_whole_queries |= getattr(aggregator, "whole_queries", False)
         return aggregator._declare(self.but(names=names, omit=omit, within=(*self.within, aggregator)))
 
-    def inside(self, aggregator: Aggregator, **settings: Any) -> tuple[tuple[State, ...], Any]:
+    def inside(self, aggregator: Counting, **settings: Any) -> tuple[tuple[State, ...], Any]:
         """Declare an aggregator with a bank of its own. Returns that bank's layout, and the wiring."""
         layout: list[State] = []
         wiring = self.but(layout=layout, **settings).declare(aggregator)

@@ -1,0 +1,88 @@
+"""The same metrics, with the names and options that give ML.NET's numbers."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable, Sequence
+from typing import Any
+
+from aggregators.metrics import anomaly as detection
+from aggregators.metrics import labels, probabilities
+from aggregators.metrics.scores import AUC, AUPRC
+from aggregators.options import require_number
+from aggregators.reports import default
+from aggregators.reports.default import Members
+from aggregators.states.stores import Buffer
+
+COLUMNS = {"y_true": "Label", "y_pred": "Score", "sample_weight": "Weight", "query": "GroupId"}
+PER_CLASS = "(class N)"  # a member whose dict is spread over the report's own keys
+_FLOOR = 1.0000000036274937e-15  # 1e-15 as a float32
+
+
+def binary(
+    threshold: float = 0.0, use_raw_score: bool = True, calibrated: bool = True, buffer: Buffer | None = None
+) -> Members:
+    chances = {"y_pred": "Probability"}
+    cut: dict[str, Any] = {"threshold": threshold, "columns": None if use_raw_score else chances}
+    members: Members = {
+        "AUC": AUC(buffer=buffer),
+        "Accuracy": labels.Accuracy(**cut),
+        "Positive precision": labels.Precision(zero_division=0, **cut),
+        "Positive recall": labels.Recall(zero_division=0, **cut),
+        "Negative precision": labels.NegativePrecision(zero_division=0, **cut),
+        "Negative recall": labels.NegativeRecall(zero_division=0, **cut),
+    }
+    if calibrated:
+        members["Log-loss"] = probabilities.LogLoss(base=2, eps=0, columns=chances)
+        members["Log-loss reduction"] = probabilities.LogLossReduction(percent=False, eps=0, columns=chances)
+    return members | {
+        "Test-set entropy (prior Log-Loss/instance)": probabilities.Entropy(base=2, binary=True),
+        "F1 Score": labels.F1(zero_division=0, **cut),
+        "AUPRC": AUPRC(buffer=buffer),
+    }
+
+
+def multiclass(classes: Sequence[Any] | None = None, top_k: int | None = None) -> Members:
+    clamped: dict[str, Any] = {"classes": classes, "eps": _FLOOR, "check_probabilities": False}
+    members: Members = {
+        "Accuracy(micro-avg)": labels.Accuracy(classes=classes),
+        "Accuracy(macro-avg)": labels.BalancedAccuracy(classes=classes),
+        "Log-loss": probabilities.LogLoss(**clamped),
+        "Log-loss reduction": probabilities.LogLossReduction(percent=False, **clamped),
+    }
+    if top_k is not None:
+        members["Top K accuracy"] = probabilities.TopKAccuracy(top_k, classes=classes)
+    return members | {PER_CLASS: probabilities.ClassLogLoss(**clamped)}
+
+
+def _renamed(members: Members, *names: str) -> Members:
+    return dict(zip(names, members.values(), strict=True))
+
+
+def regression(loss: Any = "squared") -> Members:
+    return _renamed(default.regression(loss), "L1(avg)", "L2(avg)", "RMS(avg)", "R Squared", "Loss-fn(avg)")
+
+
+def cluster() -> Members:
+    return _renamed(default.cluster("labels"), "NMI", "AvgMinScore")
+
+
+def ranking(k: int = 10, gains: Any = (0, 3, 7, 15, 31), whole_queries: bool = False) -> Members:
+    members = default.ranking(k, gains, math.e, "worst", whole_queries=whole_queries)
+    return _renamed(members, *map(str.upper, members))
+
+
+def anomaly(k: float = 10, p: float = 0.01, buffer: Buffer | None = None) -> Members:
+    require_number("k", k, 0)
+    members = default.anomaly(k + 1, p, buffer=buffer)
+    members["dr_at_k"] = detection.DetectionRateAtK(k + 1, unreached=1, buffer=buffer)
+    members["dr_at_fpr"] = detection.DetectionRateAtFPR(p, unreached=1, buffer=buffer)
+    cuts = "@K FP", "@P FPR", "@NumPos"
+    return _renamed(
+        members, "AUC", *(f"{what} {cut}" for what in ("DR", "Threshold") for cut in cuts), "NumAnomalies"
+    )
+
+
+TASKS: dict[str, Callable[..., Members]] = {
+    task.__name__: task for task in (binary, multiclass, regression, cluster, ranking, anomaly)
+}
