@@ -257,3 +257,9 @@ def test_the_manuals_examples_print_what_it_shows(tmp_path, monkeypatch):
     for command, _, shown in examples:
         result = run(command)
         assert (result.stdout + result.stderr).split() == shown.split(), command
+
+
+def test_a_key_may_be_named_like_a_role(tmp_path):
+    path = write(tmp_path, "label,score,id,query\n1,1,1,shoes\n0,1,2,shoes\n")
+    (group,) = values("evaluate ranking", path, COLUMNS, "--query id --by query --k 1")
+    assert (group["query"], group["ndcg@1"]) == ("shoes", 0.5)

@@ -103,11 +103,6 @@ class Request:
         by, time, other, probability = (
             columns.pop(role, None) for role in ("by", "time", "compare", "probability")
         )
-        for key in roles.get("by", ()):
-            if columns.get(key, key) != key:  # the library would group by the column in that role
-                raise Problem(
-                    f"cannot group by a column named {key!r} while {flag(key)} is another; rename it"
-                )
         options = dict(self.options)
         if (self.convention, self.task) == ("mlnet", "binary") and (other or not probability):
             options["calibrated"] = False
