@@ -5,7 +5,7 @@ BIN := .venv/bin
 
 # The example file through the command line, then through worker processes in Python.
 demo: .venv/has-cli
-	$(BIN)/aggregators evaluate binary examples/predictions.csv --y-true label --y-pred score
+	$(BIN)/aggregators evaluate binary examples/predictions.csv --y-true label --y-pred score --interval 0.95
 	$(BIN)/python examples/workers.py
 
 # The engine adapters' modules import their engines, so their examples run with the heavy tests.

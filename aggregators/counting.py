@@ -27,9 +27,8 @@ class Counting(Configurable):
             raise TypeError(f'columns must be a mapping, such as {{"y_true": "label"}}, not {self.columns!r}')
         if () in (self.columns or {}).values():
             raise ValueError(f"columns has an empty list of names: {self.columns!r}")
-        self._tally: Tally = Tally(
-            Plan(self._twin())
-        )  # plans outlive us in copies, so they get a twin without data
+        # A plan outlives us in our copies, so it gets a twin that holds no data.
+        self._tally: Tally = Tally(Plan(self._twin()))
         for role in self.columns or ():
             require_choice("each key of columns", role, {*STANDARD_ROLES, *self._tally.blank.binder.by_role})
 
@@ -44,19 +43,15 @@ class Counting(Configurable):
         self, y_true: Any = ABSENT, y_pred: Any = ABSENT, sample_weight: Any = None, **columns: Any
     ) -> None:
         """Count arrays, one row of scalars, or a table. Bad input raises, and then nothing is counted."""
-        true, predicted, waiting = self._tally.pair
+        true, pred, waiting = self._tally.pair
         # `Gate.passes`, inlined for the commonest call: one method call would cost as much as all of this.
         if (
-            type(y_pred) in predicted.types
+            type(y_pred) in pred.types
             and type(y_true) in true.types
             and sample_weight is None
             and not columns
-            and (true.low <= y_true <= true.high if true.known is None else y_true in true.known)
-            and (
-                predicted.low <= y_pred <= predicted.high
-                if predicted.known is None
-                else y_pred in predicted.known
-            )
+            and (true.low <= y_true and y_true <= true.high if true.known is None else y_true in true.known)
+            and (pred.low <= y_pred and y_pred <= pred.high if pred.known is None else y_pred in pred.known)
         ):
             waiting += y_true, y_pred
             if len(waiting) > LANE_VALUES:

@@ -51,7 +51,11 @@ def _summarise(
         weight = total(weights)
     else:
         weight = np.float64(values.shape[-1]) if groups is None else totals(groups, None, len(cell))
-    rough = total(values, weights) / weight
+    if groups is None and weights is None:  # any value near the mean will do, so a sample spares a pass
+        sample = values[..., :: values.shape[-1] // 128 + 1]
+        rough = total(sample) / sample.shape[-1]
+    else:
+        rough = total(values, weights) / weight
     distances = values - (rough if groups is None else rough[groups])
     if parts:
         distances += parts.residue
@@ -59,14 +63,10 @@ def _summarise(
     shift = total(weighted) / weight
     overcount = weight * shift * shift
     scatter = total(weighted, distances) - overcount + (total(parts.scatter) if parts else 0)
-    varies = ~(scatter < 1e-9 * overcount)  # less is only the rounding of that subtraction
+    varies = 1.0 - (scatter < 1e-9 * overcount)  # less is only the rounding of that subtraction
     centre = rough + shift
-    summary = (
-        weight + np.zeros_like(centre),
-        centre,
-        (shift - (centre - rough)) * varies,
-        np.abs(scatter * varies),
-    )
+    weight = np.broadcast_to(weight, centre.shape) if values.ndim == 2 else weight
+    summary = weight, centre, (shift - (centre - rough)) * varies, abs(scatter * varies)
     return Parts(cell, *np.array(summary).reshape(4, -1))
 
 

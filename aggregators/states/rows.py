@@ -53,6 +53,12 @@ class Rows:
         assert values is not None
         return values
 
+    def once(self, column: int) -> Array:
+        """A column that is not kept, so that the next one reuses memory that is still in the cache."""
+        known = self.columns[column]
+        values, self.columns[column] = self[column], known
+        return values
+
     def take(self, index: Array | slice) -> Rows:
         """Some of the rows, by position; they may repeat."""
         size = len(range(self.size)[index]) if isinstance(index, slice) else len(index)

@@ -71,7 +71,7 @@ class Sums(Plain):
         rows, weights = rows.weighted(self.weights)
         if not rows.size:
             return
-        values = rows[self.values].astype(np.float64, copy=False)
+        values = rows.once(self.values).astype(np.float64, copy=False)
         if self.by is not None:
             codes = rows[self.by].astype(np.intp, copy=False)
             self.count(codes if rows.slots is None else rows.slots * self.width + codes, values, weights)
