@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Iterator
+from itertools import chain
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -46,12 +47,14 @@ def paired(low: Any, high: Any) -> Any:
     return {key: paired(low[key], high[key]) for key in low} if isinstance(low, dict) else (low, high)
 
 
-def _leaves(value: Any, name: str | None) -> Iterator[tuple[str, Any]]:
-    if isinstance(value, dict):
-        for key, item in value.items():
-            yield from _leaves(item, str(key) if name is None else f"{name}[{key}]")
-    else:
-        yield name or "value", value
+def _leaves(values: list[Any], name: str | None = None) -> Iterator[tuple[str, list[Any]]]:
+    """A column for each path through nested dicts, with None where a line lacks it."""
+    if not any(isinstance(value, dict) for value in values):
+        yield name or "value", values
+        return
+    dicts = [value if isinstance(value, dict) else {} for value in values]
+    for key in dict.fromkeys(chain.from_iterable(dicts)):
+        yield from _leaves([each.get(key) for each in dicts], str(key) if name is None else f"{name}[{key}]")
 
 
 def _plain(value: Any) -> Any:
@@ -63,16 +66,14 @@ def _plain(value: Any) -> Any:
 def tidy(table: Table, intervals: Table | None) -> dict[str, list[Any]]:
     """A list for each column. A value that a line lacks, such as an absent class's, is None."""
     columns: dict[str, list[Any]] = {}
-    for line, value in enumerate(table.values):
-        limits = dict(_leaves(intervals.values[line], None)) if intervals else {}
-        for name, leaf in _leaves(value, None):
-            cells = {name: _plain(leaf)}
-            if intervals and isinstance(leaf, float) and limits.get(name, UNKNOWN) is not None:
-                cells[f"{name}_low"], cells[f"{name}_high"] = limits.get(name, UNKNOWN)
-            for heading, cell in cells.items():
-                if heading not in columns:
-                    columns[heading] = [None] * len(table.values)
-                columns[heading][line] = cell
+    limits = dict(_leaves(intervals.values)) if intervals else {}
+    for name, cells in _leaves(table.values) if table.values else ():
+        numeric = set(map(type, cells)) <= {float, type(None)}
+        columns[name] = cells if numeric else list(map(_plain, cells))
+        ends = limits.get(name, [UNKNOWN] * len(cells))
+        if intervals and numeric and any(ends):  # a comparison's own `low` and `p_value` have none
+            for side, suffix in enumerate(("low", "high")):
+                columns[f"{name}_{suffix}"] = [pair and pair[side] for pair in ends]
     names = [name for name, _ in table.keys] + list(columns)
     if repeated := {name for name in names[: len(table.keys)] if names.count(name) > 1}:
         raise ValueError(

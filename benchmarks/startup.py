@@ -1,7 +1,9 @@
 """The cost of `import aggregators`."""
 
+import os
 import subprocess
 import sys
+import tempfile
 from pathlib import Path
 
 from benchmarks.harness import REPEATS, print_table, section
@@ -18,10 +20,14 @@ print(middle - start, perf_counter() - middle)
 """
 
 
-def import_milliseconds(names: str) -> list[float]:
+def import_milliseconds(names: str, cache: str) -> list[float]:
     """Return the time that a new interpreter takes to import NumPy, and then some of our names."""
     command = [sys.executable, "-c", PROGRAM.format(names=names)]
-    output = subprocess.check_output(command, cwd=Path(__file__).parent.parent)
+    with_bytecode = os.environ | {
+        "PYTHONPYCACHEPREFIX": cache,
+        "PYTHONDONTWRITEBYTECODE": "",
+    }  # as when installed
+    output = subprocess.check_output(command, cwd=Path(__file__).parent.parent, env=with_bytecode)
     return [float(seconds) * 1e3 for seconds in output.split()]
 
 
@@ -29,7 +35,9 @@ def import_milliseconds(names: str) -> list[float]:
 def import_time(scale: float) -> None:
     lines = []
     for names in "AUC", "report, GroupBy", "*":  # `import aggregators` alone loads nothing
-        numpy, ours = map(min, zip(*(import_milliseconds(names) for _ in range(REPEATS)), strict=True))
+        with tempfile.TemporaryDirectory() as cache:
+            runs = [import_milliseconds(names, cache) for _ in range(1 + REPEATS)]
+        numpy, ours = map(min, zip(*runs, strict=True))
         met = "yes" if ours <= LIMIT_MS else "no"
         lines.append([f"`from aggregators import {names}`", f"{numpy:.0f}", f"{ours:.0f}", LIMIT_MS, met])
     print_table(["Statement", "NumPy, ms", "We add, ms", "Limit, ms", "Met"], lines)
