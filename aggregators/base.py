@@ -66,11 +66,11 @@ class Aggregator(Counting):
 
         storage.save(self, path, metadata)
 
-    def plot(self, ax: Any = None, level: float | None = None) -> Any:
-        """Draw the natural picture with matplotlib, with intervals if `level` is given. Returns the axes."""
+    def plot(self, ax: Any = None, level: float | None = None, *, metric: str | None = None) -> Any:
+        """Draw the natural picture, or a report's `metric`, with intervals at `level`. Returns the axes."""
         from aggregators.display import plots
 
-        return plots.plot(self, ax, level)
+        return plots.plot(self, ax, level, metric=metric)
 
     def _repr_html_(self) -> str | None:
         from aggregators.display import tables

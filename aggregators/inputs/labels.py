@@ -154,7 +154,8 @@ class Binary(Remembering):
     def conflict(self, seen: Seen) -> str | None:
         labels = sorted(seen, key=repr)
         if len(seen) > 2:
-            return f"a binary metric takes two labels, not {labels}; for more, see the multiclass options"
+            remedy = "for more, use a multiclass metric or average="
+            return f"a binary metric takes two labels, not {labels}; {remedy}"
         if len({isinstance(label, str) for label in seen}) > 1:
             return _MIXED
         if self.pos_label is None:
