@@ -31,6 +31,25 @@ KINDS = {
     "multilabel-report": (ag.report("multilabel"), "multilabel"),
     "cluster-report": (ag.report("cluster"), "cluster"),
     "groups": (ag.GroupBy(ag.report("binary"), by=["country", "shop"]), "binary"),
+    "full-sketch": (
+        ag.AUC(average="micro", buffer=ag.Sketch(4096), columns={"y_pred": "fine"}),
+        "multilabel",
+    ),
+    "whole-queries": (ag.NDCG(k=3), "ranking_matrix"),
+    "values": (ag.MedianAE(), "regression"),
+    "maximum": (ag.MaxError(), "regression"),
+    "comoments": (ag.PearsonCorrelation(), "regression"),
+    "clusters": (ag.CalinskiHarabasz(), "features"),
+    "windows": (ag.Windowed(ag.AUC(), "1m", step="30s"), "binary"),
+    "closing-windows": (ag.GroupBy(ag.Windowed(ag.MAE(), 40, lateness=5), by="country"), "regression"),
+    "decay": (ag.Decayed(ag.report("binary"), "1m"), "binary"),
+    "rolling": (ag.Rolling(ag.report("binary"), 50), "binary"),
+    "rolling-groups": (ag.GroupBy(ag.Rolling(ag.MAE(), 5), by="country"), "regression"),
+    "label-join": (ag.LabelJoin(ag.GroupBy(ag.AUC(), by="country"), on="id", expire_after="2m"), "binary"),
+    "bootstrap": (ag.Bootstrap(ag.report("binary"), replicates=5, seed=0), "binary"),
+    "bootstrap-units": (ag.Bootstrap(ag.MedianAE(), replicates=5, seed=0, unit="id"), "regression"),
+    "bootstrap-sketch": (ag.Bootstrap(ag.AUC(buffer=ag.Sketch(4096)), replicates=3, seed=0), "binary"),
+    "comparison": (ag.Compare(ag.AUC(), "y_pred", "other", replicates=5), "binary"),
 }
 
 
@@ -44,15 +63,24 @@ def rows_for(data, rows=60, seed=0):
         "time": seed * 100 + np.sort(rng.uniform(0, 100, rows)),
         "id": np.arange(rows) + seed * rows,
         "other": batch["y_pred"][::-1],
+        "fine": rng.random(batch["y_pred"].shape),
     }
+
+
+def feed(agg, batch):
+    """Update any aggregator. A join is left with some predictions, and some labels, still waiting."""
+    if isinstance(agg, ag.LabelJoin):
+        agg.update_predictions({name: column[5:] for name, column in batch.items()})
+        agg.update_labels({name: batch[name][:-5] for name in ("y_true", "id")})
+    else:
+        agg.update(batch)
 
 
 def filled(template, data):
     """A copy of `template` that has seen a batch without weights and one with."""
     agg, second = template.fresh(), rows_for(data, seed=1)
-    agg.update(rows_for(data))
-    weights = np.full(60, 1.0) if "query" in second else np.linspace(0.5, 2, 60)  # a query has one weight
-    agg.update(second | {"sample_weight": weights})
+    feed(agg, rows_for(data))
+    feed(agg, second | {"sample_weight": np.full(60, 1) if "query" in second else np.arange(60) % 3 + 1})
     return agg
 
 

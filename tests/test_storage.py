@@ -3,11 +3,13 @@
 import os
 import pickle
 import stat
+import subprocess
+import sys
 from datetime import timedelta
 
 import numpy as np
 import pytest
-from saved_states import FIXTURES, KINDS, filled, pack, plain, rows_for, unpack
+from saved_states import FIXTURES, KINDS, feed, filled, pack, plain, rows_for, unpack
 
 import aggregators as ag
 from aggregators.testing import REGISTRY, assert_same
@@ -18,6 +20,14 @@ class Within(ag.RowMean):
 
     def per_row(self, y_true, y_pred):
         return abs(y_true - y_pred) <= self.tolerance
+
+
+class Costs(ag.RowMean):
+    matrix: np.ndarray
+    names: list
+
+    def per_row(self, y_true, y_pred):
+        return self.matrix[y_true.astype(int), y_pred.astype(int)]
 
 
 def exactly(value):
@@ -34,8 +44,9 @@ def test_a_loaded_aggregator_is_the_same_and_carries_on(example):
     assert (type(loaded), repr(loaded)) == (type(original), repr(original))
     assert exactly(loaded.compute()) == exactly(original.compute())
     for agg in original, loaded:
-        agg.update(rows_for(data, seed=2))
+        feed(agg, rows_for(data, seed=2))
     assert_same(loaded.compute(), original.compute())
+    assert loaded.rows == original.rows
 
 
 @pytest.mark.parametrize("kind", KINDS)
@@ -43,8 +54,9 @@ def test_an_empty_aggregator_loads(kind):
     template, data = KINDS[kind]
     loaded = ag.from_bytes(template.to_bytes())
     assert exactly(loaded.compute()) == exactly(template.compute())
-    loaded.update(rows_for(data))
-    assert loaded.rows == 60
+    for agg in loaded, (original := template.fresh()):
+        feed(agg, rows_for(data))
+    assert_same(loaded.compute(), original.compute())
 
 
 @pytest.mark.parametrize("kind", KINDS)
@@ -53,8 +65,9 @@ def test_files_of_format_1_load(kind):
     loaded, expected = ag.load_with_metadata(FIXTURES / f"{kind}.npz")
     assert type(loaded) is type(template)
     assert_same(plain(loaded.compute()), expected["value"])
-    loaded.update(rows_for(data, seed=2))
-    assert loaded.rows == expected["rows"] + 60
+    assert loaded.rows == expected["rows"]
+    feed(loaded, rows_for(data, seed=2))
+    assert plain(loaded.compute()) != expected["value"]
 
 
 @pytest.mark.parametrize(
@@ -118,6 +131,24 @@ def test_a_users_class_loads_even_from_a_renamed_module():
     assert repr(ag.from_bytes(pack(header, arrays))) == "Within(tolerance=2.0)"
 
 
+def test_a_users_options_keep_their_types():
+    agg = Costs(np.array([[0, 1], [5, np.inf]], np.float32), ["ham", "spam"])
+    agg.update([0, 1], [1, 0])
+    loaded = ag.from_bytes(agg.to_bytes())
+    assert (exactly(loaded.options()), loaded.compute()) == (exactly(agg.options()), 3)
+
+
+def test_a_new_process_loads_and_saves_even_while_it_exits(tmp_path):
+    path, agg = tmp_path / "state.npz", ag.Collection({"auc": ag.AUC()})
+    agg.update(np.arange(400_000) % 2, np.arange(400_000.0))  # enough to be read in several chunks
+    agg.save(path)
+    program = "import atexit, sys, aggregators as ag; path = sys.argv[1]\n"
+    program += "atexit.register(lambda: ag.load(path).save(path, metadata='again'))"
+    subprocess.run([sys.executable, "-c", program, path], check=True, cwd=FIXTURES.parents[2])
+    loaded, metadata = ag.load_with_metadata(path)
+    assert (loaded.compute(), metadata) == (agg.compute(), "again")
+
+
 def test_the_latest_definition_of_a_class_loads():
     def define():
         class Edited(Within): ...
@@ -132,8 +163,8 @@ def test_the_latest_definition_of_a_class_loads():
 
 
 def test_what_would_not_load_is_refused_at_saving():
-    agg = Within()
-    agg.note = "not an option"
+    agg = ag.NDCG()
+    agg.k = -1
     with pytest.raises(TypeError, match="would not load"):
         agg.to_bytes()
 

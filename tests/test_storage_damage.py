@@ -1,6 +1,7 @@
 """Bad saved data raises a ValueError that says what is wrong, and runs no code."""
 
 import contextlib
+import copy
 import io
 import os
 import pickle
@@ -11,11 +12,12 @@ import zipfile
 
 import numpy as np
 import pytest
-from saved_states import KINDS, filled, pack, rows_for, unpack
+from saved_states import KINDS, feed, filled, pack, rows_for, unpack
 
 from aggregators.storage import from_bytes
+from aggregators.storage.tree import Decoder, Encoder
 
-ROUNDS = int(os.environ.get("FUZZ_ROUNDS", "40"))
+ROUNDS = int(os.environ.get("FUZZ_ROUNDS", "25"))
 
 
 @pytest.fixture(scope="module")
@@ -117,7 +119,7 @@ def test_loading_imports_nothing_and_unpickles_nothing(good, tmp_path, monkeypat
 
 
 ODD_VALUES = [None, True, False, -1, 0, 1, 2, 3, 10**9, 2**63 - 1, 10**30, 0.5, -1.0, 1e308, "", "x", [], {}]
-ODD_VALUES += [{"$float": "nan"}, {"$float": "inf"}, {"$tuple": []}, [None], [[1]]]
+ODD_VALUES += [np.nan, np.inf, (), [None], [[1]]]
 ODD_NUMBERS = {"f": [np.nan, np.inf, -np.inf, -1, 0, 0.5, 1e30], "i": [-1, 0, 1, 2, 7, 10**9, 2**63 - 1]}
 
 
@@ -128,25 +130,44 @@ def places(node):
         yield from places(node[key])
 
 
-def mutate(header, arrays, rng):
-    """Change one thing, and describe it."""
-    if rng.random() < 0.4:
-        name = rng.choice(sorted(name for name in arrays if arrays[name].size))
-        array, at = arrays[name], rng.randrange(arrays[name].size)
-        array[at] = np.array(rng.choice(ODD_NUMBERS.get(array.dtype.kind, [0, 1]))).astype(array.dtype)
-        return f"{name}[{at}] = {array[at]}"
-    everywhere = list(places(header))
+def odd_array(array, rng):
+    flat = array.flatten()
+    if flat.size and rng.random() < 0.5:
+        odd = np.array(rng.choice(ODD_NUMBERS.get(array.dtype.kind, [0, 1])))
+        flat[rng.choice([0, -1, rng.randrange(flat.size), slice(None)])] = odd.astype(array.dtype)
+        return flat.reshape(array.shape)
+    rows = np.atleast_1d(array)
+    return rng.choice(
+        [rows[1:], rows[:0], rows[::-1], rows.repeat(2, 0), rows[..., :1], rows[None], rows > 0]
+    )
+
+
+def change_one_place(tree, rng):
+    everywhere = list(places(tree))
     node, key = rng.choice(everywhere)
     before, action = node[key], rng.random()
-    if action < 0.15:
-        del node[key]
-        return f"deleted {key}: {before!r:.80}"
-    other, other_key = rng.choice(everywhere)
-    if action < 0.3 and not isinstance(other[other_key], list | dict):
-        node[key] = other[other_key]
+    if isinstance(before, np.ndarray) and action < 0.9:
+        node[key] = odd_array(before, rng)
+    elif action < 0.15:
+        return f"{key}: deleted {node.pop(key)!r:.60}"
+    elif action < 0.4:
+        other, other_key = rng.choice(everywhere)
+        node[key] = copy.deepcopy(other[other_key])
     else:
         node[key] = rng.choice(ODD_VALUES)
-    return f"{key}: {before!r:.80} -> {node[key]!r}"
+    return f"{key}: {node[key]!r:.60}, from {before!r:.60}"
+
+
+def mutate(header, arrays, rng):
+    """Change one thing in the header, or in the state with the sizes kept true, and describe it."""
+    if rng.random() < 0.25:
+        return change_one_place(header, rng)
+    state, encoder = Decoder(arrays).decode(header["state"]), Encoder()
+    change = change_one_place(state, rng)
+    header["state"] = encoder.encode(state, "the state")
+    arrays.clear()
+    arrays.update({name: np.concatenate(parts, axis=None) for name, parts in encoder.arrays.items()})
+    return change
 
 
 @pytest.mark.parametrize("kind", KINDS)
@@ -165,7 +186,7 @@ def test_fuzzed_data_with_valid_checksums_is_refused_or_works(kind):
             loaded.compute()
             loaded.copy().compute()
             with contextlib.suppress(ValueError, TypeError):  # other options may refuse these rows
-                loaded.update(more)
+                feed(loaded, more)
             loaded.compute()
         except Exception as error:
             error.add_note(f"after the change {change}")

@@ -7,6 +7,7 @@ import os
 from typing import Any, BinaryIO
 
 from aggregators.base import Aggregator
+from aggregators.common import InputError
 from aggregators.storage import archive, atomic, classes
 from aggregators.storage.tree import Decoder, Encoder
 
@@ -49,15 +50,15 @@ def load_with_metadata(path: str | os.PathLike[str]) -> tuple[Aggregator, Any]:
 
 
 def _write(file: BinaryIO, agg: Aggregator, metadata: Any) -> None:
-    encoder = Encoder()
-    description = encoder.encode(agg, "the aggregator")
+    description = Encoder(inline=True).encode(agg, "the aggregator")
     try:
         _fresh(description)
     except ValueError as error:
         raise TypeError(
-            f"can't save {type(agg).__name__}: it would not load, because its options don't rebuild it. "
-            "Declare each option as an annotated attribute, and start other attributes' names with _"
+            f"can't save {type(agg).__name__}: it would not load, because its options don't rebuild it "
+            f"({error.__cause__ or error})"
         ) from error
+    encoder = Encoder()
     header = {
         "aggregator": description,
         "metadata": encoder.encode(metadata, "the metadata"),
@@ -76,7 +77,7 @@ def _read(file: BinaryIO) -> tuple[Aggregator, Any]:
         agg._restore(state)
     except RecursionError:
         raise archive.too_deep() from None
-    except (ArithmeticError, AttributeError, LookupError, TypeError) as error:
+    except (ArithmeticError, AttributeError, InputError, LookupError, TypeError) as error:
         raise archive.damaged(f"its parts don't fit together ({error!r:.200})") from error
     return agg, metadata
 

@@ -7,13 +7,12 @@ import struct
 import zipfile
 import zlib
 from collections.abc import Mapping, Sequence
-from concurrent.futures import ThreadPoolExecutor
 from typing import Any, BinaryIO
 
 import numpy as np
 from numpy.lib import format as npy
 
-from aggregators.common import Array
+from aggregators.common import Array, helper_thread
 
 FORMAT = "aggregators"
 VERSION = 1
@@ -113,8 +112,8 @@ def _fill_and_checksum(file: Any, content: Array) -> int:
         return zlib.crc32(content.data)
     chunks = [content[at : at + _CHUNK_BYTES].data for at in range(0, content.size, _CHUNK_BYTES)]
     checksum = 0
-    with ThreadPoolExecutor(1) as reader:
-        for chunk, _ in zip(chunks, reader.map(file.readinto, chunks), strict=True):
+    with helper_thread() as map_aside:
+        for chunk, _ in zip(chunks, map_aside(file.readinto, chunks), strict=True):
             checksum = zlib.crc32(chunk, checksum)
     return checksum
 

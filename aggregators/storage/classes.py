@@ -1,5 +1,6 @@
 """Naming a class in saved state, and finding it again among the classes already defined."""
 
+import aggregators.api  # noqa: F401  (defines all our classes, which otherwise load on first use)
 from aggregators.options import Configurable
 
 _LIBRARY = "aggregators"

@@ -21,9 +21,10 @@ _DTYPE_NAMES = {dtype.newbyteorder("="): name for name, dtype in DTYPES.items()}
 
 
 class Encoder:
-    """Turns values into JSON's types, and sets their arrays aside, in order, by dtype."""
+    """Turns values into JSON's types. Arrays are set aside, in order, by dtype, or `inline` spelled out."""
 
-    def __init__(self) -> None:
+    def __init__(self, inline: bool = False) -> None:
+        self.inline = inline
         self.arrays: dict[str, list[Array]] = defaultdict(list)
 
     def encode(self, value: Any, where: str, depth: int = 0) -> Any:
@@ -36,6 +37,9 @@ class Encoder:
         match value:
             case np.ndarray() if value.dtype in _DTYPE_NAMES:
                 name = _DTYPE_NAMES[value.dtype]
+                if self.inline:
+                    values = self._encode_all(value.ravel().tolist(), where, depth)
+                    return {"$values": [name, list(value.shape), values]}
                 self.arrays[name].append(value)
                 return {"$array": [name, *value.shape]}
             case dict() if all(type(key) is str and not key.startswith("$") for key in value):
@@ -88,6 +92,8 @@ class Decoder:
         match tag, node[tag]:
             case "$array", [str(name), *shape]:
                 return self._take(name, shape)
+            case "$values", [str(name), list(shape), list(values)] if name in DTYPES:
+                return np.array(self._decode_all(values, depth), name).reshape(shape)
             case "$tuple", list(items):
                 return tuple(self._decode_all(items, depth))
             case "$dict", list(pairs):
