@@ -4,6 +4,7 @@ import itertools
 import math
 import pickle
 from fractions import Fraction
+from functools import partial
 
 import numpy as np
 import pytest
@@ -170,9 +171,8 @@ def test_calibration_error_agrees_with_binning_by_hand(data):
     gaps = np.abs([np.average((came_true - chances)[mask], weights=weights[mask]) for mask in masks])
     shares = np.array([weights[mask].sum() for mask in masks]) / weights.sum()
     for norm, expected in {"l1": gaps @ shares, "l2": np.sqrt(gaps**2 @ shares), "max": gaps.max()}.items():
-        assert_same(
-            sharded(ag.CalibrationError(norm=norm), **batch, sample_weight=weights).compute(), expected
-        )
+        fed = sharded(ag.CalibrationError(norm=norm), **batch, sample_weight=weights)
+        assert_same(fed.compute(), expected)
 
 
 @pytest.mark.parametrize("strategy", ["uniform", "quantile"])
@@ -181,16 +181,13 @@ def test_calibration_bins_have_scikit_learns_edges(strategy, dtype):
     chances = (np.arange(101) / 100).astype(dtype)[np.r_[0:101, 0:19]]
     true = np.random.default_rng(4).random(120) < chances
     expected = calibration.calibration_curve(true, chances.astype(float), n_bins=10, strategy=strategy)
-    assert_same(
-        sharded(ag.CalibrationError(strategy=strategy), y_true=true, y_pred=chances).curve(), expected
-    )
+    fed = sharded(ag.CalibrationError(strategy=strategy), y_true=true, y_pred=chances)
+    assert_same(fed.curve(), expected)
 
 
 def test_weighted_kappa_measures_distance_in_the_listed_classes():
-    rows, classes = (
-        (["low", "top", "mid", "top"], ["mid", "top", "low", "low"]),
-        ["low", "mid", "high", "top"],
-    )
+    rows = ["low", "top", "mid", "top"], ["mid", "top", "low", "low"]
+    classes = ["low", "mid", "high", "top"]
     for weights in "linear", "quadratic":
         expected = metrics.cohen_kappa_score(*rows, labels=classes, weights=weights)
         assert_same(value(ag.CohenKappa(classes=classes, weights=weights), *rows), expected)
@@ -274,6 +271,10 @@ def test_force_finite_gives_scikit_learns_value(metric, multioutput):
         (ag.F1(average="macro", labels=[5]), ([[0, 1]], [[0, 1]]), "no column for 5"),
         (ag.F1(average="macro", labels=["1"]), ([0, 1], [0, 1]), "labels= holds text"),
         (ag.CalibrationError(), ([0, 1], [0.5, 1.5]), "logits=True"),
+        (ag.CalibrationError(pos_label=0), ([0], [[0.5, 0.5]]), "pos_label= is for one score"),
+        (ag.AUC(multi_class="ovo", pos_label=0), ([0], [[0.5, 0.5]]), "pos_label= is for one score"),
+        (ag.F1(classes=[1, 2]), ([1, 1], [1, 0]), "'y_pred', row 1: 0 is not among"),
+        (ag.Entropy(classes=[0, 1]), ([[0, 0, 1]],), "3 columns for 2 classes"),
     ],
     ids=str,
 )
@@ -292,6 +293,12 @@ def test_bad_rows_are_refused_with_their_cause(metric, rows, message):
         (ag.BestThreshold, {"fp_cost": 1}, "both fp_cost= and fn_cost="),
         (ag.F1, {"labels": [1]}, "other than 'binary'"),
         (ag.MetricAtThresholds, {"metric": metrics.f1_score}, "must be a label metric"),
+        (ag.MetricAtThresholds, {"metric": ag.F1(average="samples")}, "pass a matrix"),
+        (ag.F1, {"average": "macro", "labels": [1, "a"]}, "all text or all numbers"),
+        (ag.DetectionRateAtK, {"unreached": "one"}, "unreached must be"),
+        (ag.ThresholdAtK, {"unreached": 1}, "unexpected keyword"),
+        (ag.D2LogLoss, {"percent": True}, "unexpected keyword"),
+        (ag.Support, {"zero_division": 1}, "unexpected keyword"),
         (ag.DaviesBouldin, {"centroids": [[0, 1], [2]]}, "must be a matrix"),
         (ag.DaviesBouldin, {"centroids": [[0], [math.inf]]}, "not finite"),
     ],
@@ -301,9 +308,78 @@ def test_bad_options_are_refused(metric, options, message):
         metric(**options)
 
 
+def test_every_switch_refuses_text():
+    for aggregator, _ in REGISTRY:
+        for name, setting in aggregator.options().items():
+            if isinstance(setting, bool):
+                with pytest.raises(ValueError, match=name):
+                    type(aggregator)(**aggregator.options() | {name: "false"})
+
+
 @pytest.mark.parametrize("metric", [ag.PearsonCorrelation(), ag.MedianAE()], ids=str)
 def test_co_moments_and_sorted_values_decay_like_weights(metric):
     batch, time = sample_batch("multioutput", 100), np.arange(100.0)
     decayed = sharded(ag.Decayed(metric, half_life=20), **batch, time=time)
     expected = value(metric.fresh(), batch, sample_weight=0.5 ** ((99 - time) / 20))
     assert_same(pickle.loads(pickle.dumps(decayed)).compute(), expected)
+
+
+OF_ONE_SCORE = [ag.AUC, ag.ROCCurve, ag.LogLoss, ag.D2Brier, ag.HingeLoss, ag.CalibrationError]
+
+
+@pytest.mark.parametrize("metric", [*OF_ONE_SCORE, partial(ag.MCC, threshold=0.5)])
+def test_classes_are_not_ignored_beside_one_score_a_row(metric):
+    scores = [0.2, 0.9, 0.4]
+    named = value(metric(classes=["no", "yes"], pos_label="yes"), ["no", "yes", "yes"], scores)
+    assert_same(named, value(metric(), [0, 1, 1], scores))
+    for classes, message in ([1, 0], "then pos_label"), ([0, 1, 2], "then pos_label"), ([-1, 1], "not among"):
+        with pytest.raises(ValueError, match=message):
+            metric(classes=classes).update([0, 1, 1], scores)
+
+
+@pytest.mark.parametrize(
+    ("options", "true", "expected"),
+    [
+        ({"pos_label": "y", "classes": ["n", "y"]}, ["y", "y"], {"n": 0.0, "y": 1.0}),
+        ({"pos_label": "y", "labels": ["n"]}, ["y", "y"], {"n": 0.0}),
+        ({"classes": [-1, 1]}, [1, 1], {-1: 0.0, 1: 1.0}),
+        ({"pos_label": 0}, [0, 0], {1: 0.0, 0: 1.0}),
+        ({}, [False, True], {False: 1.0, True: 1.0}),
+    ],
+)
+def test_both_sides_of_a_threshold_have_their_labels_names(options, true, expected):
+    by_class = value(ag.Precision(average=None, threshold=0.5, **options), true, [0.2, 0.9])
+    assert repr(by_class) == repr(expected)
+
+
+def test_f_beta_is_defined_for_a_tiny_beta():
+    assert value(ag.FBeta(1e-9), [0, 1], [0, 0]) == metrics.fbeta_score([0, 1], [0, 0], beta=1e-9) == 0
+
+
+@pytest.mark.parametrize("labels", [[0, 1], [0, 1, 1], [0, 1, 2, 2, 2, 3, 3]])
+def test_perfect_labels_have_a_correlation_of_exactly_one(labels):
+    assert value(ag.MCC(), labels, labels) == 1
+
+
+@pytest.mark.parametrize("power", [-1, 1, 1.5, 2, 3])
+def test_d2_tweedie_is_nan_once_rounding_would_decide_it(power):
+    true, predicted = np.random.default_rng(6).normal(size=(2, 50))
+    limit = metrics.r2_score(true, predicted)  # which every power nears as the offset grows
+    assert value(ag.D2Tweedie(power), true + 1e5, predicted + 1e5) == pytest.approx(limit, rel=1e-3)
+    assert math.isnan(value(ag.D2Tweedie(power), true + 1e9, predicted + 1e9))
+
+
+@pytest.mark.parametrize(
+    ("metric", "theirs"),
+    [
+        (ag.Accuracy(normalize=False), partial(metrics.accuracy_score, normalize=False)),
+        (ag.HammingLoss(), metrics.hamming_loss),
+        (ag.F1(average="macro"), partial(metrics.f1_score, average="macro")),
+        (ag.CohenKappa(), metrics.cohen_kappa_score),
+    ],
+    ids=str,
+)
+def test_any_label_metric_can_be_swept(metric, theirs):
+    true, scores, weights = [0, 1, 0, 1, 1], np.array([1, 2, 3, 3, 4]), [1, 0.5, 2, 1, 3]
+    expected = [theirs(true, scores >= cut, sample_weight=weights) for cut in (4, 3, 2, 1)]
+    assert value(ag.MetricAtThresholds(metric), true, scores, weights)[0] == pytest.approx(expected)

@@ -2,6 +2,7 @@
 
 import inspect
 import re
+from contextlib import nullcontext
 from functools import partial
 from pathlib import Path
 
@@ -47,16 +48,12 @@ MORE_OPTIONS = [
     ("explained_variance_score", "ExplainedVariance", "multioutput='variance_weighted'", "outputs"),
     *(("mean_tweedie_deviance", "TweedieDeviance", f"power={p}", "numbers") for p in (-1.5, 0, 1, 2, 3)),
     *(("d2_tweedie_score", "D2Tweedie", f"power={p}", "numbers") for p in (-1, 0, 1.5, 2, 3)),
-    *(
-        ("adjusted_mutual_info_score", "AMI", f"average_method='{mean}'", "labels")
-        for mean in ("min", "max", "geometric")
-    ),
 ]
-CASES = [
-    (theirs, ours, data)
-    for theirs, ours, inputs in PAIRS + [(f"{f}({o})", f"{m}({o})", data) for f, m, o, data in MORE_OPTIONS]
-    for data in inputs.split(", ")
+MORE_PAIRS = [(f"{f}({options})", f"{m}({options})", data) for f, m, options, data in MORE_OPTIONS] + [
+    (f"adjusted_mutual_info_score(average_method='{mean}')", f"AMI(normalization='{mean}')", "labels")
+    for mean in ("min", "geometric")
 ]
+CASES = [(theirs, ours, data) for theirs, ours, inputs in PAIRS + MORE_PAIRS for data in inputs.split(", ")]
 
 
 def make(data, size, seed):
@@ -136,3 +133,16 @@ def test_the_reference_lists_every_metric_with_its_options():
         if isinstance(aggregator, ag.Report):
             names = {name.partition("@")[0] for name in aggregator.compute()}
         assert names - words == set()
+
+
+def test_the_reference_ticks_just_the_metrics_that_have_an_interval():
+    reference = (DOCS / "metrics.md").read_text(encoding="utf-8")
+    lines = "".join(re.findall(r"\| CI \|\n((?:\|.*\n)+)", reference)).splitlines()
+    ticks = {name: "✓" in line for line in lines for name in re.findall(r"`(\w+)`", line.split("|")[1])}
+    usual = {type(each.aggregator).__name__: each for each in reversed(REGISTRY)}
+    assert len(ticks) > 50
+    for name, ticked in ticks.items():
+        metric = usual[name].aggregator.fresh()
+        metric.update(sample_batch(usual[name].data, 20))
+        with nullcontext() if ticked else pytest.raises(TypeError, match="Bootstrap"):
+            metric.interval()

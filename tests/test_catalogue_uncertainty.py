@@ -110,3 +110,11 @@ def test_a_metric_with_no_formula_for_its_interval_names_bootstrap(metric, data)
     metric.update(sample_batch(data))
     with pytest.raises(TypeError, match="Bootstrap"):
         metric.interval()
+
+
+@pytest.mark.parametrize(
+    "metric", [ag.MSE(), ag.MeanLoss(), ag.MeanLoss("absolute"), ag.HingeLoss()], ids=str
+)
+def test_the_interval_of_a_loss_stops_at_zero(metric):
+    metric.update([1, 1], [1, -30])
+    assert metric.interval()[0] == 0

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from dataclasses import KW_ONLY
+from dataclasses import KW_ONLY, field
 from typing import Any, ClassVar
 
 import numpy as np
@@ -39,9 +39,8 @@ def score_at(run: Run, weight: float, *, exceed: bool = False) -> float:
     if run.weights is None:
         entries = math.floor(target) + 1 if exceed else math.ceil(target)
     else:
-        entries = int(
-            runs.running_total(run.weights[::-1]).searchsorted(target, "right" if exceed else "left")
-        )
+        through = runs.running_total(run.weights[::-1])
+        entries = int(through.searchsorted(target, "right" if exceed else "left"))
     return float(run.scores[-entries]) if 0 < entries <= run.size else math.nan
 
 
@@ -54,7 +53,16 @@ def _weight_above(run: Run, score: float) -> tuple[float, float]:
 class Detection(ScoreMetric):
     """A value at a cut through the scores. NaN if the buffer cannot place that cut."""
 
-    _signed_labels = False  # scikit-learn marks outliers with -1, so {-1, 1} needs pos_label
+    unreached = math.nan  # the rate if there are too few rows for the cut; an option where there may be
+
+    def _check_options(self) -> None:
+        super()._check_options()
+        if self.unreached == self.unreached:  # NaN is allowed too
+            require_number("unreached", self.unreached, 0, 1)
+
+    def _positives(self, on: Scope) -> int:
+        # scikit-learn marks outliers with -1, so {-1, 1} needs pos_label.
+        return columns.positives(on, self.pos_label, signed=False)
 
     def _cut(self, normal: Run, anomalies: Run) -> float:
         raise NotImplementedError
@@ -63,11 +71,8 @@ class Detection(ScoreMetric):
         """The detection rate: the share of the anomalies strictly above the cut."""
         cut = self._cut(normal, anomalies)
         if not anomalies.size or math.isnan(cut):
-            return self._unreached() if anomalies.size else math.nan
+            return float(self.unreached) if anomalies.size else math.nan
         return min(1.0, _weight_above(anomalies, cut)[0] / anomalies.total)
-
-    def _unreached(self) -> float:
-        return math.nan
 
     def _value(self, scores: ClassScores) -> float:
         cut = self._cut(*scores.runs())
@@ -79,6 +84,8 @@ class Detection(ScoreMetric):
 
 class Threshold(Detection):
     """The score at the cut, in place of the rate."""
+
+    unreached: float = field(default=math.nan, init=False)
 
     def _at_cut(self, normal: Run, anomalies: Run) -> float:
         return self._cut(normal, anomalies)
@@ -108,9 +115,6 @@ class DetectionRateAtK(Detection):
     def _cut(self, normal: Run, anomalies: Run) -> float:
         return score_at(normal, self.k)
 
-    def _unreached(self) -> float:
-        return float(self.unreached)
-
 
 class DetectionRateAtFPR(Detection):
     """The share of anomalies caught when at most the share `p` of normal rows raise an alarm.
@@ -131,9 +135,6 @@ class DetectionRateAtFPR(Detection):
 
     def _cut(self, normal: Run, anomalies: Run) -> float:
         return score_at(normal, self.p * normal.total, exceed=True)
-
-    def _unreached(self) -> float:
-        return float(self.unreached)
 
 
 class DetectionRateAtNumAnomalies(Detection):

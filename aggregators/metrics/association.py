@@ -39,7 +39,7 @@ class MCC(LabelMetric):
         classes = _class_shares(table)
         tp, fp, fn, tn = classes.counts
         true, predicted = classes.total((tp + fn) * (fp + tn)), classes.total((tp + fp) * (fn + tn))
-        spread = np.sqrt(true) * np.sqrt(predicted)
+        spread = np.where(true == predicted, true, np.sqrt(true) * np.sqrt(predicted))  # so that 1 is exact
         return np.where(spread > 0, classes.total(tp * tn - fp * fn) / spread, np.nan).clip(-1, 1)
 
 

@@ -10,8 +10,9 @@ import numpy as np
 from aggregators.common import Array
 from aggregators.metrics import columns
 from aggregators.metrics.base import Samples, pairs
+from aggregators.metrics.buffered import Buffered
+from aggregators.metrics.classes import refuse_pos_label
 from aggregators.metrics.probabilities import ProbabilityMetric
-from aggregators.metrics.scores import check_buffer
 from aggregators.options import require_choice, require_count
 from aggregators.plan import Scope
 from aggregators.results import UNKNOWN, Ask
@@ -19,7 +20,6 @@ from aggregators.states import runs
 from aggregators.states.base import State
 from aggregators.states.grouping import totals
 from aggregators.states.scores import ClassScores, Scores
-from aggregators.states.stores import Buffer
 from aggregators.states.sums import Sums
 from aggregators.states.values import is_exact, quantiles
 
@@ -51,7 +51,7 @@ def _quantile_bins(scores: ClassScores, n_bins: int) -> Array:
     return sums
 
 
-class Calibration(ProbabilityMetric):
+class Calibration(Buffered, ProbabilityMetric):
     """Rows in bins of equal width ("uniform") or equal weight ("quantile", whose scores `buffer` keeps).
 
     Of a probability per class, the highest is binned, and it comes true if its class is the label.
@@ -60,7 +60,6 @@ class Calibration(ProbabilityMetric):
     n_bins: int = 10
     _: KW_ONLY
     strategy: str = "uniform"
-    buffer: Buffer | None = None
 
     _samples: ClassVar[Samples] = (("binary", {}), ("binary", {"strategy": "quantile"}), ("multiclass", {}))
 
@@ -68,15 +67,16 @@ class Calibration(ProbabilityMetric):
         super()._check_options()
         require_count("n_bins", self.n_bins, high=MAX_BINS)
         require_choice("strategy", self.strategy, ("uniform", "quantile"))
-        check_buffer(self.buffer)
 
     def _states(self, on: Scope) -> tuple[State, ...]:
         came_true, chances = self._truth(on)[0], self._probabilities(on)
         if on.width("y_pred"):
+            if self.pos_label is not None:
+                refuse_pos_label(on)
             best = on.derive(columns.first_best, chances)
             came_true, chances = on.derive(np.equal, came_true, best), on.derive(columns.pick, chances, best)
         if self.strategy == "quantile":
-            return (Scores(came_true, chances, on.weights, self.buffer or on.buffer),)
+            return (Scores(came_true, chances, on.weights, self._buffer(on)),)
         bins = on.derive(_equal_bins, chances, n_bins=self.n_bins)
         return tuple(Sums(values, on.weights, self.n_bins, by=bins) for values in (came_true, chances))
 

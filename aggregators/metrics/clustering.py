@@ -40,13 +40,11 @@ def clusters(on: Scope) -> int:
 def mutual_information(table: LabelTable, labels: Margin, found: Margin) -> Array:
     """In nats, for each slot."""
     pairs, everything = table.read()[1], labels.total(labels.weight)
-    lift = (
-        pairs.weight / labels.weight[labels.of_pair] * (everything[pairs.slot] / found.weight[found.of_pair])
-    )
+    share_of_label = pairs.weight / labels.weight[labels.of_pair]
+    lift = share_of_label * (everything[pairs.slot] / found.weight[found.of_pair])
     information = totals(pairs.slot, pairs.weight * np.log(lift), table.slots) / everything
-    return np.where(
-        (information < 1e-15) | (labels.total(None) == 1) | (found.total(None) == 1), 0, information
-    )
+    undivided = (labels.total(None) == 1) | (found.total(None) == 1)
+    return np.where(undivided | (information < 1e-15), 0, information)
 
 
 class Agreement(Metric):

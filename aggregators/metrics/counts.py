@@ -41,9 +41,8 @@ class ClassCounts(NamedTuple):
     def by_class(self, values: Array, labels: Sequence[Any], absent: float | None) -> list[dict[Any, float]]:
         """A dict for each slot. Classes that do not occur have the value `absent`, or are left out."""
         results = [{} if absent is None else dict.fromkeys(labels, absent) for _ in range(self.slots)]
-        for slot, position, value in zip(
-            self.slot.tolist(), self.position.tolist(), values.tolist(), strict=True
-        ):
+        entries = zip(self.slot.tolist(), self.position.tolist(), values.tolist(), strict=True)
+        for slot, position, value in entries:
             results[slot][labels[position]] = value
         return results
 
@@ -52,9 +51,8 @@ def two_by_two(table: LabelTable, field: str = "weight") -> Counts:
     """The counts in each slot of a binary table, or each slot and output of a multilabel one."""
     pairs = table.read()[1]
     cells = pairs.slot * 4 + pairs.true * 2 + pairs.predicted
-    tn, fp, fn, tp = (
-        totals(cells, getattr(pairs, field), 4 * table.slots * (table.outputs or 1)).reshape(-1, 4).T
-    )
+    sums = totals(cells, getattr(pairs, field), 4 * table.slots * (table.outputs or 1))
+    tn, fp, fn, tp = sums.reshape(-1, 4).T
     return Counts(tp, fp, fn, tn)
 
 
@@ -63,9 +61,8 @@ def class_counts(table: LabelTable, field: str = "weight") -> ClassCounts:
     if table.outputs:
         counts = two_by_two(table, field)
         cells = np.flatnonzero(sum(two_by_two(table)))
-        return ClassCounts(
-            table.slots, *np.divmod(cells, table.outputs), Counts(*(each[cells] for each in counts))
-        )
+        slot, position = np.divmod(cells, table.outputs)
+        return ClassCounts(table.slots, slot, position, Counts(*(each[cells] for each in counts)))
     labels, pairs = table.read()
     weight, width = getattr(pairs, field), max(1, len(labels))
     keys = np.concatenate([pairs.slot * width + pairs.true, pairs.slot * width + pairs.predicted])

@@ -2,36 +2,32 @@
 
 from __future__ import annotations
 
-import math
 import sys
-from dataclasses import KW_ONLY
 from typing import Any, ClassVar
 
 import numpy as np
 
 from aggregators.common import Array
-from aggregators.inputs.kinds import FINITE, LARGEST, Kind, Number
+from aggregators.inputs.domains import NOT_NEGATIVE, POSITIVE
+from aggregators.inputs.kinds import FINITE, LARGEST, Kind
 from aggregators.metrics.base import Samples, pairs, widen
+from aggregators.metrics.buffered import Buffered
 from aggregators.metrics.errors import pinball
 from aggregators.metrics.regression import MeanError, Regression, errors, targets
-from aggregators.metrics.scores import check_buffer
 from aggregators.options import require_number
 from aggregators.plan import Scope
 from aggregators.states.base import State
 from aggregators.states.grouping import dot
 from aggregators.states.moments import Moments
 from aggregators.states.runs import blocks
-from aggregators.states.stores import Buffer, Store
+from aggregators.states.stores import Store
 from aggregators.states.sums import Sums
 from aggregators.states.values import Values, is_exact, unsorted
 
 __all__ = ["D2AbsoluteError", "D2Pinball", "D2Tweedie", "GammaDeviance", "PoissonDeviance", "TweedieDeviance"]
 
 _TINIEST = sys.float_info.min  # smaller floats are slow
-_POSITIVE = Number(
-    math.ulp(0), LARGEST, "is not above 0, as this deviance needs; clip it, or choose another power"
-)
-_NOT_NEGATIVE = Number(0, LARGEST, "is negative, and has no such deviance; clip it, or choose another power")
+_LEAST_SPREAD = 1e-6  # of the targets, over their mean; with less, rounding outweighs the deviances
 
 
 def _check_power(power: float) -> None:
@@ -41,7 +37,7 @@ def _check_power(power: float) -> None:
 
 
 def _target_kind(power: float) -> Kind:
-    return FINITE if power <= 0 else _NOT_NEGATIVE if power < 2 else _POSITIVE
+    return FINITE if power <= 0 else NOT_NEGATIVE if power < 2 else POSITIVE
 
 
 def _power(values: Array, exponent: float) -> Array:
@@ -85,9 +81,8 @@ def _deviances(on: Scope, power: float) -> int:
     if power == 0:
         return on.derive(np.square, errors(on))
     on.same_width()
-    return on.derive(
-        _deviance, targets(on, _target_kind(power)), on.read("y_pred", _POSITIVE, matrix=True), power=power
-    )
+    true, predicted = targets(on, _target_kind(power)), on.read("y_pred", POSITIVE, matrix=True)
+    return on.derive(_deviance, true, predicted, power=power)
 
 
 class TweedieDeviance(MeanError):
@@ -164,9 +159,9 @@ class D2Tweedie(Regression):
     def _formula(self, deviances: Sums, target: Moments, potentials: Sums | None = None) -> Array:
         baseline = target.scatter / target.weight
         if potentials:  # about the mean, a deviance's linear terms sum to 0
-            defined = (target.scatter > 0) & (target.mean > 0)
+            defined = (np.sqrt(baseline) > _LEAST_SPREAD * target.mean) & (target.mean > 0)
             baseline = np.where(defined, 2 * (potentials.mean - _potential(target.mean, self.power)), 0)
-        return self._across_outputs(np.where(baseline > 0, 1 - deviances.mean / baseline, np.nan))
+        return self._across_outputs(np.where(baseline > 0, 1 - deviances.mean.clip(0) / baseline, np.nan))
 
 
 def _loss_of_constant(targets: Store, constant: float, alpha: float) -> float:
@@ -178,7 +173,7 @@ def _loss_of_constant(targets: Store, constant: float, alpha: float) -> float:
     return total
 
 
-class D2AbsoluteError(Regression):
+class D2AbsoluteError(Buffered, Regression):
     """1 - the absolute error over that of predicting the targets' median. `buffer` keeps the targets.
 
     >>> explained = ag.D2AbsoluteError()
@@ -187,21 +182,12 @@ class D2AbsoluteError(Regression):
     0.5
     """
 
-    _: KW_ONLY
-    buffer: Buffer | None = None
-
-    def _check_options(self) -> None:
-        super()._check_options()
-        check_buffer(self.buffer)
-
     def _alpha(self) -> float:
         return 0.5
 
     def _states(self, on: Scope) -> tuple[State, ...]:
         losses, outputs = on.derive(pinball, errors(on), alpha=self._alpha()), self._outputs(on)
-        return Sums(losses, on.weights, outputs), Values(
-            targets(on), on.weights, self.buffer or on.buffer, outputs
-        )
+        return Sums(losses, on.weights, outputs), Values(targets(on), on.weights, self._buffer(on), outputs)
 
     def _shares(self, losses: Sums, target: Values) -> Array:
         best = zip(target.read(), target.quantile(self._alpha()), strict=True)

@@ -11,13 +11,12 @@ import numpy as np
 from aggregators.common import Array
 from aggregators.inputs.kinds import FINITE
 from aggregators.metrics.base import Samples, pairs
+from aggregators.metrics.buffered import Buffered
 from aggregators.metrics.regression import MeanError, Regression, errors, targets
-from aggregators.metrics.scores import check_buffer
 from aggregators.options import require_choice, require_number
 from aggregators.plan import Scope
 from aggregators.states.base import State
 from aggregators.states.maximum import Maximum
-from aggregators.states.stores import Buffer
 from aggregators.states.sums import Sums
 from aggregators.states.values import Values, quantile
 
@@ -139,7 +138,7 @@ class MaxError(Regression):
         return self._across_outputs(misses.greatest)
 
 
-class MedianAE(Regression):
+class MedianAE(Buffered, Regression):
     """The median absolute error. `buffer` keeps the errors: all of them, by default.
 
     >>> median = ag.MedianAE()
@@ -148,18 +147,11 @@ class MedianAE(Regression):
     2.5
     """
 
-    _: KW_ONLY
-    buffer: Buffer | None = None
-
-    def _check_options(self) -> None:
-        super()._check_options()
-        check_buffer(self.buffer)
-
     def _values(self, on: Scope) -> int:
         return on.derive(np.abs, errors(on))
 
     def _states(self, on: Scope) -> tuple[State, ...]:
-        return (Values(self._values(on), on.weights, self.buffer or on.buffer, self._outputs(on)),)
+        return (Values(self._values(on), on.weights, self._buffer(on), self._outputs(on)),)
 
     def _share(self) -> float:
         return 0.5

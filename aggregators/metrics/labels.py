@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import KW_ONLY
+from dataclasses import KW_ONLY, field
 from typing import Any
 
 import numpy as np
@@ -113,6 +113,10 @@ class BalancedAccuracy(LabelMetric):
 
     adjusted: bool = False
 
+    def _check_options(self) -> None:
+        super()._check_options()
+        require_choice("adjusted", self.adjusted, (False, True))
+
     def _formula(self, table: LabelTable) -> Array:
         classes = class_counts(table)
         actual = classes.counts.tp + classes.counts.fn
@@ -173,8 +177,10 @@ class NegativeRecall(ClassRatio):
 
 
 def f_ratio(counts: Counts, beta: float) -> tuple[Array, Array]:
-    recall_share = 1 - 1 / (1 + beta * beta)
-    return counts.tp, counts.tp + recall_share * counts.fn + (1 - recall_share) * counts.fp
+    """The numerator and the denominator of F-beta, for any beta from 0 to infinity."""
+    of_precision = 1 / (1 + beta * beta)
+    of_recall = beta * beta * of_precision if beta < 1 else 1 - of_precision
+    return counts.tp, counts.tp + of_recall * counts.fn + of_precision * counts.fp
 
 
 class F1(ClassRatio):
@@ -238,7 +244,7 @@ class Support(ClassRatio):
 
     _: KW_ONLY
     average: str | None = None
-    zero_division: float | None = 0
+    zero_division: float | None = field(default=0, init=False)
 
     _samples = (("labels", {}), ("multilabel", {"threshold": 0.5}))
     _is_share = False

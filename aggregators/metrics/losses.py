@@ -12,8 +12,9 @@ from aggregators.common import Array
 from aggregators.inputs.kinds import FINITE
 from aggregators.metrics import columns
 from aggregators.metrics.base import Mean, Samples
+from aggregators.metrics.classes import true_classes
 from aggregators.metrics.counts import margin
-from aggregators.metrics.probabilities import ProbabilityMetric, true_classes
+from aggregators.metrics.probabilities import ProbabilityMetric
 from aggregators.options import require_choice
 from aggregators.plan import Scope
 from aggregators.states.base import State

@@ -7,7 +7,7 @@ from typing import Any, ClassVar
 import numpy as np
 
 from aggregators.common import Array
-from aggregators.inputs.kinds import Whole
+from aggregators.inputs.domains import REPEATS
 from aggregators.metrics.base import Samples
 from aggregators.metrics.clustering import NORMALIZATIONS, Agreement, mutual_information
 from aggregators.metrics.counts import Counts, Margin, margin
@@ -19,9 +19,6 @@ from aggregators.states.label_table import LabelTable
 
 __all__ = ["AMI", "AdjustedRandIndex", "FowlkesMallows", "PairConfusionMatrix", "RandIndex"]
 
-_REPEATS = Whole(
-    2**53, "is not a whole number from 0, as a weight must be to count pairs; for any weights use NMI"
-)
 _MOST_ROWS_IN_INTEGERS = 3e9  # their pairs fit 63 bits
 
 
@@ -46,7 +43,7 @@ class PairCounting(Agreement):
         raise NotImplementedError
 
     def _states(self, on: Scope) -> tuple[State, ...]:
-        on.read("sample_weight", _REPEATS, optional=True)
+        on.read("sample_weight", REPEATS, optional=True)
         return super()._states(on)
 
     def _formula(self, table: LabelTable) -> Array:
@@ -79,9 +76,8 @@ class AdjustedRandIndex(PairCounting):
 
     def _score(self, pairs: Counts) -> Array:
         tp, fp, fn, tn = pairs
-        return np.where(
-            fp + fn > 0, 2 * (tp * tn - fn * fp) / ((tp + fn) * (fn + tn) + (tp + fp) * (fp + tn)), 1
-        )
+        most = (tp + fn) * (fn + tn) + (tp + fp) * (fp + tn)
+        return np.where(fp + fn > 0, 2 * (tp * tn - fn * fp) / most, 1)
 
 
 class FowlkesMallows(PairCounting):
@@ -136,15 +132,13 @@ def _expected_information(labels: Array, clusters: Array) -> float:
         logs = np.zeros(count.shape)
         np.log(np.maximum(ratios[:, :-1], 0)).cumsum(axis=1, out=logs[:, 1:])
         chances = np.exp(logs - logs.max(axis=1, keepdims=True))
-        information = (chances * count * np.log(np.maximum(count, 1) / mean)).sum(axis=1) / chances.sum(
-            axis=1
-        )
+        information = np.average(count * np.log(np.maximum(count, 1) / mean), axis=1, weights=chances)
         expected += times * (repeats * information).sum()
     return float(expected / rows)
 
 
 class AMI(PairCounting):
-    """Adjusted mutual information: like NMI, but 0 for chance. `average_method` combines the two entropies.
+    """Adjusted mutual information: like NMI, but 0 for chance. `normalization` combines the two entropies.
 
     >>> ami = ag.AMI()
     >>> ami.update([0, 0, 1, 1], [0, 1, 0, 1])
@@ -152,15 +146,15 @@ class AMI(PairCounting):
     -0.5
     """
 
-    average_method: str = "arithmetic"
+    normalization: str = "arithmetic"
 
     def _check_options(self) -> None:
-        require_choice("average_method", self.average_method, NORMALIZATIONS)
+        require_choice("normalization", self.normalization, NORMALIZATIONS)
 
     def _formula(self, table: LabelTable) -> Array:
         labels, found = margin(table, "true"), margin(table, "predicted")
         chance = np.array(list(map(_expected_information, _sizes(labels), _sizes(found))))
-        room = NORMALIZATIONS[self.average_method](labels.entropy(), found.entropy()) - chance
+        room = NORMALIZATIONS[self.normalization](labels.entropy(), found.entropy()) - chance
         scores = np.where(room > 1e-12, (mutual_information(table, labels, found) - chance) / room, np.nan)
         fewer = np.minimum(labels.total(None), found.total(None))
         identical = totals(table.read()[1].slot, None, table.slots) == fewer

@@ -4,24 +4,24 @@ from __future__ import annotations
 
 import math
 from collections.abc import Sequence
-from dataclasses import KW_ONLY, dataclass
+from dataclasses import KW_ONLY
 from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
 
 from aggregators.common import Array
-from aggregators.inputs.kinds import INDICATOR, RANKED, Seen
+from aggregators.inputs.domains import LabelLike
+from aggregators.inputs.kinds import INDICATOR, RANKED
 from aggregators.inputs.labels import Binary, Class, Label
 from aggregators.metrics import columns, intervals
 from aggregators.metrics.base import Metric, Samples, pairs
+from aggregators.metrics.classes import BINARY, check_subset, positive_label, positive_rows, require_listed
 from aggregators.metrics.counts import ClassCounts, Counts, class_counts, two_by_two
 from aggregators.metrics.means import row_counts, sums_without_nan, unit_interval
 from aggregators.options import require_choice, require_number
 from aggregators.plan import Scope
 from aggregators.states.base import State
 from aggregators.states.label_table import LabelTable
-
-BINARY = False, True
 
 
 class Predictions(NamedTuple):
@@ -62,14 +62,11 @@ class LabelMetric(Metric):
         if on.width("y_pred"):
             return self._best_of_classes(on)
         if self.threshold is not None:
-            if self.classes and self.classes[1:] != (1 if self.pos_label is None else self.pos_label,):
-                on.refuse(
-                    "y_pred", "has one score a row, so classes= must be the negative label, then pos_label"
-                )
-            return Predictions(columns.positives(on, self.pos_label), self._cut(on), BINARY)
+            return Predictions(positive_rows(on, self.pos_label, self.classes), self._cut(on), BINARY)
         if self._is_binary():
-            kind, classes = Binary(self.pos_label), BINARY
-            return Predictions(on.read("y_true", kind), on.read("y_pred", kind, memory_of="y_true"), classes)
+            require_listed(on, self.classes, "y_true", "y_pred")
+            kind = Binary(self.pos_label)
+            return Predictions(on.read("y_true", kind), on.read("y_pred", kind, memory_of="y_true"), BINARY)
         listed = tuple(self.classes) if self.classes else None
         either = Class(listed) if listed else Label()
         return Predictions(on.read("y_true", either), on.read("y_pred", either, memory_of="y_true"), listed)
@@ -81,29 +78,24 @@ class LabelMetric(Metric):
             on.refuse("y_true", "is a matrix, so choose an average= other than 'binary'")
         outputs, true = on.same_width(), on.read("y_true", INDICATOR, matrix=True)
         columns.class_list(on, self.classes)
-        predicted = (
-            on.read("y_pred", INDICATOR, matrix=True) if self.threshold is None else self._cut(on, True)
-        )
-        return Predictions(true, predicted, BINARY, outputs)
+        if self.threshold is None:
+            return Predictions(true, on.read("y_pred", INDICATOR, matrix=True), BINARY, outputs)
+        return Predictions(true, self._cut(on, matrix=True), BINARY, outputs)
 
     def _best_of_classes(self, on: Scope) -> Predictions:
         if self.threshold is not None:
-            on.refuse(
-                "y_pred",
-                "has a score per class, of which the highest wins; drop threshold=, or pass one score",
-            )
+            on.refuse("y_pred", "has a score per class, and the best wins; drop threshold=, or pass one")
         classes = columns.class_list(on, self.classes)
         true = columns.class_positions(on, classes)
         predicted = on.derive(columns.first_best, on.read("y_pred", RANKED, matrix=True))
         if not self._is_binary():
             return Predictions(true, predicted, classes)
-        positive = 1 if self.pos_label is None else self.pos_label
+        positive = positive_label(self.pos_label)
         if len(classes) != 2 or positive not in classes:
             on.refuse("y_pred", "needs two classes, one of them pos_label=; for more, choose an average=")
         position = int(classes[1] == positive)
-        return Predictions(
-            on.derive(_is, true, value=position), on.derive(_is, predicted, value=position), BINARY
-        )
+        true, predicted = (on.derive(_is, column, value=position) for column in (true, predicted))
+        return Predictions(true, predicted, BINARY)
 
     def _table(self, on: Scope) -> LabelTable:
         true, predicted, classes, outputs = self._predictions(on)
@@ -116,17 +108,6 @@ class LabelMetric(Metric):
 def _is(values: Array, value: int) -> Array:
     equal: Array = values == value
     return equal
-
-
-@dataclass(frozen=True)
-class _LabelLike(Label):
-    """Labels of the same type as one in `labels=`, which would otherwise silently never match."""
-
-    example: Any
-
-    def conflict(self, seen: Seen) -> str | None:
-        expected = "text" if isinstance(self.example, str) else "numbers"
-        return f"labels= holds {expected}; use one type for both" if seen - {expected} else None
 
 
 class ClassRatio(LabelMetric):
@@ -160,16 +141,9 @@ class ClassRatio(LabelMetric):
         if self.zero_division == self.zero_division:  # NaN is allowed too
             require_choice("zero_division", self.zero_division, (None, 0, 1, math.nan))
         if self.labels is not None:
-            if not isinstance(self.labels, tuple) or not all(isinstance(x, str | int) for x in self.labels):
-                raise TypeError(
-                    f"labels must be a list of integers, strings or booleans, not {self.labels!r}"
-                )
-            if not 0 < len(self.labels) == len(set(self.labels)):
-                raise ValueError(f"labels must list one or more labels, each once, not {list(self.labels)}")
+            check_subset(self.labels)
             if self.average == "binary":
-                raise ValueError(
-                    "labels= chooses among several classes; pass an average= other than 'binary'"
-                )
+                raise ValueError("labels= chooses among classes; pass an average= other than 'binary'")
 
     def _is_binary(self) -> bool:
         return self.average == "binary"
@@ -199,7 +173,7 @@ class ClassRatio(LabelMetric):
             if unknown := [label for label in self.labels if label not in known]:
                 on.refuse("y_pred", f"has no column for {unknown[0]!r} of labels=; name them with classes=")
         elif self.labels and not on.width("y_true"):
-            on.read("y_true", _LabelLike(self.labels[0]))
+            on.read("y_true", LabelLike(self.labels[0]))
         if self.average == "samples":
             true, predicted, *_ = self._multilabel(on)
             return (sums_without_nan(on, on.derive(self._of_rows, true, predicted)),)
@@ -208,15 +182,22 @@ class ClassRatio(LabelMetric):
             return table, LabelTable(on.read("y_true", Label()), None, on.weights)  # to name the two classes
         return (table,)
 
+    def _two_classes(self, seen: list[Any]) -> list[Any]:
+        """The labels below and above the threshold. The first is None if nothing has named it yet."""
+        positive = positive_label(self.pos_label)
+        usual = [1 - positive] if positive in BINARY else []
+        known = [*(self.classes or ()), *seen, *(self.labels or ()), *usual]
+        negative = next((label for label in known if label != positive), None)
+        return [negative, bool(positive) if usual and isinstance(negative, bool) else positive]
+
     def _class_counts(
         self, table: LabelTable, seen: LabelTable | None, field: str = "weight"
     ) -> tuple[list[Any], ClassCounts]:
         """The classes that count, and their counts."""
-        names = list(self.classes or range(table.outputs)) if table.outputs else table.read()[0]
-        if seen:
-            positive = 1 if self.pos_label is None else self.pos_label
-            others = (label for label in seen.read()[0] if label != positive)
-            names = [next(others, None if positive != 1 else 0), positive]
+        if table.outputs:
+            names = list(self.classes or range(table.outputs))
+        else:
+            names = self._two_classes(seen.read()[0]) if seen else table.read()[0]
         classes = class_counts(table, field)
         if self.labels:
             return list(self.labels), _chosen(classes, names, self.labels)
@@ -236,28 +217,26 @@ class ClassRatio(LabelMetric):
             return np.where(sum(counts) > 0, self._divide(counts), np.nan)
         ratios = self._divide(classes.counts)
         if self.average is None:
-            return classes.by_class(
-                ratios, names, self._undefined if self._lists_absent(table, seen) else None
-            )
+            absent = self._undefined if self._lists_absent(table, seen) else None
+            return classes.by_class(ratios, names, absent)
         if self.average == "macro":
             return classes.mean(ratios)
         weighted = classes.mean(ratios, classes.counts.tp + classes.counts.fn)
         return np.where(np.isnan(weighted), classes.mean(ratios), weighted)
+
+    def _wilson(self, level: float, counts: Counts, squared: Counts) -> tuple[Array, Array]:
+        (hits, weight), (hit_squares, squares) = self._ratio(counts), self._ratio(squared)
+        return intervals.share(level, weight, hits, squares, hit_squares)
 
     def _interval(self, level: float, table: Any, seen: LabelTable | None = None) -> Any:
         if self.average == "samples":
             return unit_interval(level, table)
         if not self._is_share or self.average not in ("binary", None):
             return super()._interval()
-        counts = (
-            two_by_two(table, field) if self.average else self._class_counts(table, seen, field)[1].counts
-            for field in ("weight", "squares")
-        )
-        (hits, weight), (hit_squares, squares) = map(self._ratio, counts)
-        ends = intervals.share(level, weight, hits, squares, hit_squares)
-        if self.average:
-            return pairs(*ends)
+        if self.average == "binary":
+            return pairs(*self._wilson(level, two_by_two(table), two_by_two(table, "squares")))
         names, classes = self._class_counts(table, seen)
+        ends = self._wilson(level, classes.counts, self._class_counts(table, seen, "squares")[1].counts)
         absent = math.nan if self._lists_absent(table, seen) else None
         return pairs(*(classes.by_class(end, names, absent) for end in ends))
 

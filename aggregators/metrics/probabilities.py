@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 import sys
 from collections.abc import Sequence
-from dataclasses import KW_ONLY
+from dataclasses import KW_ONLY, field
 from typing import Any, ClassVar
 
 import numpy as np
@@ -15,8 +15,9 @@ from aggregators.inputs.kinds import FINITE, PROBABILITY, RANKED, Distribution
 from aggregators.inputs.labels import Class, Label, OneHot
 from aggregators.metrics import columns, intervals
 from aggregators.metrics.base import Metric, Samples, pairs
+from aggregators.metrics.classes import BINARY, require_listed, true_classes
 from aggregators.metrics.counts import margin
-from aggregators.metrics.means import MeanOrTotal
+from aggregators.metrics.means import MeanOrTotal, row_counts
 from aggregators.options import require_base, require_choice, require_count, require_number
 from aggregators.plan import Scope
 from aggregators.states.base import State
@@ -38,14 +39,6 @@ def softmax(logits: Array) -> Array:
     np.exp(powers, out=powers)
     powers /= np.einsum("ij->i", powers)[:, np.newaxis]
     return powers
-
-
-def true_classes(on: Scope, pos_label: Any, classes: Sequence[Any] | None) -> tuple[int, columns.Classes]:
-    """The column of each row's position among the classes, and those; False and True if binary."""
-    if not on.width("y_pred"):
-        return columns.positives(on, pos_label), (False, True)
-    listed = columns.class_list(on, classes)
-    return columns.class_positions(on, listed), listed
 
 
 class ProbabilityMetric(Metric):
@@ -96,6 +89,7 @@ class Surprise(ProbabilityMetric):
     def _check_options(self) -> None:
         super()._check_options()
         require_number("eps", self.eps, 0, 0.5)
+        require_choice("check_probabilities", self.check_probabilities, (True, False))
 
     def _values(self, on: Scope) -> int:
         truth, matrix = self._truth(on)[0], bool(on.width("y_pred"))
@@ -157,6 +151,11 @@ class LogLossReduction(Surprise):
     base: float = math.e  # it cancels, and is taken so that the family's options can be passed alike
     percent: bool = True
 
+    def _check_options(self) -> None:
+        super()._check_options()
+        require_base(self.base)
+        require_choice("percent", self.percent, (True, False))
+
     def _states(self, on: Scope) -> tuple[State, ...]:
         truth, classes = self._truth(on)
         return Sums(self._values(on), on.weights), LabelTable(truth, None, on.weights, classes)
@@ -175,8 +174,8 @@ class D2LogLoss(LogLossReduction):
     0.678
     """
 
-    _: KW_ONLY
-    percent: bool = False
+    base: float = field(default=math.e, init=False)
+    percent: bool = field(default=False, init=False)
 
     _samples = (("binary", {}),)
 
@@ -201,18 +200,23 @@ class Entropy(Metric):
     def _check_options(self) -> None:
         columns.check_labels(self.classes, self.pos_label)
         require_base(self.base)
+        require_choice("binary", self.binary, (False, True))
+
+    def _labels(self, on: Scope) -> tuple[int, columns.Classes | None]:
+        """The column of labels, or of their positions in the classes returned with it."""
+        classes = tuple(self.classes) if self.classes else None
+        if width := on.width("y_true"):
+            if classes and len(classes) != width:
+                on.refuse("y_true", f"has {width} columns for {len(classes)} classes; give each a column")
+            return on.read("y_true", OneHot(), matrix=True), tuple(range(width))
+        if self.pos_label is not None or self.binary:
+            require_listed(on, classes, "y_true")
+            return columns.positives(on, self.pos_label), BINARY
+        return on.read("y_true", Class(classes) if classes else Label()), classes
 
     def _states(self, on: Scope) -> tuple[State, ...]:
-        if width := on.width("y_true"):
-            return (
-                LabelTable(on.read("y_true", OneHot(), matrix=True), None, on.weights, tuple(range(width))),
-            )
-        if self.pos_label is not None or self.binary:
-            return (LabelTable(columns.positives(on, self.pos_label), None, on.weights, (False, True)),)
-        classes = tuple(self.classes) if self.classes else None
-        return (
-            LabelTable(on.read("y_true", Class(classes) if classes else Label()), None, on.weights, classes),
-        )
+        labels, classes = self._labels(on)
+        return (LabelTable(labels, None, on.weights, classes),)
 
     def _meaning(self) -> dict[str, Any]:
         return super()._meaning() | {"binary": self.binary or self.pos_label is not None}
@@ -224,7 +228,7 @@ class Entropy(Metric):
 def _in_top(scores: Array, truth: Array, k: int) -> Array:
     own = columns.pick(scores, truth)[:, np.newaxis]
     ahead = (scores > own) | ((scores == own) & (np.arange(scores.shape[1]) < truth[:, np.newaxis]))
-    hits: Array = np.einsum("ij->i", ahead, dtype=np.int32) < k
+    hits: Array = row_counts(ahead) < k
     return hits
 
 

@@ -9,8 +9,9 @@ from typing import Any, ClassVar
 
 import numpy as np
 
-from aggregators.common import Array, InputError
-from aggregators.inputs.kinds import FINITE, LARGEST, RANKED, Number, Whole
+from aggregators.common import Array
+from aggregators.inputs.domains import EXPONENT, RELEVANCE, shaped_like
+from aggregators.inputs.kinds import FINITE, LARGEST, RANKED, Whole
 from aggregators.inputs.labels import Id
 from aggregators.metrics import intervals
 from aggregators.metrics.base import Metric, Samples, pairs
@@ -23,8 +24,6 @@ from aggregators.states.sums import Sums
 __all__ = ["DCG", "NDCG"]
 
 ALL_ROWS = 2**62
-RELEVANCE = Number(0, LARGEST, "is negative; relevance must be 0 or more")
-_EXPONENT = Number(-LARGEST, 1000, "is too large for gains='exponential'; pass grades such as 0 to 4")
 
 
 def _exponential(labels: Array) -> Array:
@@ -34,14 +33,6 @@ def _exponential(labels: Array) -> Array:
 
 def _looked_up(labels: Array, table: tuple[float, ...]) -> Array:
     return np.array(table, np.float64).take(labels)
-
-
-def _matching(scores: Array, gains: Array) -> Array:
-    if scores.shape != gains.shape:
-        raise InputError(
-            f"has shape {scores.shape}, but the labels have {gains.shape}; match them", column="y_pred"
-        )
-    return scores
 
 
 class QueryMetric(Metric):
@@ -56,6 +47,9 @@ class QueryMetric(Metric):
 
     _range: ClassVar[tuple[float, float]] = (0, 1)
 
+    def _check_options(self) -> None:
+        require_choice("whole_queries", self.whole_queries, (False, True))
+
     def _measures(self) -> tuple[Measure, ...]:
         raise NotImplementedError
 
@@ -66,15 +60,13 @@ class QueryMetric(Metric):
         return on.read("y_true", FINITE, matrix=matrix)
 
     def _states(self, on: Scope) -> tuple[State, ...]:
-        if on.needs_whole_queries and not self.whole_queries:
-            raise ValueError(
-                f"{on.needs_whole_queries} needs each query in one batch; pass whole_queries=True"
-            )
+        if (wrapper := on.needs_whole_queries) and not self.whole_queries:
+            raise ValueError(f"{wrapper} needs each query in one batch; pass whole_queries=True")
         matrix = on.is_matrix("y_true")
         gains, scores = self._gains(on, matrix), on.read("y_pred", RANKED, matrix=matrix)
         query = None
         if matrix:
-            scores = on.derive_at_once(_matching, scores, on.read("y_true", FINITE, matrix=True))
+            scores = on.derive_at_once(shaped_like, scores, on.read("y_true", FINITE, matrix=True))
         else:
             query = on.read("query", Id(), optional=on.plan.is_blank)
         whole = matrix or self.whole_queries
@@ -113,6 +105,7 @@ class RankingMetric(QueryMetric):
         raise NotImplementedError
 
     def _check_options(self) -> None:
+        super()._check_options()
         require_count("k", ALL_ROWS if self.k is None else self.k)
         require_choice("ties", self.ties, ("average", "worst"))
         require_choice("empty", self.empty, ("zero", "skip"))
@@ -171,11 +164,9 @@ class DCG(RankingMetric):
         if self.gains == "linear":
             return super()._gains(on, matrix)
         if self.gains == "exponential":
-            return on.derive(_exponential, on.read("y_true", _EXPONENT, matrix=matrix))
+            return on.derive(_exponential, on.read("y_true", EXPONENT, matrix=matrix))
         last = len(self.gains) - 1
-        grades = Whole(
-            last, f"has no gain; labels must be whole numbers from 0 to {last}, or pass more gains="
-        )
+        grades = Whole(last, f"has no gain; pass whole numbers from 0 to {last}, or more gains=")
         return on.derive(_looked_up, on.read("y_true", grades, matrix=matrix), table=tuple(self.gains))
 
     def _measure(self) -> Measure:

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import math
 from collections.abc import Callable, Sequence
 from dataclasses import KW_ONLY
 from typing import Any, ClassVar
@@ -10,7 +9,8 @@ from typing import Any, ClassVar
 import numpy as np
 
 from aggregators.common import Array
-from aggregators.inputs.kinds import FINITE, LARGEST, Kind, Number
+from aggregators.inputs.domains import ABOVE_MINUS_ONE
+from aggregators.inputs.kinds import FINITE, LARGEST, Kind
 from aggregators.metrics.base import Mean, Metric, RowMean, Samples
 from aggregators.options import require_choice, require_number
 from aggregators.plan import Scope
@@ -20,10 +20,6 @@ from aggregators.states.moments import Moments
 from aggregators.states.sums import Sums
 
 __all__ = ["MAE", "MSE", "MSLE", "R2", "RMSE", "RMSLE", "ExplainedVariance", "MeanLoss", "PearsonCorrelation"]
-
-ABOVE_MINUS_ONE = Number(
-    math.nextafter(-1, 0), LARGEST, "is -1 or less, and has no logarithmic error; clip it"
-)
 
 
 def _difference(predicted: Array, true: Array) -> Array:
@@ -53,6 +49,7 @@ class Regression(Metric):
     _multioutputs: ClassVar[tuple[str, ...]] = ("uniform_average", "raw_values")
 
     def _check_options(self) -> None:
+        super()._check_options()
         if not isinstance(self.multioutput, tuple):
             require_choice("multioutput", self.multioutput, self._multioutputs)
             return
@@ -73,9 +70,8 @@ class Regression(Metric):
         if self.multioutput == "raw_values":
             return values
         if weights is None:
-            weights = (
-                np.ones(values.shape[1]) if isinstance(self.multioutput, str) else np.array(self.multioutput)
-            )
+            alike = isinstance(self.multioutput, str)
+            weights = np.ones(values.shape[1]) if alike else np.array(self.multioutput)
         combined: Array = np.where(weights > 0, values * weights, 0).sum(axis=1) / weights.sum(axis=-1)
         return combined
 
@@ -281,3 +277,6 @@ class MeanLoss(RowMean):
             return super()._values(on)
         losses = on.derive(_NAMED_LOSSES[self.loss], errors(on))
         return on.derive(_row_means, losses) if width else losses
+
+    def _finish(self, means: Array) -> Array:
+        return means[:, 0] if callable(self.loss) else np.maximum(means[:, 0], 0)

@@ -130,8 +130,8 @@ class MAP(RankingMetric):
 def _query_weight(results: Results, k: int, weighting: str) -> Array:
     """NaN for a query that lacks relevant rows or others, and so has no AUC."""
     rows = _rows(results)
-    weight = {"rows": rows, "positives": results.relevant, "uniform": 1}[weighting]
-    return np.where((results.relevant > 0) & (results.relevant < rows), weight, np.nan)  # type: ignore[call-overload,no-any-return]
+    weight = {"rows": rows, "positives": results.relevant, "uniform": np.ones(len(rows))}[weighting]
+    return np.where((results.relevant > 0) & (results.relevant < rows), weight, np.nan)
 
 
 def _weighted_auc(results: Results, k: int, weighting: str) -> Array:
@@ -158,6 +158,7 @@ class GAUC(QueryMetric):
     _samples: ClassVar[Samples] = (("ranking", {}), ("ranking_matrix", {"weighting": "uniform"}))
 
     def _check_options(self) -> None:
+        super()._check_options()
         require_choice("weighting", self.weighting, ("rows", "positives", "uniform"))
 
     def _measures(self) -> tuple[Measure, ...]:

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import itertools
 import math
 from collections.abc import Sequence
 from dataclasses import KW_ONLY
@@ -13,15 +12,18 @@ import numpy as np
 from aggregators.common import Array
 from aggregators.inputs.kinds import INDICATOR, RANKED
 from aggregators.metrics import bounds, columns, curves, intervals, steps
-from aggregators.metrics.base import Metric, Samples, pairs
-from aggregators.metrics.means import sums_without_nan, unit_interval
+from aggregators.metrics.base import Samples, by_slot, pairs
+from aggregators.metrics.buffered import Buffered
+from aggregators.metrics.classes import positive_rows, refuse_pos_label
+from aggregators.metrics.matrices import ByRow, OneVsOne
+from aggregators.metrics.means import sums_without_nan
 from aggregators.options import require_choice, require_number
 from aggregators.plan import Scope
-from aggregators.results import UNKNOWN
-from aggregators.states.base import State
+from aggregators.results import UNKNOWN, Ask
+from aggregators.states.base import Bank, State
 from aggregators.states.runs import Run
 from aggregators.states.scores import ClassScores, Scores, ordered_share
-from aggregators.states.stores import Buffer, ExactStore
+from aggregators.states.stores import ExactStore
 from aggregators.states.sums import Sums
 from aggregators.states.values import Values, is_exact
 
@@ -33,20 +35,13 @@ def _one_against_rest(positions: Array, width: int) -> Array:
     return marks
 
 
-def check_buffer(buffer: Any) -> None:
-    if not isinstance(buffer, Buffer | None):
-        raise TypeError(f"buffer must be Exact(), Reservoir(size) or Sketch(), not {buffer!r}")
-
-
-class ScoreMetric(Metric):
+class ScoreMetric(Buffered):
     """A function of the negatives' and the positives' scores, which `buffer` keeps."""
 
     _: KW_ONLY
     pos_label: Any = None
-    buffer: Buffer | None = None
 
     _samples: ClassVar[Samples] = (("binary", {}),)
-    _signed_labels: ClassVar[bool] = True
 
     def _value(self, scores: ClassScores) -> Any:
         raise NotImplementedError
@@ -57,14 +52,16 @@ class ScoreMetric(Metric):
         return (self._value(scores),) * 2 if exact else UNKNOWN
 
     def _check_options(self) -> None:
+        super()._check_options()
         columns.check_labels(None, self.pos_label)
-        check_buffer(self.buffer)
+
+    def _positives(self, on: Scope) -> int:
+        return columns.positives(on, self.pos_label)
 
     def _states(self, on: Scope) -> tuple[State, ...]:
         if on.is_matrix("y_pred"):
             on.refuse("y_pred", "is a matrix; pass the positive class's score alone, such as y_pred[:, 1]")
-        positive = columns.positives(on, self.pos_label, signed=self._signed_labels)
-        return (Scores(positive, on.read("y_pred", RANKED), on.weights, self.buffer or on.buffer),)
+        return (Scores(self._positives(on), on.read("y_pred", RANKED), on.weights, self._buffer(on)),)
 
     def _combine(self, values: list[Any], state: Scores) -> Any:
         """The result for each slot, from a value for each of the state's cells."""
@@ -74,9 +71,8 @@ class ScoreMetric(Metric):
         return self._combine([self._value(scores) for scores in state.read()], state)
 
     def _bounds_of(self, scores: ClassScores) -> tuple[Any, Any]:
-        return (
-            (self._value(scores),) * 2 if isinstance(scores.negatives, ExactStore) else self._limits(scores)
-        )
+        exact = isinstance(scores.negatives, ExactStore)
+        return (self._value(scores),) * 2 if exact else self._limits(scores)
 
     def _paired(self, ends: list[tuple[Any, Any]], state: Scores) -> Any:
         return pairs(*(self._combine([pair[side] for pair in ends], state) for side in (0, 1)))
@@ -109,12 +105,17 @@ class OneVsRest(ScoreMetric):
         columns.check_labels(self.classes)
         require_choice("average", self.average, self._averages)
 
+    def _positives(self, on: Scope) -> int:
+        return positive_rows(on, self.pos_label, self.classes)
+
     def _states(self, on: Scope) -> tuple[State, ...]:
         if not on.width("y_pred"):
             return super()._states(on)
         if self.pos_label not in (None, 1) or (self.pos_label is not None and not on.width("y_true")):
-            on.refuse("y_pred", "is a matrix, but pos_label= is for one score a row, such as y_pred[:, 1]")
-        classes = columns.class_list(on, self.classes)
+            refuse_pos_label(on)
+        return (self._matrix_state(on, columns.class_list(on, self.classes)),)
+
+    def _matrix_state(self, on: Scope, classes: columns.Classes) -> State:
         if on.width("y_true"):
             on.same_width()
             positive = on.read("y_true", INDICATOR, matrix=True)
@@ -122,18 +123,15 @@ class OneVsRest(ScoreMetric):
             positive = on.derive(_one_against_rest, columns.class_positions(on, classes), width=len(classes))
         scores = on.read("y_pred", RANKED, matrix=True)
         if self.average == "samples":
-            return (sums_without_nan(on, on.derive(self._of_rows, positive, scores)),)
+            return sums_without_nan(on, on.derive(self._of_rows, positive, scores))
         kept_apart = None if self.average == "micro" else classes
-        return (Scores(positive, scores, on.weights, self.buffer or on.buffer, kept_apart),)
+        return Scores(positive, scores, on.weights, self._buffer(on), kept_apart)
 
-    def _formula(self, state: Any) -> Any:
-        return state.mean[:, 0] if isinstance(state, Sums) else super()._formula(state)
-
-    def _bounds(self, state: Any) -> Any:
-        return Metric._bounds(self, state) if isinstance(state, Sums) else super()._bounds(state)
-
-    def _interval(self, level: float, state: Any) -> Any:
-        return unit_interval(level, state) if isinstance(state, Sums) else super()._interval()
+    def _evaluate(self, wiring: Any, bank: Bank, ask: Ask) -> list[Any]:
+        # Which state holds the rows is settled by the first batch's shape, as well as by the options.
+        state = bank.states[wiring[0]]
+        formulas = {Sums: ByRow(), Values: OneVsOne(self, self.average == "weighted")}.get(type(state), self)
+        return by_slot(getattr(formulas, ask.method)(*ask.arguments, state))
 
     def _combine(self, values: list[Any], state: Scores) -> Any:
         if state.classes is None:
@@ -141,27 +139,15 @@ class OneVsRest(ScoreMetric):
         if self.average is None:
             slots = range(0, len(values), state.width)
             return [dict(zip(state.classes, values[at : at + state.width], strict=True)) for at in slots]
-        # An undefined class is left out. One whose bounds alone are unknown makes the average's unknown.
-        weights = [
-            (scores.runs()[1].total if self.average == "weighted" else 1)
-            * (value == value or not math.isnan(self._value(scores)))
-            for value, scores in zip(values, state.read(), strict=True)
-        ]
+        weights = list(map(self._class_weight, values, state.read()))
         matrix, counted = (np.reshape(each, (-1, state.width)) for each in (values, weights))
         return np.where(counted > 0, matrix * counted, 0).sum(axis=1) / counted.sum(axis=1)
 
-
-def _one_against_one(negatives: list[Run], positives: list[Run], width: int, weighted: bool) -> list[float]:
-    """For each slot, the mean AUC of one class against another. Runs go by slot, true class and column."""
-    means = []
-    for start in range(0, len(positives), width * width):
-        own = [positives[start + a * width + a] for a in range(width)]
-        totals = {a: run.total for a, run in enumerate(own) if run.size}
-        duels = list(itertools.permutations(totals, 2))
-        values = [ordered_share(negatives[start + b * width + a], own[a]) for a, b in duels]
-        weights = [totals[a] + totals[b] for a, b in duels] if weighted else None
-        means.append(float(np.average(values, weights=weights)) if duels else math.nan)
-    return means
+    def _class_weight(self, value: float, scores: ClassScores) -> float:
+        """0 for an undefined class. One whose bounds alone are unknown makes the average's unknown."""
+        if math.isnan(value) and math.isnan(self._value(scores)):
+            return 0
+        return scores.runs()[1].total if self.average == "weighted" else 1
 
 
 class AUC(OneVsRest):
@@ -201,12 +187,12 @@ class AUC(OneVsRest):
     def _partial(self) -> bool:
         return self.max_fpr not in (None, 1)
 
-    def _states(self, on: Scope) -> tuple[State, ...]:
-        if self.multi_class == "ovr" or not on.width("y_pred"):
-            return super()._states(on)
-        classes, scores = columns.class_list(on, self.classes), on.read("y_pred", RANKED, matrix=True)
-        truth, width = columns.class_positions(on, classes), len(classes)
-        return (Values(scores, on.weights, self.buffer or on.buffer, width, by=truth, groups=width),)
+    def _matrix_state(self, on: Scope, classes: columns.Classes) -> State:
+        if self.multi_class == "ovr":
+            return super()._matrix_state(on, classes)
+        scores, width = on.read("y_pred", RANKED, matrix=True), len(classes)
+        truth = columns.class_positions(on, classes)
+        return Values(scores, on.weights, self._buffer(on), width, by=truth, groups=width)
 
     def _of_rows(self, true: Array, scores: Array) -> Array:
         return steps.row_auc(true, scores, self.max_fpr or 1)
@@ -220,38 +206,16 @@ class AUC(OneVsRest):
     def _limits(self, scores: ClassScores) -> tuple[float, float]:
         return bounds.monotone(self._of_runs if self._partial else ordered_share, scores)
 
-    def _formula(self, state: Any) -> Any:
-        if not isinstance(state, Values):
-            return super()._formula(state)
-        runs = [store.run() for store in state.read()]
-        return _one_against_one(runs, runs, state.width, self.average == "weighted")
-
-    def _bounds(self, state: Any) -> Any:
-        if not isinstance(state, Values):
-            return super()._bounds(state)
-        envelopes = [store.envelope() for store in state.read()]
-        low, high = ([ends[side] for ends in envelopes] for side in (0, 1))
-        ends = (
-            _one_against_one(*runs, state.width, self.average == "weighted")
-            for runs in ((high, low), (low, high))
-        )
-        return [bounds.around(*three) for three in zip(self._formula(state), *ends, strict=True)]
-
     def _delong(self, level: float, scores: ClassScores) -> tuple[float, float]:
         value = self._value(scores)
         low, high = intervals.auc(level, value, *scores.runs())
         least, most = self._bounds_of(scores) if scores.negatives.certain else (value, value)
         return UNKNOWN if math.isnan(low) else (max(0.0, low + least - value), min(1.0, high + most - value))
 
-    def _interval(self, level: float, state: Any) -> Any:
+    def _interval(self, level: float, state: Scores) -> Any:
         # DeLong's variance is of one whole area, and a row's classes are not independent.
-        if (
-            not isinstance(state, Scores)
-            or self._partial
-            or self.average == "micro"
-            or (state.classes and self.average)
-        ):
-            return super()._interval(level, state)
+        if self._partial or self.average == "micro" or (state.classes and self.average):
+            return super()._interval()
         return self._paired([self._delong(level, scores) for scores in state.read()], state)
 
 

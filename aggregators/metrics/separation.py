@@ -77,7 +77,8 @@ class DaviesBouldin(Metric):
     def _distances(self, features: Array, clusters: Array) -> Array:
         gaps = self._centroids.take(clusters, axis=0)
         gaps -= features.reshape(gaps.shape)
-        return np.sqrt(np.einsum("ij,ij->i", gaps, gaps))  # type: ignore[no-any-return]
+        distances: Array = np.sqrt(np.einsum("ij,ij->i", gaps, gaps))
+        return distances
 
     def _states(self, on: Scope) -> tuple[State, ...]:
         count, width = self._centroids.shape

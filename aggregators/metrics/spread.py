@@ -47,9 +47,8 @@ def _quantile(ordered: Array, count: Array, normal: Array) -> Array:
     last = count - 1
     within = _at_rank(ordered, np.clip(_share_below(np.nan_to_num(normal)) * (count + 1) - 1, 0, last))
     beyond = np.abs(normal) / _probit(count / (count + 1)) - 1
-    return widened(
-        within, np.where(beyond > 0, np.nan_to_num(within - _at_rank(ordered, last / 2)) * beyond, 0)
-    )
+    from_median = np.nan_to_num(within - _at_rank(ordered, last / 2))
+    return widened(within, np.where(beyond > 0, from_median * beyond, 0))
 
 
 def percentiles(

@@ -8,18 +8,22 @@ from typing import ClassVar
 import numpy as np
 
 from aggregators.common import Array
-from aggregators.compose.groupby import GroupBy
 from aggregators.metrics import curves
 from aggregators.metrics.base import Samples
 from aggregators.metrics.curves import Cuts
 from aggregators.metrics.labels import Accuracy
 from aggregators.metrics.predictions import LabelMetric
 from aggregators.metrics.scores import OneVsRest
+from aggregators.options import require_choice
+from aggregators.results import VALUE
+from aggregators.states.base import Bank, Moves, Transaction
 from aggregators.states.scores import ClassScores
+from aggregators.tally import Tally
 
 __all__ = ["ConfusionAtThresholds", "DETCurve", "MetricAtThresholds", "PRCurve", "ROCCurve"]
 
 _CUTS_AT_ONCE = 1 << 14
+_HOW_TO_READ = "threshold", "pos_label", "classes", "columns"
 
 
 class Curve(OneVsRest):
@@ -32,7 +36,25 @@ class Curve(OneVsRest):
     _averages = ("micro", None)
 
 
-class ROCCurve(Curve):
+class ThinnedCurve(Curve):
+    """A curve that may leave out points that do not change its shape."""
+
+    _: KW_ONLY
+    drop_intermediate: bool = False
+
+    def _check_options(self) -> None:
+        super()._check_options()
+        require_choice("drop_intermediate", self.drop_intermediate, (False, True))
+
+    def _thinned(self, cuts: Cuts) -> Cuts:
+        """If asked, without the cuts that have the same true positives as both their neighbours."""
+        if not self.drop_intermediate or len(cuts.tp) < 3:
+            return cuts
+        kept = np.flatnonzero(np.r_[True, cuts.tp[2:] != cuts.tp[:-2], True])
+        return Cuts(*(column[kept] for column in cuts))
+
+
+class ROCCurve(ThinnedCurve):
     """False positive rates, true positive rates and thresholds, as from scikit-learn's `roc_curve`.
 
     >>> curve = ag.ROCCurve()
@@ -55,7 +77,7 @@ class ROCCurve(Curve):
         return fp / fp[-1], tp / tp[-1], np.r_[np.inf, thresholds]
 
 
-class PRCurve(Curve):
+class PRCurve(ThinnedCurve):
     """Precisions, recalls and thresholds, as from scikit-learn's `precision_recall_curve`.
 
     >>> curve = ag.PRCurve()
@@ -64,25 +86,14 @@ class PRCurve(Curve):
     [1.0, 1.0, 0.5, 0.5, 0.0]
     """
 
-    _: KW_ONLY
-    drop_intermediate: bool = False
-
     def _value(self, scores: ClassScores) -> tuple[Array, Array, Array]:
-        cuts = _thinned(curves.cuts(*scores.runs()), self.drop_intermediate)
+        cuts = self._thinned(curves.cuts(*scores.runs()))
         thresholds, tp, fp = (column[::-1] for column in cuts)
         recall = tp / tp[0] if len(tp) and tp[0] else np.ones(len(tp))
         return np.r_[tp / (tp + fp), 1], np.r_[recall, 0], thresholds.copy()
 
 
-def _thinned(cuts: Cuts, drop_intermediate: bool) -> Cuts:
-    """If asked, without the cuts that have the same true positives as both their neighbours."""
-    if not drop_intermediate or len(cuts.tp) < 3:
-        return cuts
-    kept = np.flatnonzero(np.r_[True, cuts.tp[2:] != cuts.tp[:-2], True])
-    return Cuts(*(column[kept] for column in cuts))
-
-
-class DETCurve(Curve):
+class DETCurve(ThinnedCurve):
     """False positive rates, false negative rates and thresholds, as from scikit-learn's `det_curve`.
 
     >>> curve = ag.DETCurve()
@@ -91,13 +102,10 @@ class DETCurve(Curve):
     [0.0, 0.5, 0.5]
     """
 
-    _: KW_ONLY
-    drop_intermediate: bool = False
-
     def _value(self, scores: ClassScores) -> tuple[Array, Array, Array]:
         thresholds, tp, fp = curves.cuts(*scores.runs())
         cuts = Cuts(np.r_[np.inf, thresholds], np.r_[0, tp], np.r_[0, fp])
-        thresholds, tp, fp = _thinned(cuts, self.drop_intermediate)
+        thresholds, tp, fp = self._thinned(cuts)
         # Beyond the last cut without a false positive, or the first without a miss, errors only grow.
         useful = np.arange(tp.searchsorted(tp[-1]), fp.searchsorted(0, "right") - 2, -1)
         return fp[useful] / fp[-1], (tp[-1] - tp[useful]) / tp[-1], thresholds[useful]
@@ -138,28 +146,35 @@ class MetricAtThresholds(Curve):
         super()._check_options()
         metric = Accuracy() if self.metric is None else self.metric
         if not isinstance(metric, LabelMetric) or not isinstance(metric.fresh().compute(), float):
-            raise TypeError(
-                f"metric must be a label metric that gives one number, such as F1(), not {metric!r}"
-            )
-        if any(
-            getattr(metric, name) is not None for name in ("threshold", "pos_label", "classes", "columns")
-        ):
-            raise ValueError(
-                f"the metric sees only 0 and 1; pass pos_label= and columns= here, not {metric!r}"
-            )
+            raise TypeError(f"metric must be a label metric of one number, such as F1(), not {metric!r}")
+        if any(metric.options()[name] is not None for name in _HOW_TO_READ):
+            raise ValueError(f"{metric!r} will see only 0 and 1; pass pos_label= and columns= here instead")
         self.metric = metric.fresh()
+        self._outcomes()  # a metric that cannot take 0 and 1 refuses now, not at a later read
+
+    def _outcomes(self) -> list[Tally]:
+        """The metric's states after one true negative, false positive, false negative or true positive."""
+        assert self.metric is not None
+        outcomes = [self.metric.fresh() for _ in range(4)]
+        for outcome, metric in enumerate(outcomes):
+            metric.update([outcome >> 1], [outcome & 1])
+        return [metric._tally for metric in outcomes]
 
     def _value(self, scores: ClassScores) -> tuple[Array, Array]:
         *counts, thresholds = _confusions(scores)
-        values = np.zeros(len(thresholds))
+        values, outcomes = np.zeros(len(thresholds)), self._outcomes()
         for start in range(0, len(values), _CUTS_AT_ONCE):
             part = slice(start, start + _CUTS_AT_ONCE)
-            values[part] = self._of_counts(np.column_stack([count[part] for count in counts]))
+            values[part] = _of_counts(outcomes, [count[part] for count in counts])
         return values, thresholds
 
-    def _of_counts(self, counts: Array) -> list[float]:
-        """Each cut is a group of four rows, one for each outcome, with its count for a weight."""
-        assert self.metric is not None
-        by_cut, (cut, outcome) = GroupBy(self.metric, by="cut"), np.divmod(np.arange(counts.size), 4)
-        by_cut.update(outcome >> 1, outcome & 1, counts.ravel(), cut=cut)
-        return list(by_cut.compute().values())
+
+def _of_counts(outcomes: list[Tally], counts: list[Array]) -> list[float]:
+    """Each cut gets a slot, into which each outcome is merged with its count for a weight."""
+    plan, cuts = outcomes[0].plan, np.arange(len(counts[0]))
+    bank = Bank(plan.layout)
+    with Transaction() as transaction:
+        for outcome, count in zip(outcomes, counts, strict=True):
+            bank.merge(outcome.flush(), Moves(np.zeros_like(cuts), cuts, count), len(cuts), transaction)
+    values: list[float] = plan.template._evaluate(plan.wiring, bank, VALUE)
+    return values

@@ -30,9 +30,10 @@ def _summarise(
     cells: Array | None, left: Array, right: Array, weights: Array | None, parts: Parts | None = None
 ) -> Parts:
     """One summary per cell. With `parts`, each pair is the centre of one of those."""
-    cell, groups = (
-        (np.zeros(1, np.int64), None) if cells is None else distinct(cells, cells.max(initial=0) + 1)
-    )
+    if cells is None:
+        cell, groups = np.zeros(1, np.int64), None
+    else:
+        cell, groups = distinct(cells, cells.max(initial=0) + 1)
 
     def total(terms: Array, factor: Array | None = None) -> Array:
         if groups is None:
@@ -50,9 +51,9 @@ def _summarise(
     left, left_shift, across = centred(left, parts.left_residue if parts else None)
     right, right_shift, down = centred(right, parts.right_residue if parts else None)
     products = total(across * down, weights) - weight * left_shift * right_shift
-    return Parts(
-        cell, weight, left, left_shift, right, right_shift, products + (total(parts.products) if parts else 0)
-    )
+    if parts:
+        products += total(parts.products)
+    return Parts(cell, weight, left, left_shift, right, right_shift, products)
 
 
 def _pool(parts: Parts) -> Parts:
@@ -79,9 +80,8 @@ class CoMoments(Plain):
     def add(self, rows: Rows) -> None:
         rows, weights = rows.weighted(self.weights)
         if rows.size:
-            left, right = (
-                rows[side].astype(np.float64, copy=False).ravel() for side in (self.left, self.right)
-            )
+            sides = rows[self.left], rows[self.right]
+            left, right = (side.astype(np.float64, copy=False).ravel() for side in sides)
             spread = None if weights is None else weights.repeat(self.width)
             self._pile.add(_summarise(rows.cells(self.width), left, right, spread))
 

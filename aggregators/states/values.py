@@ -51,6 +51,10 @@ def unsorted(store: Store) -> list[Run]:
     return store.pieces() if isinstance(store, ExactStore) else [store.run()]
 
 
+def _weight_of(run: Run, chosen: Array) -> float:
+    return float(np.count_nonzero(chosen) if run.weights is None else (run.weights * chosen).sum())
+
+
 def _selected(store: Store, share: float) -> float:
     """The quantile, from sorting only the values near a sample's, and weighing those on either side."""
     if not isinstance(store, ExactStore) or store.fresh_size < _SAMPLE:
@@ -63,10 +67,7 @@ def _selected(store: Store, share: float) -> float:
     for piece in pieces:
         sides = piece.scores < low, piece.scores > high
         band.append(piece.take(np.flatnonzero(sides[0] == sides[1])))
-        outside += [
-            np.count_nonzero(side) if piece.weights is None else (piece.weights * side).sum()
-            for side in sides
-        ]
+        outside += [_weight_of(piece, side) for side in sides]
     ends = Run(_ENDS, outside).take(np.flatnonzero(outside))
     value = quantile(merge_sorted(sort(band), ends), share)
     return value if math.isfinite(value) else quantile(store.run(), share)  # the sample misled
@@ -125,9 +126,8 @@ class Values(Plain):
             return
         self._waiting.append((owners.astype(np.int64), concatenate([run])))
         self._waiting_rows += rows.size + 32
-        if self._waiting_rows > min(
-            self.MAX_WAITING // self.width, self.ROWS_PER_STORE * self.slots * self.groups
-        ):
+        worth_dealing = self.ROWS_PER_STORE * self.slots * self.groups
+        if self._waiting_rows > min(self.MAX_WAITING // self.width, worth_dealing):
             self._deal()
 
     def _hand_over(self, owner: int, run: Run) -> None:
