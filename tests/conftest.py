@@ -8,7 +8,7 @@ TINY = {
     "states.runs.SCAN_BLOCK": 5,
     "states.grouping.Pile.SLACK": 0,
     "states.stores.ExactStore.FIRST_TIE_CHECK": 30,
-    "states.scores.Scores.MAX_WAITING": 50,
+    "states.stored.Stored.MAX_WAITING": 50,
 }
 
 settings.register_profile(

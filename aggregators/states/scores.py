@@ -6,16 +6,13 @@ import math
 import operator
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any, Self, TypeVar
+from typing import Any, TypeVar
 
-import numpy as np
-
-from aggregators.common import Array, helper_thread
-from aggregators.states.base import Moves, Plain
-from aggregators.states.grouping import stable_order, starts
+from aggregators.common import helper_thread
 from aggregators.states.rows import Rows
-from aggregators.states.runs import Ladder, Run, concatenate, pairs_above
+from aggregators.states.runs import Ladder, Run, pairs_above
 from aggregators.states.saved import Saved
+from aggregators.states.stored import Stored
 from aggregators.states.stores import Buffer, ExactStore, Store
 
 T = TypeVar("T")
@@ -61,6 +58,13 @@ class ClassScores:
         self._results.clear()
         self.negatives.merge(other.negatives, factor)
         self.positives.merge(other.positives, factor)
+
+    def dump(self) -> dict[str, Any]:
+        return {"negatives": self.negatives.dump(), "positives": self.positives.dump()}
+
+    def restore(self, saved: Saved) -> None:
+        self.negatives.restore(saved.part("negatives"))
+        self.positives.restore(saved.part("positives"))
 
     def runs(self) -> tuple[Run, Run]:
         """The negatives and the positives, ascending. Read exact stores only through this."""
@@ -116,7 +120,7 @@ class ClassScores:
 
 
 @dataclass(eq=False)
-class Scores(Plain):
+class Scores(Stored[ClassScores]):
     """A `ClassScores` for each slot. A matrix's columns are pooled, or with `classes` kept apart."""
 
     positive: int
@@ -125,27 +129,15 @@ class Scores(Plain):
     buffer: Buffer
     classes: tuple[Any, ...] | None = None
 
-    ROWS_PER_STORE = 256  # grouped rows wait until each store's share is worth a call
-    MAX_WAITING = 1 << 20
-
     def __post_init__(self) -> None:
         self.width = 1 if self.classes is None else len(self.classes)
-        self._cells: dict[int, ClassScores] = {}
-        self._waiting: list[tuple[Array, Run]] = []
-        self._waiting_rows = 0
-        self._new()  # a buffer too small for this many classes refuses now, not at a later flush
+        self._start(self.width, 2 * self.width)  # an owner is a cell's negatives, or its positives
 
     def _new(self) -> ClassScores:
         return ClassScores(self.buffer.store(2 * self.width), self.buffer.store(2 * self.width))
 
-    def _cell(self, cell: int) -> ClassScores:
-        return self._cells.get(cell) or self._cells.setdefault(cell, self._new())
-
-    def read(self) -> list[ClassScores]:
-        """The scores of each slot, or of each slot's columns in turn."""
-        self._deal()
-        nothing = self._new()
-        return [self._cells.get(cell, nothing) for cell in range(self.slots * self.width)]
+    def _hand_over(self, owner: int, run: Run) -> None:
+        self.cell(owner >> 1).add(owner & 1, run)
 
     def add(self, rows: Rows) -> None:
         rows, weights = rows.weighted(self.weights)
@@ -159,49 +151,8 @@ class Scores(Plain):
             for side, chosen in enumerate((~positive, positive)):
                 run = Run(scores.compress(chosen), None if weights is None else weights.compress(chosen))
                 if run.size:
-                    self._cell(0).add(side, run)
+                    self._hand_over(side, run)
             return
         if per_row > self.width:
             cells = cells.repeat(per_row)
-        run = Run(scores.flatten(), None if weights is None else weights.copy())
-        self._waiting.append((cells * 2 + positive, run))
-        self._waiting_rows += run.size + 32
-        if self._waiting_rows > min(self.MAX_WAITING, 2 * self.ROWS_PER_STORE * self.slots * self.width):
-            self._deal()
-
-    def _deal(self) -> None:
-        """Hand the waiting rows to their stores."""
-        if not self._waiting:
-            return
-        stores = np.concatenate([stores for stores, _ in self._waiting])
-        order = stable_order(stores, 2 * self.slots * self.width)
-        scores, weights, _ = concatenate([run for _, run in self._waiting])
-        self._waiting, self._waiting_rows, stores = [], 0, stores.take(order)
-        firsts = starts(stores)
-        edges = [*firsts.tolist(), len(stores)]
-        for store, start, end in zip(stores[firsts].tolist(), edges, edges[1:], strict=False):
-            index = order[start:end]
-            run = Run(scores.take(index), None if weights is None else weights.take(index))
-            self._cell(store >> 1).add(store & 1, run)
-
-    def merge(self, other: Self, moves: Moves) -> None:
-        other._deal()
-        source, target, factor = moves.widened(self.width)
-        factors = [1.0] * len(source) if factor is None else factor.tolist()
-        for theirs, ours, scale in zip(source.tolist(), target.tolist(), factors, strict=True):
-            if scale and theirs in other._cells:
-                self._cell(ours).merge(other._cells[theirs], scale)
-
-    def dump(self) -> dict[str, Any]:
-        self._deal()
-        stores = [
-            {"negatives": c.negatives.dump(), "positives": c.positives.dump()} for c in self._cells.values()
-        ]
-        return {"cells": np.array(list(self._cells), np.int64), "stores": stores}
-
-    def restore(self, saved: Saved) -> None:
-        cells = saved.array("cells", "i", low=0, high=self.slots * self.width - 1)
-        for cell, part in zip(cells.tolist(), saved.parts("stores", len(cells)), strict=True):
-            scores = self._cells[cell] = self._new()
-            scores.negatives.restore(part.part("negatives"))
-            scores.positives.restore(part.part("positives"))
+        self._wait(cells * 2 + positive, Run(scores.flatten(), None if weights is None else weights.copy()))

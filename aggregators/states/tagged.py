@@ -134,7 +134,7 @@ class _TaggedScores(Tagged):
         return cells.repeat(scores.size // len(cells)) * 2 + rows[self.state.positive].ravel(), scores
 
     def _store(self, state: Scores, tag: int) -> Store:
-        cell = state._cell(tag >> 1)
+        cell = state.cell(tag >> 1)
         return cell.positives if tag & 1 else cell.negatives
 
 
@@ -151,7 +151,7 @@ class _TaggedValues(Tagged):
         return cells_of(owners, self.state.width), rows[self.state.values]
 
     def _store(self, state: Values, tag: int) -> Store:
-        return state._store(tag)
+        return state.cell(tag)
 
 
 def for_buckets(state: State) -> State:

@@ -4,16 +4,13 @@ from __future__ import annotations
 
 import math
 from dataclasses import dataclass
-from typing import Any, Self
 
 import numpy as np
 
 from aggregators.common import Array
-from aggregators.states.base import Moves, Plain
-from aggregators.states.grouping import stable_order, starts
 from aggregators.states.rows import Rows
 from aggregators.states.runs import Run, concatenate, merge_sorted, running_total, sort
-from aggregators.states.saved import Saved
+from aggregators.states.stored import Stored
 from aggregators.states.stores import Buffer, ExactStore, Store
 
 _ROUNDING = 1e-13  # ten weights of 0.1 must count as 1, in whatever order they were added
@@ -80,7 +77,7 @@ def is_exact(store: Store) -> bool:
 
 
 @dataclass(eq=False)
-class Values(Plain):
+class Values(Stored[Store]):
     """A store for each of `width` columns in each slot, and for each of `groups` codes in the column `by`."""
 
     values: int
@@ -90,24 +87,12 @@ class Values(Plain):
     by: int | None = None
     groups: int = 1
 
-    ROWS_PER_STORE = 256  # grouped rows wait until each store's share is worth a call
-    MAX_WAITING = 1 << 20
-
     def __post_init__(self) -> None:
-        self.per_slot = self.groups * self.width
-        self._nothing = self.buffer.store(self.per_slot)  # a buffer that is too small refuses now
-        self._stores: dict[int, Store] = {}
-        self._waiting: list[tuple[Array, Run]] = []  # these runs have `width` values a row
-        self._waiting_rows = 0
+        self._start(self.groups * self.width, self.groups)  # an owner is a code, with a store for each column
         self._read_before = False
 
-    def _store(self, cell: int) -> Store:
-        return self._stores.get(cell) or self._stores.setdefault(cell, self.buffer.store(self.per_slot))
-
-    def read(self) -> list[Store]:
-        """The stores by slot, then by code, then by column."""
-        self._deal()
-        return [self._stores.get(cell, self._nothing) for cell in range(self.slots * self.per_slot)]
+    def _new(self) -> Store:
+        return self.buffer.store(self.per_slot)
 
     def quantile(self, share: float) -> list[float]:
         """Of each store. A first read only selects; sorting pays once reads repeat."""
@@ -123,43 +108,10 @@ class Values(Plain):
             owners = rows[self.by] + (0 if owners is None else owners * self.groups)
         if owners is None:
             self._hand_over(0, run)
-            return
-        self._waiting.append((owners.astype(np.int64), concatenate([run])))
-        self._waiting_rows += rows.size + 32
-        worth_dealing = self.ROWS_PER_STORE * self.slots * self.groups
-        if self._waiting_rows > min(self.MAX_WAITING // self.width, worth_dealing):
-            self._deal()
+        else:
+            self._wait(owners.astype(np.int64), concatenate([run]))
 
     def _hand_over(self, owner: int, run: Run) -> None:
         weights = None if run.weights is None else run.weights.copy()
         for column, values in enumerate(run.scores.T):
-            self._store(owner * self.width + column).add(Run(values.copy(), weights))
-
-    def _deal(self) -> None:
-        if not self._waiting:
-            return
-        owners = np.concatenate([owners for owners, _ in self._waiting])
-        order = stable_order(owners, self.slots * self.groups)
-        run, owners = concatenate([run for _, run in self._waiting]).take(order), owners.take(order)
-        self._waiting, self._waiting_rows = [], 0
-        edges = [*starts(owners).tolist(), len(owners)]
-        for rows in map(slice, edges, edges[1:]):
-            self._hand_over(owners.item(rows.start), run.take(rows))
-
-    def merge(self, other: Self, moves: Moves) -> None:
-        other._deal()
-        source, target, factor = moves.widened(self.per_slot)
-        factors = [1.0] * len(source) if factor is None else factor.tolist()
-        for theirs, ours, scale in zip(source.tolist(), target.tolist(), factors, strict=True):
-            if scale and theirs in other._stores:
-                self._store(ours).merge(other._stores[theirs], scale)
-
-    def dump(self) -> dict[str, Any]:
-        self._deal()
-        stores = [store.dump() for store in self._stores.values()]
-        return {"cells": np.array(list(self._stores), np.int64), "stores": stores}
-
-    def restore(self, saved: Saved) -> None:
-        cells = saved.array("cells", "i", low=0, high=self.slots * self.per_slot - 1)
-        for cell, part in zip(cells.tolist(), saved.parts("stores", len(cells)), strict=True):
-            self._store(cell).restore(part)
+            self.cell(owner * self.width + column).add(Run(values.copy(), weights))
