@@ -102,6 +102,13 @@ def test_datetimes_and_spellings_of_the_half_life():
         old.merge(ag.Decayed(ag.MAE(), "2h"))
 
 
+def test_decay_reads_its_own_times_beside_those_of_the_windows():
+    batch = {"y_true": [0, 0], "y_pred": [4, 1], "scored": [0, 60], "ordered": [5, 5], "key": "a"}
+    windows = ag.Windowed(ag.MAE(), 10, columns={"time": "ordered"})
+    for inner, expected in (windows, {0: 2}), (ag.GroupBy(windows, "key"), {"a": {0: 2}}):
+        assert_same(value(ag.Decayed(inner, 60, columns={"time": "scored"}), batch), expected)
+
+
 def test_no_overflow_after_any_number_of_half_lives():
     decayed = ag.Decayed(ag.Collection({"mae": ag.MAE(), "auc": ag.AUC()}), "1ms")
     alone = decayed.agg.fresh()
@@ -129,13 +136,22 @@ def test_scores_stay_in_fixed_memory():
     decayed, sizes = ag.Decayed(ag.AUC(buffer=ag.Sketch(20_000)), 1), []
     random = np.random.default_rng(0)
     for start in range(0, 400, 10):
-        decayed.update(
-            random.integers(0, 2, 5000), random.random(5000), time=start + 10 * random.random(5000)
-        )
+        times = start + 10 * random.random(5000)
+        decayed.update(random.integers(0, 2, 5000), random.random(5000), time=times)
         sizes.append(len(decayed.to_bytes()))
     assert max(sizes) < 30_000
     low, high = decayed.bounds()
     assert low <= decayed.compute() <= high
+
+
+def test_a_busy_group_among_quiet_ones_stays_in_fixed_memory(monkeypatch):
+    monkeypatch.setattr("aggregators.states.decay.FULL", 9000)
+    decayed = ag.GroupBy(ag.Decayed(ag.AUC(buffer=ag.Sketch(40_000)), 1), "key")
+    batch = sample_batch("binary", 9000) | {"y_pred": np.random.default_rng(0).random(9000)}
+    decayed.update([0] * 50, [0.5] * 50, time=0, key=range(50))
+    for era in range(30):
+        decayed.update(batch, time=16 * era, key=0)
+    assert len(decayed.to_bytes()) < 3 * 40_000
 
 
 @pytest.mark.parametrize("place", [0, 50, 100])

@@ -140,10 +140,8 @@ class DictJoin:
 )
 def test_expiry_follows_the_rules(by, seed):
     random = np.random.default_rng(seed)
-    join, model = (
-        ag.LabelJoin(ag.MAE(), on="id", **by),
-        DictJoin(by.get("expire_after", 1e9), by.get("keep_last", 1e9)),
-    )
+    join = ag.LabelJoin(ag.MAE(), on="id", **by)
+    model = DictJoin(by.get("expire_after", 1e9), by.get("keep_last", 1e9))
     for now in range(0, 120, 3):
         # An id is also its time and its error. The first three of a batch move the clock in small steps.
         recent = np.r_[now : now + 3, random.integers(max(0, now - 45), now + 3, random.integers(3))]
@@ -204,7 +202,7 @@ def test_by_default_too_many_ids_are_refused_and_none_is_lost():
         ("update_predictions", [0.5], [2.0**60], "too large for a float"),
         ("update_labels", [0, 1, 2], [1, 7, 8], "'y_true', row 2: 2 does not fit"),
         ("update_labels", [0, 1], [1, 1], "row 1: the id 1 already has a different label"),
-        ("update_labels", [0], ["1"], "mix text and numbers"),
+        ("update_labels", [0], ["1"], "'id', row 0: .* mix text and numbers"),
     ],
 )
 def test_bad_messages_are_refused_at_once_and_whole(settled, method, values, ids, message):
@@ -271,6 +269,39 @@ def test_a_weight_comes_with_either_half():
     with pytest.raises(ValueError, match="different weights"):
         join.update_labels(0, 6, id=5)
     assert join.compute() == 30 / 10
+
+
+def test_weights_may_be_booleans():
+    join = ag.LabelJoin(ag.MAE(), on="id")
+    join.update_predictions([1, 2, 6], [True, False, True], id=[1, 2, 3])
+    join.update_labels([0, 0], id=[1, 2])
+    join.update_labels([0], [True], id=[3])
+    assert join.compute() == 3.5
+
+
+@pytest.mark.parametrize(
+    ("template", "options"),
+    [
+        (ag.Windowed(ag.MAE(), 100, time="at"), {"on": "order"}),
+        (ag.Windowed(ag.MAE(), 100, columns={"time": "at"}), {"on": "order"}),
+        (ag.Windowed(ag.MAE(), 100), {"on": "id", "columns": {"id": "order", "time": "at"}}),
+        (ag.MAE(), {"on": "id", "columns": {"id": "order", "time": "at"}}),
+        (ag.MAE(), {"on": "order", "time": "at"}),
+    ],
+)
+def test_every_way_to_name_the_id_and_the_time(template, options):
+    join = ag.from_bytes(ag.LabelJoin(template, expire_after=10, **options).to_bytes())
+    join.update_predictions({"order": [1, 2, 3, 4], "y_pred": [9, 1, 1, 1], "at": [0, 20, 21, 22]})
+    join.update_labels({"order": [1, 2], "y_true": [0, 0]})
+    assert ag.from_bytes(join.joined.to_bytes()).table()["value"] == [1]
+    assert join.status()["expired_predictions"] == 1
+
+
+def test_rows_leave_out_the_late():
+    join = ag.LabelJoin(ag.GroupBy(ag.Windowed(ag.MAE(), 10, lateness=0), "key"), on="id")
+    join.update_predictions([1] * 5, id=range(5), time=[1, 2, 3, 12, 4], key="a")
+    join.update_labels([1] * 5, id=range(5))
+    assert (join.rows, join.joined.rows, join.joined.late, counts(join)) == (4, 4, 1, {"matched": 5})
 
 
 def test_tables_with_their_own_names():
@@ -342,9 +373,10 @@ def test_misuse_is_named():
             nest(join)
     for call, message in [
         (lambda: join.update([1], [1], id=[1]), "update_predictions"),
-        (lambda: join.update_labels([1]), "needs 'id'"),
+        (lambda: join.update_labels([1]), r"update_labels\(\) needs 'id'"),
         (lambda: join.update_labels([1], id=[1], y_pred=[1]), "takes no y_pred"),
-        (lambda: join.update_predictions([1], id=[1], weights=[1]), "nothing reads"),
+        (lambda: join.update_labels([1], id=[1], time=[1]), "times go to update_predictions"),
+        (lambda: join.update_predictions([1], id=[1], weights=[1]), "takes no weights"),
     ]:
         with pytest.raises(TypeError, match=message):
             call()

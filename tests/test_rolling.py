@@ -73,10 +73,8 @@ def stream(example, seed, rows=70):
         whole["query"] = batch["query"] + 1000 * number
     for at in range(1, 7):
         rows = slice(edges[at - 1], edges[at])
-        yield (
-            part(batch | {"sample_weight": weights} if weighted[at] else batch, rows),
-            part(whole, slice(rows.stop)),
-        )
+        sent = batch | {"sample_weight": weights} if weighted[at] else batch
+        yield part(sent, rows), part(whole, slice(rows.stop))
 
 
 def follow(rolling, example, seed, expected):
@@ -139,12 +137,8 @@ def pair_share(labels, scores, weights):
 @settings(max_examples=settings().max_examples // 2)
 def test_auc_read_at_any_pace(tiny_windows, size, seed):
     random, auc = np.random.default_rng(seed), ag.Rolling(ag.AUC(pos_label="yes"), size)
-    labels, scores, weights, end = (
-        random.random(4000) < 0.4,
-        random.integers(0, 32, 4000) / 8,
-        np.ones(4000),
-        0,
-    )
+    labels, scores = random.random(4000) < 0.4, random.integers(0, 32, 4000) / 8
+    weights, end = np.ones(4000), 0
     names = np.where(labels, "yes", "no")
     for step in range(150):
         chance = random.random()

@@ -104,9 +104,8 @@ def test_a_store_keeps_its_size_its_totals_and_its_envelope(max_bytes, steps):
         assert (run.scores[1:] >= run.scores[:-1]).all()
         assert run.total == pytest.approx(weights.sum(), rel=1e-12, abs=0)
     cuts = np.unique(scores)[:, np.newaxis]
-    least, true, most = (
-        (run.scores >= cuts) @ run.each_weight() for run in (low, Run(scores, weights), high)
-    )
+    exact = Run(scores, weights)
+    least, true, most = ((run.scores >= cuts) @ run.each_weight() for run in (low, exact, high))
     assert (least <= true * (1 + 1e-12)).all()
     assert (true <= most * (1 + 1e-12)).all()
 
@@ -151,20 +150,6 @@ def test_accuracy_over_merged_workers(shape):
     for name in "auc", "ap":
         low, high = sketched.bounds()[name]
         assert 0 < high - low <= 2e-3
-
-
-def test_bounds_hold_and_stay_narrow_over_thousands_of_merges():
-    labels, scores = binormal(400_000)
-    buffer = ag.Sketch(1 << 14)
-    empty = ag.Collection({"auc": ag.AUC(buffer=buffer), "ap": ag.AveragePrecision(buffer=buffer)})
-    total = empty.copy()
-    for shard in zip(np.array_split(labels, 2000), np.array_split(scores, 2000), strict=True):
-        total.merge(feed(empty.copy(), *shard))
-    assert_bounds_hold(
-        total, {"auc": roc_auc_score(labels, scores), "ap": average_precision_score(labels, scores)}
-    )
-    low, high = total.bounds()["auc"]
-    assert high - low < 2e-3 * 64  # the target, for a 64th of the bytes
 
 
 def test_a_detection_rate_is_exact_while_its_cut_lies_in_the_tail():

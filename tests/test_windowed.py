@@ -242,6 +242,7 @@ KOLKATA = pd.Series([HALF_PAST]).dt.tz_convert("Asia/Kolkata")
         [HALF_PAST.replace(tzinfo=None)],
         [HALF_PAST.astimezone(timezone(timedelta(hours=-7)))],
         ["2025-03-01T12:30:00Z"],
+        ["2025-03-01 12:30:00 UTC"],
         np.array([" 2025-03-01 18:00+05:30"]),
         np.array(["2025-03-01T12:30"], "M8[m]"),
         [KOLKATA[0]],
@@ -276,6 +277,7 @@ def test_dates_and_the_ends_of_the_calendar():
         ([NOON, 5], "row 1: .* mix datetimes and seconds"),
         (["2025-03-01", "03/01/2025"], "row 1: .* ISO 8601"),
         ([timedelta(days=3)], "row 0: .* not a time"),
+        ([True, False], "row 0: .* not a time"),
         (["1701011200123"], "row 0: .* not a time"),
     ],
 )
@@ -345,6 +347,12 @@ def test_rolling_goes_inside_tumbling_windows_only():
     assert value(ag.Windowed(last_two, 10), [0] * 4, [9, 1, 5, 3], time=[1, 2, 11, 3]) == {0: 2, 10: 5}
     with pytest.raises(ValueError, match="merged from parts"):
         ag.Windowed(last_two, 10, 5)
+
+
+def test_windows_within_windows_have_a_table():
+    nested = ag.Windowed(ag.GroupBy(ag.Windowed(ag.MAE(), 10), "key"), 100)
+    nested.update(0, 1, time=115, key="a")
+    assert nested.table() == {"window": [100], "key": ["a"], "inner_window": [110], "rows": [1], "value": [1]}
 
 
 def test_closing_windows_must_be_within_reach():

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
 from dataclasses import KW_ONLY, replace
 from typing import Any
 
@@ -12,8 +11,9 @@ from aggregators.base import Aggregator
 from aggregators.compose.groupby import GroupBy
 from aggregators.compose.windowed import Windowed, read_times
 from aggregators.compose.wrapper import Slices, Wrapper
+from aggregators.inputs.durations import Duration, length, plain_duration
 from aggregators.inputs.kinds import WEIGHT
-from aggregators.inputs.times import Duration, as_times, length, plain_duration
+from aggregators.inputs.times import as_times
 from aggregators.options import require_count
 from aggregators.plan import Scope
 from aggregators.results import Ask, Table
@@ -21,16 +21,16 @@ from aggregators.states.base import Bank, State
 from aggregators.states.decay import Decay
 from aggregators.states.keyed import Keyed
 from aggregators.states.maximum import Maximum
+from aggregators.states.recent import nested_states
 from aggregators.states.sketch import Sketch
 from aggregators.states.stores import Exact
 
 __all__ = ["Decayed"]
 
 
-def _all_states(layout: Sequence[State]) -> Iterator[State]:
-    for state in layout:
-        yield state
-        yield from _all_states(getattr(state, "layout", ()))
+def _time_column(aggregator: Aggregator, role: str) -> Any:
+    """The name that an aggregator's own `columns` gives to the times, if any."""
+    return aggregator.columns.get(role) if isinstance(aggregator.columns, dict) else None
 
 
 class Decayed(Wrapper):
@@ -59,12 +59,20 @@ class Decayed(Wrapper):
         super()._check_options()
         require_count("max_strays", self.max_strays, 0, 1000)
         self._microseconds = float(length("half_life", self.half_life))
-        # Decay goes inside groups and windows. The result is the same, but each then has a scale of its own,
-        # and the weights of one that has long been quiet do not underflow.
-        self._turned: Aggregator | None = None
-        if isinstance(self.agg, GroupBy | Windowed):
-            inner = Decayed(self.agg.agg, self.half_life, self.time, max_strays=self.max_strays)
-            self._turned = replace(self.agg, agg=inner)
+        self._turned = self._turned_inside_out()
+
+    def _turned_inside_out(self) -> Aggregator | None:
+        """The groups or windows of `agg` with the decay inside them, if `agg` has any.
+
+        The result is the same, but each then has a scale of its own, so a quiet one does not underflow.
+        """
+        if not isinstance(self.agg, GroupBy | Windowed):
+            return None
+        ours, theirs = (_time_column(each, self.time) for each in (self, self.agg))
+        if ours and theirs and ours != theirs:  # inside, the decay would read their times
+            return None
+        inner = replace(self, agg=self.agg.agg, columns=ours and {self.time: ours})
+        return replace(self.agg, agg=inner)
 
     def _meaning(self) -> dict[str, Any]:
         return super()._meaning() | {"half_life": self._microseconds / 1e6}
@@ -86,7 +94,7 @@ class Decayed(Wrapper):
         if self.agg._tally.blank.why_unmergeable:
             raise ValueError(f"Decayed merges older rows with newer ones, which {self.agg!r} cannot do")
         layout, wiring = on.inside(self.agg, buffer=Sketch(), needs_whole_queries="Decayed")
-        states = list(_all_states(layout))
+        states = list(nested_states(layout))
         self._require_fading(states)
         columns = {getattr(state, "weights", None) for state in states} - {None}
         weights = columns.pop() if len(columns) == 1 else None
@@ -98,9 +106,8 @@ class Decayed(Wrapper):
         if any(isinstance(state, Maximum) for state in states):
             raise ValueError("a maximum does not fade with its weight; use Windowed or Rolling, not Decayed")
         plan = self.agg._tally.blank
-        if any(
-            f.source in plan.binder.by_role["sample_weight"] and f.kind != WEIGHT for f in plan.reader.fields
-        ):
+        weights = plan.binder.by_role["sample_weight"]
+        if any(field.source in weights and field.kind != WEIGHT for field in plan.reader.fields):
             raise ValueError("counting pairs takes whole weights; use Windowed or Rolling, not Decayed")
 
     def _slices(self, state: Decay) -> Slices:

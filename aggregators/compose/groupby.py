@@ -73,14 +73,7 @@ class GroupBy(Closing):
         kept = [by] if isinstance(by, str) else list(by)
         for name in kept:
             require_choice("each key of a roll-up", name, self._names)
-        dropped = set(self._names) - set(kept) - set(self.agg._tally.blank.binder.by_role)
-        columns = {role: name for role, name in (self.columns or {}).items() if role not in dropped}
-        options = self.options() | {"by": kept} if kept else self.agg.options()
-        columns |= {} if kept else self.agg.columns or {}
-        policy = "omit" if self._omits() else "raise"
-        result = type(self if kept else self.agg)(
-            **options | {"columns": columns or None, "nan_policy": policy}
-        )
+        result = self._grouped_by(kept)
         with self._tally.lock:
             state: Keyed = self._tally.flush().states[0]
             result._tally.follow(self._tally)
@@ -93,3 +86,12 @@ class GroupBy(Closing):
                 else:
                     bank.merge(state.inner, moves, 1, transaction)
         return result
+
+    def _grouped_by(self, kept: list[str]) -> Aggregator:
+        """An empty aggregator that reads its columns as this one does, but only these keys."""
+        dropped = set(self._names) - set(kept) - set(self.agg._tally.blank.binder.by_role)
+        columns = {role: name for role, name in (self.columns or {}).items() if role not in dropped}
+        options = self.options() | {"by": kept} if kept else self.agg.options()
+        columns |= {} if kept else self.agg.columns or {}
+        options |= {"columns": columns or None, "nan_policy": "omit" if self._omits() else "raise"}
+        return type(self if kept else self.agg)(**options)

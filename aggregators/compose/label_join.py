@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from contextlib import suppress
 from dataclasses import KW_ONLY
 from functools import partial
@@ -12,18 +12,21 @@ import numpy as np
 
 from aggregators.base import Aggregator
 from aggregators.common import Array, InputError
-from aggregators.compose.halves import Fit, Half, Held, check_held, find_fit
+from aggregators.compose.fitting import Held, check_held, find_fit
+from aggregators.compose.halves import Fit, Half
+from aggregators.compose.single_messages import SingleMessages
 from aggregators.compose.wrapper import Wrapper
-from aggregators.inputs.batch import ABSENT, STANDARD_ROLES
+from aggregators.inputs.batch import ABSENT, STANDARD_ROLES, Source
+from aggregators.inputs.durations import Duration, length, plain_duration
 from aggregators.inputs.kinds import Kind
 from aggregators.inputs.labels import Id
 from aggregators.inputs.reader import Arrays
-from aggregators.inputs.times import Duration, Time, length, plain_duration
+from aggregators.inputs.times import Time
 from aggregators.options import require_count
 from aggregators.plan import Scope
 from aggregators.results import Ask, Table
 from aggregators.states.base import Bank, Transaction
-from aggregators.states.ledger import LABELS, PREDICTIONS, Ledger
+from aggregators.states.ledger import LABELS, PREDICTIONS, Ledger, Names
 from aggregators.states.saved import Saved, require
 from aggregators.states.shelf import Columns
 from aggregators.tally import Tally
@@ -36,7 +39,7 @@ class LabelJoin(Wrapper):
 
     A repeated message counts once, and a conflicting one raises, until its id expires: `expire_after` its
     prediction's `time`, or once `keep_last` newer ids have come. By default no id expires, and a call that
-    would bring more than `max_ids` is refused.
+    would bring more than `max_ids` is refused. `time` is by default the column that `agg` reads, or "time".
 
     >>> join = ag.LabelJoin(ag.MAE(), on="id")
     >>> join.update_predictions([1.0, 2.0, 3.0], id=["a", "b", "c"])
@@ -48,41 +51,62 @@ class LabelJoin(Wrapper):
     on: str
     _: KW_ONLY
     expire_after: Duration | None = None
-    time: str = "time"
+    time: str | None = None
     keep_last: int | None = None
     max_ids: int = 10_000_000
 
     def __post_init__(self) -> None:
         self.expire_after = plain_duration("expire_after", self.expire_after)
+        self._check_options()
+        # The join's own columns are not in the template's plan, which would refuse to rename them.
+        named, unplanned = self.columns, {self.on, self._time} - set(self.agg._tally.blank.binder.by_role)
+        if isinstance(named, Mapping):
+            named, self.columns = dict(named), {role: named[role] for role in named if role not in unplanned}
         super().__post_init__()
-        ids: list[tuple[str, Kind]] = [(self.on, Id())]
-        times: list[tuple[str, Kind]] = [] if self.expire_after is None else [(self.time, Time())]
-        blank, omit = self._tally.blank, self._omits()
-        self._halves = Half(blank, "y_pred", ids + times, omit), Half(blank, "y_true", ids, omit)
+        self._planned_columns = self.columns or {}
+        self.columns = None if named is None else {**named, **self._planned_columns}
+        ids: list[tuple[Source, Kind]] = [(self._source(self.on), Id())]
+        times = [] if self.expire_after is None else [(self._source(self._time), Time())]
+        blank = self._tally.blank
+        self._halves = Half(blank, "y_pred", [*ids, *times]), Half(blank, "y_true", ids)
         self._start()
+
+    @property
+    def _time(self) -> str:
+        """The role of the predictions' times: by default, that of the template's, if it reads any."""
+        plan = self.agg._tally.blank
+        roles = {plan.sources[field.source].role for field in plan.reader.fields if field.kind == Time()}
+        return self.time or (roles.pop() if len(roles) == 1 else "time")
+
+    def _source(self, role: str) -> Source:
+        """A column that the join itself reads."""
+        planned = (source.name for source in self._tally.blank.sources if source.role == role)
+        name = next(planned, (self.columns or {}).get(role, role))
+        return Source(role, name, required=True, omits=self._omits())
 
     def _check_options(self) -> None:
         super()._check_options()
-        for option, name in ("on", self.on), ("time", self.time):
+        for option, name in ("on", self.on), ("time", self._time):
             if not isinstance(name, str):
                 raise TypeError(f"{option} must be a column's name, not {name!r}")
-            if name in STANDARD_ROLES or self.on == self.time:
+            if name in STANDARD_ROLES or self.on == self._time:
                 raise ValueError(f"{option} must name a column of its own, not {name!r}")
-        self._lifetime = (
-            None if self.expire_after is None else round(length("expire_after", self.expire_after))
-        )
+        lifetime = self.expire_after
+        self._lifetime = None if lifetime is None else round(length("expire_after", lifetime))
         require_count("max_ids", self.max_ids, high=2**29)
         if self.keep_last is not None:
             require_count("keep_last", self.keep_last, high=2**29)
 
     def _meaning(self) -> dict[str, Any]:
         seconds = None if self._lifetime is None else self._lifetime / 1e6
-        return super()._meaning() | {"expire_after": seconds}
+        return super()._meaning() | {"expire_after": seconds, "time": self._time}
 
     def _start(self) -> None:
-        names = [half.names for half in self._halves]
+        ids, times = (self._source(role).name for role in (self.on, self._time))
+        names = Names([half.names for half in self._halves], ids, times)
         self._ledger = Ledger(names, self._lifetime, self.keep_last, self.max_ids)
         self._guess: Fit | None = None  # the last batch's; of use while only one half has come
+        self._singles: SingleMessages | None = None
 
     # The join's tally is the template's own: it counts the matched rows, and nothing else.
 
@@ -101,7 +125,7 @@ class LabelJoin(Wrapper):
     def joined(self) -> Any:
         """The live `agg` of the matched rows, for its own methods, such as `rollup`. It is not a copy."""
         view = self.agg._twin()
-        view.columns = {**(self.columns or {}), **(self.agg.columns or {})} or None
+        view.columns = {**self._planned_columns, **(self.agg.columns or {})} or None
         view.nan_policy, view._tally = "omit" if self._omits() else "raise", self._tally
         return view
 
@@ -121,22 +145,24 @@ class LabelJoin(Wrapper):
 
     def update_predictions(self, y_pred: Any = ABSENT, sample_weight: Any = None, **columns: Any) -> None:
         """Take predictions with their ids, keys and times: arrays, one row of scalars, or a table."""
-        if "y_true" in columns:
-            raise TypeError("update_predictions() takes no y_true; pass it to update_labels()")
         self._receive(PREDICTIONS, y_pred, sample_weight, columns)
 
     def update_labels(self, y_true: Any = ABSENT, sample_weight: Any = None, **columns: Any) -> None:
         """Take labels with their ids: arrays, one row of scalars, or a table."""
-        if "y_pred" in columns:
-            raise TypeError("update_labels() takes no y_pred; pass it to update_predictions()")
         self._receive(LABELS, y_true, sample_weight, columns)
 
     def _receive(self, side: int, first: Any, sample_weight: Any, columns: dict[str, Any]) -> None:
-        arrays, size = self._halves[side].arrays(first, sample_weight, columns)
-        if size:
-            with self._tally.lock:
-                skipped = self._halves[side].omitter.omitting(partial(self._enter, side), arrays, size)
-                self._tally.skipped += skipped
+        with self._tally.lock:
+            if self._singles and self._singles.offer(side, first, sample_weight, columns):
+                return
+            half = self._halves[side]
+            arrays, size = half.arrays(first, sample_weight, columns)
+            skipped = half.omitter.omitting(partial(self._enter, side), arrays, size) if size else 0
+            self._tally.skipped += skipped
+            if size == 1 and not skipped and self._guess:
+                plan = self._guess.plan
+                self._singles = self._singles or SingleMessages(self._halves, plan, self._ledger, self._tally)
+                self._singles.learn(side, first, sample_weight, columns)
 
     def _enter(self, side: int, arrays: Arrays, size: int) -> None:
         half = self._halves[side]
@@ -169,6 +195,7 @@ class LabelJoin(Wrapper):
         if self._guess and self._ledger.has_come[side]:
             with suppress(InputError):
                 return half.check(self._guess, arrays)
+        self._singles = None  # it knows what suited the last guess
         return find_fit(tally.blank, self._halves, self._held(), (side, arrays))
 
     def _settle(self, fit: Fit, tally: Tally) -> None:
@@ -182,6 +209,7 @@ class LabelJoin(Wrapper):
         """Put the two halves of these lines together, and count them."""
         if not len(lines):
             return
+        tally.drain()  # single rows that were matched earlier
         arrays: Columns = [None] * len(tally.blank.sources)
         for side, half in enumerate(self._halves):
             for number, values in zip(half.numbers, self._ledger.columns(side, lines), strict=True):
@@ -218,7 +246,7 @@ class LabelJoin(Wrapper):
                 self._settle(fit, other._tally)
             self._count(lines, other._tally)
             self._tally.merge(other._tally)
-        self._guess = None
+        self._guess = self._singles = None
 
     def _fit_held(self, tally: Tally, held: Held) -> Fit | None:
         if not tally.plan.is_blank:
@@ -232,7 +260,7 @@ class LabelJoin(Wrapper):
 
     def _twin(self) -> Self:
         twin = super()._twin()
-        for name in "_ledger", "_guess":
+        for name in "_ledger", "_guess", "_singles":
             vars(twin).pop(name, None)
         return twin
 
@@ -274,7 +302,8 @@ def _weights(first: Array | None, second: Array | None, name: Any) -> Array | No
     given = [each for each in (first, second) if each is not None]
     if not given:
         return None
-    if (differs := np.abs(given[0] - given[-1]) > 0).any():
+    weights = np.fmax(given[0], given[-1])
+    if (differs := weights > np.fmin(given[0], given[-1])).any():
         problem = "the prediction and the label have different weights; give the weight with one of them"
         raise InputError(problem, int(differs.argmax()), name)
-    return np.asarray(np.nan_to_num(np.fmax(given[0], given[-1]), nan=1))
+    return np.asarray(np.nan_to_num(weights, nan=1))

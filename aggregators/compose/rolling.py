@@ -15,10 +15,10 @@ from aggregators.options import require_count
 from aggregators.plan import Scope
 from aggregators.results import VALUE, Ask
 from aggregators.states.base import Bank, State
+from aggregators.states.column_rule import Rule
 from aggregators.states.queries import Queries
 from aggregators.states.recent import Recent, nested_states
 from aggregators.states.rolling_auc import PairCount
-from aggregators.states.shelf import Rule
 from aggregators.states.stores import Exact
 
 __all__ = ["Rolling"]
@@ -76,7 +76,7 @@ class Rolling(Wrapper):
         self.__post_init__()
 
     def options(self) -> dict[str, Any]:
-        return super().options()
+        return super().options()  # a class that writes its own `__init__` must define this
 
     def _check_options(self) -> None:
         super()._check_options()
@@ -91,13 +91,10 @@ class Rolling(Wrapper):
         layout, wiring = noting.inside(self.agg, needs_whole_queries="Rolling")
         queries = {state.query for state in nested_states(layout) if isinstance(state, Queries)}
         if len(queries) > 1:
-            raise ValueError(
-                "the metrics in a Rolling must share one column of queries; give each its own Rolling"
-            )
+            raise ValueError("the metrics in a Rolling must share one column of queries; use one for each")
         rules, alone = tuple(noting.rules.values()), on.layout is on.plan.layout
-        return Recent(
-            vars(self)["rows"], layout, rules, on.plan.steps, next(iter(queries), None), alone
-        ), wiring
+        query = queries.pop() if queries else None
+        return Recent(vars(self)["rows"], layout, rules, on.plan.steps, query, alone), wiring
 
     def _slices(self, state: Recent) -> Slices:
         return Slices.unkeyed(state.read())

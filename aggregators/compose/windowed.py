@@ -2,20 +2,24 @@
 
 from __future__ import annotations
 
+import re
 from dataclasses import KW_ONLY
 from typing import Any
 
 from aggregators.compose.closing import Closing
 from aggregators.compose.groupby import GroupBy
 from aggregators.compose.wrapper import Slices
-from aggregators.inputs.times import Duration, Time, as_times, plain_duration, whole_length
+from aggregators.inputs.durations import Duration, plain_duration, whole_length
+from aggregators.inputs.times import Time, as_times
 from aggregators.plan import Scope
-from aggregators.states.base import State
+from aggregators.results import Ask, Table
+from aggregators.states.base import Bank, State
 from aggregators.states.windows import Windows
 
 __all__ = ["Windowed"]
 
 MAX_OVERLAP = 100_000  # size / step: the windows that one row makes
+_WINDOW = re.compile("(inner_)*window")  # the headings of windows within windows
 
 
 def read_times(on: Scope, name: Any) -> int:
@@ -84,6 +88,12 @@ class Windowed(Closing):
         order, (outer, (numbers,)) = windows.index.order(), windows.index.decode()
         starts = as_times(numbers[order] * state.step, state.dated)
         return Slices(windows.inner, order, outer[order], [("window", starts)])
+
+    def _tabulate(self, wiring: Any, bank: Bank, ask: Ask) -> Table:
+        table = super()._tabulate(wiring, bank, ask)
+        ours, *inner = table.keys
+        renamed = [(f"inner_{name}" if _WINDOW.fullmatch(name) else name, keys) for name, keys in inner]
+        return table._replace(keys=[ours, *renamed])
 
     def _without_lateness(self) -> dict[str, Any] | None:
         return None if self.lateness is None else {"lateness": None, "max_jump": None}

@@ -32,14 +32,16 @@ class Clock(NamedTuple):
         if not self.leaps and np.diff(shown).max(initial=0) <= self.max_jump:
             return Clock(self.max_jump, int(shown[-1])), shown[:-1]
         if len(times) <= SCAN_ROWS:
-            return self._row_by_row(times.tolist())
+            clock, each = self.row_by_row(times.tolist())
+            return clock, np.array(each, np.int64)
         clock = self
         for start in range(0, len(times), SCAN_ROWS):
             block = slice(start, min(start + SCAN_ROWS, len(times)))
             clock, shown[block] = clock.after(times[block])
         return clock, shown[:-1]
 
-    def _row_by_row(self, times: list[int]) -> tuple[Clock, Array]:
+    def row_by_row(self, times: list[int]) -> tuple[Clock, list[int]]:
+        """Like `after`, for a few rows."""
         max_jump, now, leaps = self
         shown = []
         for time in times:
@@ -50,14 +52,14 @@ class Clock(NamedTuple):
                     now, leaps = leaps[0], leaps[1:]
             elif time >= now - max_jump:
                 now, leaps = max(now, time), ()
-        return Clock(max_jump, now, leaps), np.array(shown, np.int64)
+        return Clock(max_jump, now, leaps), shown
 
     def joined(self, other: Clock) -> Clock:
         """The later of two workers' clocks, having heard the other's leaps."""
-        ours = self._row_by_row([other.now] if other.now > NEVER else [])[0]
+        ours = self.row_by_row([other.now] if other.now > NEVER else [])[0]
         if other.now > ours.now:
             ours = Clock(self.max_jump, other.now)
-        return ours._row_by_row(list(other.leaps))[0]
+        return ours.row_by_row(list(other.leaps))[0]
 
     def dump(self) -> dict[str, Any]:
         return {"now": self.now, "leaps": np.array(self.leaps, np.int64)}

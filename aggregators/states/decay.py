@@ -10,7 +10,7 @@ import numpy as np
 from aggregators.common import Array
 from aggregators.inputs import times
 from aggregators.states.base import Bank, Moves, Transaction
-from aggregators.states.grouping import distinct
+from aggregators.states.grouping import distinct, totals
 from aggregators.states.rows import Rows
 from aggregators.states.saved import Saved, require
 from aggregators.states.timed import Timed, add_keyed
@@ -18,6 +18,7 @@ from aggregators.states.timed import Timed, add_keyed
 ERA = 16  # half-lives
 FADED = 100  # half-lives after which a quiet slot stops fading, so that its ratios never become 0 / 0
 STEADY = 20  # the times that it takes to doubt one far ahead of them
+FULL = 1 << 16  # rows beyond which a cell takes little more memory, as its sketch has filled
 
 
 @dataclass(eq=False)
@@ -37,6 +38,7 @@ class Decay(Timed):
         self._newest = np.zeros(0)  # the latest distinct times of all slots, descending, as in `_Scale`
         self._kept = self.max_strays + STEADY
         self._view: Bank | None = None
+        self._spare_weighed = 0  # how many cells were spare when their rows were last added up
 
     def resize(self, slots: int) -> None:
         self.slots, self._view = slots, None
@@ -63,7 +65,7 @@ class Decay(Timed):
 
     def _settle(self, newest: Array, dated: bool) -> None:
         self._newest, self.dated, self._view = newest, dated, None
-        if len(self.cells.index) < 2 * self.slots:
+        if not self._is_cluttered():
             return
         scale, (slots, (eras,)) = self._scale(dated), self.cells.index.decode()
         homes = _homes(slots, eras, self._last_safe_era(newest, scale))
@@ -72,7 +74,18 @@ class Decay(Timed):
             folded = self._no_cells()
             with Transaction() as transaction:
                 folded.take(self.cells.inner, moves, [homes], transaction)
-            self.cells = folded
+            self.cells, self._spare_weighed = folded, 0
+
+    def _is_cluttered(self) -> bool:
+        """Whether folding would halve the cells, or their contents: one busy slot may outweigh all others."""
+        spare = len(self.cells.index) - self.slots
+        if spare >= self.slots:
+            return True
+        if spare <= self._spare_weighed * 9 // 8:
+            return False
+        self._spare_weighed, rows = spare, self.cells.inner.counts
+        folded = totals(self.cells.index.decode()[0], rows, self.slots)
+        return bool(rows.clip(max=FULL).sum() >= 2 * folded.clip(max=FULL).sum())
 
     def read(self) -> Bank:
         """A bank with this state's slots, weighted as of the latest time that is not a stray."""

@@ -58,10 +58,8 @@ class Knots(NamedTuple):
         if factor == 1:
             return self
         at, down, up = self.at * factor, self.down * factor, self.up * factor
-        left = at + down + up > 0
-        return Knots(
-            *(column[left] for column in (self.scores, at, down, up, self.squares * factor * factor))
-        )
+        squares, left = self.squares * factor * factor, at + down + up > 0
+        return Knots(*(column[left] for column in (self.scores, at, down, up, squares)))
 
     def plus(self, other: Knots) -> Knots:
         """The rows of both, on the knots of both. Nothing is lost."""

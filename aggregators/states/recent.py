@@ -16,6 +16,7 @@ import numpy as np
 from aggregators.common import Array, InputError
 from aggregators.states.base import UNLIMITED, Bank, Guarded, Moves, State, Transaction
 from aggregators.states.codebook import KeyIndex
+from aggregators.states.column_rule import Rule
 from aggregators.states.comoments import CoMoments
 from aggregators.states.grouping import stable_order, starts
 from aggregators.states.keyed import Keyed
@@ -26,7 +27,7 @@ from aggregators.states.queries import Queries
 from aggregators.states.rolling_auc import RollingAUC
 from aggregators.states.rows import Rows, Step
 from aggregators.states.saved import Saved, require
-from aggregators.states.shelf import Columns, Rule, dump_column, lengthened, restore_column, rows_at, storable
+from aggregators.states.shelf import Columns, dump_column, lengthened, restore_column, rows_at, storable
 from aggregators.states.sums import Sums
 
 # States that stay small however many rows they count, and so are worth keeping for blocks of rows.
@@ -48,6 +49,11 @@ class _Log(NamedTuple):
 
     columns: Columns
     size: int
+
+    @classmethod
+    def like(cls, columns: Columns) -> _Log:
+        """An empty log for rows of this form."""
+        return cls([None if values is None else values[:0].copy() for values in columns], 0)
 
     @property
     def filled(self) -> Columns:
@@ -148,11 +154,9 @@ class Recent(Guarded):
     def _append(self, columns: Columns) -> None:
         columns = [None if values is None else storable(values) for values in columns]
         form = tuple(None if values is None else (values.dtype.char, values.shape[1:]) for values in columns)
-        kept, size = self._logs.get(form) or (
-            [None if each is None else each[:0].copy() for each in columns],
-            0,
-        )
-        end, longer = size + len(_Log(columns, UNLIMITED).serials), []
+        kept, size = self._logs.get(form) or _Log.like(columns)
+        assert columns[0] is not None
+        end, longer = size + len(columns[0]), []
         for old, new in zip(kept, columns, strict=True):
             if old is not None:
                 old = lengthened(old, end)
@@ -194,11 +198,8 @@ class Recent(Guarded):
     def numbered(self, start: int | None, end: int | None) -> Iterator[tuple[Array, Rows]]:
         """Like `rows`, with the numbers of each batch."""
         for log in self._logs.values():
-            everything = start is None or end is None
-            index = (
-                slice(log.size) if everything else slice(*log.serials.searchsorted(np.array([start, end])))
-            )
-            serials, slots, *kept = rows_at(log.columns, index)
+            first, last = (0, log.size) if start is None else log.serials.searchsorted(np.array([start, end]))
+            serials, slots, *kept = rows_at(log.columns, slice(first, last))
             if serials is not None and len(serials):
                 columns: Columns = [None] * len(self.steps)
                 for rule, values in zip(self.rules, kept, strict=True):
@@ -275,9 +276,8 @@ class Recent(Guarded):
         require(all((np.diff(each) >= 0).all() for each in numbers), "the window is out of order")
         serials = (np.sort if self.query is None else np.unique)(np.concatenate(numbers))
         require(len(serials) == min(self.size, self.arrived), "the window has the wrong length")
-        require(
-            (serials == np.arange(self.arrived - len(serials), self.arrived)).all(), "the window has gaps"
-        )
+        expected = np.arange(self.arrived - len(serials), self.arrived)
+        require((serials == expected).all(), "the window has gaps")
 
 
 def _query_places(slots: Array | None, ids: Array) -> Array:

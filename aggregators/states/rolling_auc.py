@@ -100,19 +100,13 @@ class _Sides(NamedTuple):
             rows, weights = batch.weighted(state.weights)
             positive, scores = rows[state.positive], rows[state.scores].astype(np.float64, copy=False)
             for side, chosen in zip(pieces, (~positive, positive), strict=True):
-                side.append(
-                    Run(scores.compress(chosen), None if weights is None else weights.compress(chosen))
-                )
+                kept = None if weights is None else weights.compress(chosen)
+                side.append(Run(scores.compress(chosen), kept))
         negatives, positives = (Ladder(runs.sort(side)) for side in pieces)
         negative, weight = negatives.run.total, positives.run.total
         # Positives are usually the fewer, so they are the ones searched for.
-        return cls(
-            negatives,
-            positives,
-            negative,
-            weight,
-            2 * negative * weight - pairs_above(negatives, positives.run),
-        )
+        doubled = 2 * negative * weight - pairs_above(negatives, positives.run)
+        return cls(negatives, positives, negative, weight, doubled)
 
 
 class RollingAUC:
@@ -173,7 +167,6 @@ def _unweighted(window: Recent, state: Scores, count: int) -> tuple[Array, Array
     if not batches:
         return np.zeros(0, bool), np.zeros(0)
     order = np.concatenate([serials for serials, _ in batches]).argsort(kind="stable")
-    positive, scores = (
-        np.concatenate([rows[column] for _, rows in batches]) for column in (state.positive, state.scores)
-    )
+    positive = np.concatenate([rows[state.positive] for _, rows in batches])
+    scores = np.concatenate([rows[state.scores] for _, rows in batches])
     return positive[order], scores[order]

@@ -2,51 +2,16 @@
 
 from __future__ import annotations
 
-from typing import Any, NamedTuple, TypeAlias
+from typing import Any, TypeAlias
 
 import numpy as np
 
-from aggregators.common import Array, InputError
-from aggregators.inputs.kinds import Kind
-from aggregators.inputs.labels import Binary, Class, Label, OneHot
-from aggregators.inputs.times import Time
+from aggregators.common import Array
 from aggregators.states.saved import Saved, require
 
 Columns: TypeAlias = "list[Array | None]"
 
-
-class Rule(NamedTuple):
-    """How a kept column came about: read as `kind` from a source of `width`, or without a kind, derived."""
-
-    column: int
-    kind: Kind | None = None
-    width: int = 0
-    optional: bool = False
-
-    def require(self, values: Array | None) -> None:
-        """Refuse saved values that reading could not have given."""
-        if values is None:
-            return require(self.optional, "a column is missing")
-        try:
-            require(self._allows(values), "a column holds something that it cannot")
-        except InputError as error:
-            require(False, error.problem)
-
-    def _allows(self, values: Array) -> bool:
-        kind, dtype = self.kind, values.dtype.kind
-        if kind is None:
-            return dtype in "bif"
-        if isinstance(kind, Class | OneHot):
-            classes = len(kind.classes) if isinstance(kind, Class) else self.width
-            return dtype == "i" and values.ndim == 1 and values.min() >= 0 and values.max() < classes
-        if (values.ndim > 1) != bool(self.width):
-            return False
-        if isinstance(kind, Binary):
-            return dtype == "b"
-        again = (
-            kind.read_after(values, frozenset())[0] if isinstance(kind, Label | Time) else kind.read(values)
-        )
-        return dtype in (again.dtype.kind, "O" if again.dtype.kind != "f" else "f")
+_PLAIN_OBJECTS = str, int, bool, type(None)
 
 
 def lengthened(values: Array, rows: int) -> Array:
@@ -64,14 +29,20 @@ def rows_at(columns: Columns, index: Array | slice) -> Columns:
 
 def storable(values: Array) -> Array:
     """Text as objects, so that a longer string may follow; integers as int64."""
-    kind = values.dtype.kind
-    return (
-        values.astype(object)
-        if kind == "U"
-        else values.astype(np.int64, copy=False)
-        if kind in "iu"
-        else values
-    )
+    if values.dtype.kind == "U":
+        return values.astype(object)
+    return values.astype(np.int64, copy=False) if values.dtype.kind in "iu" else values
+
+
+def put(values: Array, row: int, value: Any) -> bool:
+    """Write a Python scalar, and say whether the column's type holds it exactly."""
+    if values.dtype.kind == "O" and type(value) not in _PLAIN_OBJECTS:
+        return False
+    try:
+        values[row] = value
+    except (TypeError, ValueError, OverflowError):
+        return False
+    return bool(values.item(row) == value)
 
 
 def dump_column(values: Array | None) -> dict[str, Any]:
@@ -91,6 +62,5 @@ def restore_column(saved: Saved, rows: int) -> Array | None:
         return saved.array("microseconds", "i", (rows,)).view("M8[us]")
     if not saved.has("values"):
         return None
-    return saved.array(
-        "values", "bidf", (rows, None) if saved.value("values", np.ndarray).ndim > 1 else (rows,)
-    )
+    shape = (rows, None) if saved.value("values", np.ndarray).ndim > 1 else (rows,)
+    return saved.array("values", "bidf", shape)

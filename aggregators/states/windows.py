@@ -9,12 +9,13 @@ import numpy as np
 
 from aggregators.common import Array
 from aggregators.inputs import times
-from aggregators.states.base import Bank, Moves, Transaction
+from aggregators.states.base import Moves, Transaction
 from aggregators.states.clock import NEVER, Clock
-from aggregators.states.grouping import grown, spans
+from aggregators.states.grouping import grown
 from aggregators.states.keyed import Keyed
 from aggregators.states.rows import Rows
 from aggregators.states.saved import Saved, require
+from aggregators.states.sliding import add_to_windows
 from aggregators.states.timed import Timed, add_keyed
 
 
@@ -81,7 +82,7 @@ class Windows(Timed):
         if self._eager:
             with Transaction() as trial:
                 add_keyed(batch := self._no_cells(2), rows, keys, trial)
-            _add_to_windows(self.read(), batch, transaction)
+            add_to_windows(self.read(), batch, transaction)
         elif self._view:
             add_keyed(self._view[1], rows, keys, transaction)
         add_keyed(self.cells, rows, keys, transaction)
@@ -146,7 +147,7 @@ class Windows(Timed):
         windows, unread = self._view or (self._no_cells(), self.cells)
         if len(unread.index) or not self._view:
             with Transaction() as transaction:
-                _add_to_windows(windows, unread, transaction)
+                add_to_windows(windows, unread, transaction)
             self._view = windows, self._no_cells(2)
         return windows
 
@@ -163,53 +164,5 @@ class Windows(Timed):
         lowest = times.FIRST_DATETIME // self.step if self.dated else self._first_after(times.EARLIEST)
         self._require_keys(max(lowest, self.first_kept), times.LATEST // self.step)
         _, first, last = self._ranges()
-        require(
-            ((first <= last) & (last - first <= self.size // self.step)).all(), "a row has too many windows"
-        )
-
-
-def _add_to_windows(windows: Keyed, cells: Keyed, transaction: Transaction) -> None:
-    """Add each cell to every window in its range."""
-    if len(cells.index):
-        outer, (first, last) = cells.index.decode()
-        slots, numbers, begins = _covered(outer, first, last)
-        bank = _spread(cells.inner, begins, begins + last - first + 1, len(slots))
-        windows.take(bank, Moves(np.arange(len(slots)), slots), [numbers], transaction)
-
-
-def _covered(outer: Array, first: Array, last: Array) -> tuple[Array, Array, Array]:
-    """The outer slot and number of each window in some range, in order; and where each range begins."""
-    edges, slots = np.concatenate([first, last + 1]), np.tile(outer, 2)
-    order = np.lexsort([edges, slots])
-    edges, slots = edges[order], slots[order]
-    ranges_open = np.where(order < len(first), 1, -1).cumsum()
-    lengths = np.diff(edges, append=edges[-1]) * (ranges_open > 0)
-    stretch, offset = spans(lengths)
-    positions = np.empty_like(order)
-    positions[order] = lengths.cumsum() - lengths
-    return slots[stretch], edges[stretch] + offset, positions[: len(first)]
-
-
-def _spread(bank: Bank, begins: Array, ends: Array, slots: int) -> Bank:
-    """A new bank in which each slot of `bank` is added to all slots from its begin up to its end.
-
-    As in a segment tree, the middle of a range goes to pairs of slots, then to pairs of pairs, and so on.
-    So the work grows with the logarithm of a range's length, not with the length.
-    """
-    levels, cells = [], np.arange(len(begins))
-    while len(cells):
-        left, right = begins % 2 == 1, ends % 2 == 1
-        targets = np.concatenate([begins[left], ends[right] - 1])
-        levels.append(Moves(np.concatenate([cells[left], cells[right]]), targets))
-        begins, ends = (begins + 1) // 2, ends // 2
-        cells, begins, ends = (each[begins < ends] for each in (cells, begins, ends))
-    coarser = None
-    for level in reversed(range(len(levels))):
-        nodes = np.arange(-(-slots >> level))
-        finer = bank.moved(levels[level], len(nodes))
-        if coarser:
-            with Transaction() as transaction:
-                finer.merge(coarser, Moves(nodes // 2, nodes), len(nodes), transaction)
-        coarser = finer
-    assert coarser
-    return coarser
+        fits = (first <= last) & (last - first <= self.size // self.step)
+        require(fits.all(), "a row has too many windows")
