@@ -63,4 +63,5 @@ def helper_thread() -> Iterator[Callable[..., Iterator[Any]]]:
     from concurrent.futures import ThreadPoolExecutor
 
     with ThreadPoolExecutor(1) as pool:
+        pool.submit(np.seterr, **np.geterr())  # each thread has its own setting for warnings
         yield pool.map

@@ -6,6 +6,8 @@ TINY = {
     "tally.SMALL_BATCH": 10,
     "states.rows.BLOCK_ROWS": 17,
     "states.runs.SCAN_BLOCK": 5,
+    "states.runs.IN_PARALLEL": 30,
+    "states.scores.IN_PARALLEL": 30,
     "states.grouping.Pile.SLACK": 0,
     "states.stores.ExactStore.FIRST_TIE_CHECK": 30,
     "states.stored.Stored.MAX_WAITING": 50,

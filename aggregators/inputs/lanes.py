@@ -112,22 +112,22 @@ class ArrayLane(Lane):
                 gate.learn(value)
 
     def offer(self, row: Sequence[Any], room: int) -> bool:
-        shape: tuple[int, ...] = getattr(row[0], "shape", ())
-        copies = []
-        if len(shape) != 1 or not 0 < shape[0] <= TINY_BATCH or self._rows + shape[0] > room:
+        first = row[0]
+        if (
+            type(first) is not np.ndarray
+            or not 0 < (size := first.size) <= TINY_BATCH
+            or self._rows + size > room
+        ):
             return False
-        for position, values in enumerate(row):
-            if (
-                type(values) is not np.ndarray
-                or values.dtype is not self._dtypes[position]
-                or values.shape != shape
-            ):
+        shape, copies = (size,), []
+        for values, gate, dtype in zip(row, self._ordered, self._dtypes):  # noqa: B905 (strict= is slow)
+            if not (type(values) is np.ndarray and values.dtype is dtype and values.shape == shape):
                 return False
-            if not self._ordered[position].passes_all(values):
+            if not gate.passes_all(values):
                 return False
             copies.append(values.tobytes())
         self.values += copies
-        self._rows += shape[0]
+        self._rows += size
         return True
 
     def _column(self, values: list[Any], position: int) -> Any:

@@ -8,10 +8,11 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from aggregators.common import Array
+from aggregators.common import Array, helper_thread
 from aggregators.states.grouping import dot, ordered_bits, spans, starts
 from aggregators.states.saved import Saved, require
 
+IN_PARALLEL = 1 << 17  # scores in a class above which a read shares its work with a second thread
 SCAN_BLOCK = 1 << 14  # scores looked up at a time, so that a read needs little memory
 
 
@@ -137,6 +138,10 @@ def merge_sorted(long: Run, short: Run) -> Run:
         long, short = short, long
     if not short.size:
         return long
+    if long.weights is None and short.weights is None:
+        run = concatenate([long, short])
+        run.scores.sort(kind="stable")  # this sort finds the two runs, and merges them
+        return run
     places = long.scores.searchsorted(short.scores) + np.arange(short.size)
     from_long = np.ones(long.size + short.size, bool)
     from_long[places] = False
@@ -146,10 +151,7 @@ def merge_sorted(long: Run, short: Run) -> Run:
         woven[from_long], woven[places] = many, few
         return woven
 
-    scores = weave(long.scores, short.scores)
-    if long.weights is None and short.weights is None:
-        return Run(scores)
-    weights = weave(long.each_weight(), short.each_weight())
+    scores, weights = weave(long.scores, short.scores), weave(long.each_weight(), short.each_weight())
     if long.unweighted and short.unweighted:
         return Run(scores, weights, weights)
     if long.squares is None and short.squares is None:
@@ -246,6 +248,16 @@ def pairs_above(ladder: Ladder, run: Run) -> float:
 
     For rows without weights this is a Python integer, exact however large.
     """
+    if run.size <= IN_PARALLEL:
+        return _pairs_above(ladder, run)
+    lower, upper = run.take(slice(run.size // 2)), run.take(slice(run.size // 2, None))
+    ladder.from_position(np.zeros(0, np.intp))  # so that both threads share one running total
+    with helper_thread() as beside:
+        theirs: Iterator[float] = beside(_pairs_above, [ladder], [upper])
+        return _pairs_above(ladder, lower) + next(theirs)
+
+
+def _pairs_above(ladder: Ladder, run: Run) -> float:
     doubled: float = 0
     for block in blocks(run):
         above, at_or_above = ladder.above(block.scores)

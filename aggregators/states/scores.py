@@ -10,13 +10,12 @@ from typing import Any, TypeVar
 
 from aggregators.common import helper_thread
 from aggregators.states.rows import Rows
-from aggregators.states.runs import Ladder, Run, pairs_above
+from aggregators.states.runs import IN_PARALLEL, Ladder, Run, pairs_above
 from aggregators.states.saved import Saved
 from aggregators.states.stored import Stored
 from aggregators.states.stores import Buffer, ExactStore, Store
 
 T = TypeVar("T")
-SORT_AT_ONCE = 1 << 17  # unsorted scores in each class above which a read sorts both in parallel
 
 
 def _misordered(negatives: Ladder, positives: Ladder) -> float:
@@ -70,7 +69,7 @@ class ClassScores:
         """The negatives and the positives, ascending. Read exact stores only through this."""
         if self._counted:
             self._count_fresh(self._counted)
-        if min(getattr(store, "fresh_size", 0) for store in (self.negatives, self.positives)) > SORT_AT_ONCE:
+        if min(getattr(store, "fresh_size", 0) for store in (self.negatives, self.positives)) > IN_PARALLEL:
             with helper_thread() as run_beside:  # sorting releases the GIL
                 positives = run_beside(operator.call, [self.positives.run])
                 return self.negatives.run(), next(positives)

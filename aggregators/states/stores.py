@@ -76,7 +76,7 @@ class ExactStore(Store):
 
     FIRST_TIE_CHECK = 1 << 16
     PIECE_COST = 16  # a waiting piece's own memory, in scores
-    LEVEL_RATIO = 8
+    LEVEL_RATIO = 16
 
     def __init__(self) -> None:
         self.levels: list[Ladder] = []
