@@ -371,6 +371,8 @@ def test_misuse_is_named():
     ):
         with pytest.raises(ValueError, match="outermost"):
             nest(join)
+    with pytest.raises(ValueError, match="id must be one column"):
+        ag.LabelJoin(ag.MAE(), "id", columns={"id": ["shop", "order"]})
     for call, message in [
         (lambda: join.update([1], [1], id=[1]), "update_predictions"),
         (lambda: join.update_labels([1]), r"update_labels\(\) needs 'id'"),

@@ -82,6 +82,8 @@ class LabelJoin(Wrapper):
         """A column that the join itself reads."""
         planned = (source.name for source in self._tally.blank.sources if source.role == role)
         name = next(planned, (self.columns or {}).get(role, role))
+        if isinstance(name, list | tuple):
+            raise ValueError(f"{role} must be one column, not {name!r}; combine them into one")
         return Source(role, name, required=True, omits=self._omits())
 
     def _check_options(self) -> None:

@@ -9,11 +9,11 @@ import numpy as np
 
 from aggregators.compose.halves import Half
 from aggregators.inputs.batch import ABSENT, flat_call
-from aggregators.inputs.kinds import Kind
 from aggregators.inputs.lanes import Gate
 from aggregators.inputs.times import Time, one_time
 from aggregators.plan import Plan
 from aggregators.states.ledger import Ledger
+from aggregators.states.shelf import Row
 from aggregators.tally import Tally
 
 MAX_FORMS = 16  # of calls, for each half
@@ -24,8 +24,9 @@ class _Entrance:
 
     def __init__(self, half: Half, plan: Plan) -> None:
         self._half, self._kinds = half, half.kinds(plan)
+        # `one_time` checks times, since a gate cannot tell good text from bad.
         self._times = {at for at, kinds in enumerate(self._kinds) if Time() in kinds} | {*half.extras[1:]}
-        self._gates = [Gate(_besides_time(kinds)) for kinds in self._kinds]
+        self._gates = [Gate([kind for kind in kinds if kind != Time()]) for kinds in self._kinds]
         self._forms: dict[tuple[Any, ...], dict[int, int]] = {}  # where each source is among a call's values
 
     def learn(self, *call: Any) -> None:
@@ -36,7 +37,7 @@ class _Entrance:
             if isinstance(values[place], str) or not hasattr(values[place], "__len__"):
                 self._gates[source].learn(values[place])
 
-    def read(self, *call: Any) -> tuple[Any, list[Any], Any] | None:
+    def read(self, *call: Any) -> tuple[Any, Row, Any] | None:
         """The id, the half's columns and the time; None if the full check is needed."""
         form, values = flat_call(*call)
         if not (places := self._forms.get(form)):
@@ -48,16 +49,13 @@ class _Entrance:
                 return None
             if source in self._times and (value := one_time(value)) is None:
                 return None
-            time = value if source in extras[1:] else time
+            if source in extras[1:]:
+                time = value
             given[source] = value.item() if isinstance(value, np.generic) else value
         if type(name := given[extras[0]]) not in (int, str):
             return None
         row = [given[at] if self._kinds[at] else ABSENT for at in range(len(self._half.numbers))]
         return name, row, time
-
-
-def _besides_time(kinds: list[Kind]) -> list[Kind]:
-    return [kind for kind in kinds if kind != Time()]
 
 
 class SingleMessages:
@@ -69,7 +67,7 @@ class SingleMessages:
     def __init__(self, halves: Sequence[Half], plan: Plan, ledger: Ledger, tally: Tally) -> None:
         self._ledger, self._tally = ledger, tally
         self._entrances = [_Entrance(half, plan) for half in halves]
-        by_role = plan.binder.by_role
+        by_role = plan.binder.by_role  # `update` takes a source by its role, or by name if it shares that
         keywords = [each.role if len(by_role[each.role]) == 1 else each.name for each in plan.sources]
         shared_roles = {role for role, sources in by_role.items() if len(sources) > 1}
         distinct = len(set(keywords) - shared_roles) == len(keywords)
@@ -86,7 +84,7 @@ class SingleMessages:
         message = self._entrances[side].read(first, ABSENT, sample_weight, keywords)
         return message is not None and self._ledger.receive_one(side, *message, self._count)
 
-    def _count(self, *halves: list[Any]) -> bool:
+    def _count(self, *halves: Row) -> bool:
         """Count a matched row, unless its halves disagree on the weight. NaN is a value not given."""
         row: dict[str, Any] = {}
         for keywords, values in zip(self._keywords, halves, strict=True):

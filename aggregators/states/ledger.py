@@ -8,34 +8,18 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from aggregators.common import Array, InputError
-from aggregators.inputs.batch import ABSENT
-from aggregators.inputs.reader import shape_name, width_of
 from aggregators.inputs.times import LATEST, MIXED_TIMES, is_dated, microseconds
+from aggregators.states import shelf
 from aggregators.states.base import Transaction
 from aggregators.states.clock import NEVER, Clock
 from aggregators.states.codebook import dump_values, restore_values
 from aggregators.states.ids import IdBook
 from aggregators.states.saved import Saved, require
-from aggregators.states.shelf import Columns, dump_column, lengthened, put, restore_column, rows_at
+from aggregators.states.shelf import Columns, Row, lengthened, rows_at
 
 PREDICTIONS, LABELS = 0, 1
 SIDES = "prediction", "label"
 _COUNTS = "matched", "repeated", "expired_predictions", "expired_labels", "arrived"
-
-Row = list[Any]  # one half of one line, as Python scalars
-
-
-def _differing_rows(ours: Array, theirs: Array) -> Array:
-    differs = (ours != theirs) & ((ours == ours) | (theirs == theirs))
-    return np.asarray(differs if differs.ndim == 1 else differs.any(axis=1))
-
-
-def _require_same_form(kept: Array, values: Array, name: Any) -> None:
-    if kept.shape[1:] != values.shape[1:]:
-        shapes = f"{shape_name(width_of(values))} where {shape_name(width_of(kept))} is expected"
-        raise InputError(f"has {shapes}; keep one shape", column=name)
-    if is_dated(kept) != is_dated(values):
-        raise InputError(MIXED_TIMES, column=name)
 
 
 def _first_occurrences(codes: Array) -> Array:
@@ -143,11 +127,11 @@ class Ledger:
         completes = self._has.item(line, 1 - side)
         if self._has.item(line, side) or (self._is_old(line) if completes else self._is_full(1)):
             return False
-        if not self._put(side, line, row):
+        if not shelf.put_row(self.halves[side], line, row):
             return False
         if not completes:
             self._begin(line, 0, 1)
-        elif count(self._row(PREDICTIONS, line), self._row(LABELS, line)):
+        elif count(*[shelf.row_at(half, line) for half in self.halves]):
             self.counts["matched"] += 1
         else:
             return False
@@ -155,24 +139,6 @@ class Ledger:
         if tick is not None:
             self._date(line, tick, self._clock.row_by_row([tick])[0])
         return True
-
-    def _put(self, side: int, line: int, row: Row) -> bool:
-        """Write a half, if the columns hold it as they are. A value that the message lacks is `ABSENT`."""
-        half = self.halves[side]
-        for number, (kept, value) in enumerate(zip(half, row, strict=True)):
-            if kept is not None:
-                kept = half[number] = lengthened(kept, line + 1)
-                if value is ABSENT and kept.dtype.kind == "f":
-                    kept[line] = np.nan
-                elif value is ABSENT or not put(kept, line, value):
-                    return False
-            elif value is not ABSENT:
-                return False
-        return True
-
-    def _row(self, side: int, line: int) -> Row:
-        """One half of a line, with NaN for what it lacks."""
-        return [np.nan if kept is None else kept.item(line) for kept in self.halves[side]]
 
     def merge(self, other: Ledger, transaction: Transaction) -> Array:
         """Enter another ledger's lines. Returns those that had one half on each side."""
@@ -247,10 +213,10 @@ class Ledger:
             if kept is None:
                 lacking = self._has[:, side].any()
                 kept = np.full(len(self._has), np.nan) if lacking else np.zeros_like(values[:0])
-            _require_same_form(kept, values, name)
+            shelf.require_same_form(kept, values, name)
             kept = lengthened(kept.astype(np.result_type(kept, values), copy=False), len(self._book))
             kept[filled], half[number] = values[new], kept
-            if len(new) < len(rows) and (differs := _differing_rows(kept[lines[rows]], values[rows])).any():
+            if len(new) < len(rows) and (differs := shelf.differing(kept[lines[rows]], values[rows])).any():
                 row = int(rows[differs.argmax()])
                 problem = f"the id {self.id_of(lines[row])!r:.60} already has a different {SIDES[side]}"
                 remedy = "send one for each id, or repeat it exactly"
@@ -344,7 +310,7 @@ class Ledger:
             "has": has,
             "times": times,
             "arrivals": arrivals,
-            "halves": [{"columns": list(map(dump_column, half))} for half in halves],
+            "halves": [{"columns": list(map(shelf.dump_column, half))} for half in halves],
         }
 
     def restore(self, saved: Saved) -> None:
@@ -359,7 +325,7 @@ class Ledger:
         require(has.any(axis=1).all(), "an id has neither a prediction nor a label")
         require((has <= self.has_come).all(), "a half is held that never came")
         halves = [
-            [restore_column(column, len(ids)) for column in half.parts("columns", len(names))]
+            [shelf.restore_column(column, len(ids)) for column in half.parts("columns", len(names))]
             for half, names in zip(saved.parts("halves", 2), self.names.halves, strict=True)
         ]
         times = saved.array("times", "i", ids.shape, NEVER, LATEST)

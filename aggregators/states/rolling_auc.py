@@ -103,10 +103,10 @@ class _Sides(NamedTuple):
                 kept = None if weights is None else weights.compress(chosen)
                 side.append(Run(scores.compress(chosen), kept))
         negatives, positives = (Ladder(runs.sort(side)) for side in pieces)
-        negative, weight = negatives.run.total, positives.run.total
+        negative, positive_weight = negatives.run.total, positives.run.total
         # Positives are usually the fewer, so they are the ones searched for.
-        doubled = 2 * negative * weight - pairs_above(negatives, positives.run)
-        return cls(negatives, positives, negative, weight, doubled)
+        doubled = 2 * negative * positive_weight - pairs_above(negatives, positives.run)
+        return cls(negatives, positives, negative, positive_weight, doubled)
 
 
 class RollingAUC:

@@ -1,4 +1,4 @@
-"""Columns of rows that a state keeps as they came: growing, picking and saving them."""
+"""Columns of rows that a state keeps as they came: growing, writing, comparing and saving them."""
 
 from __future__ import annotations
 
@@ -6,10 +6,14 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from aggregators.common import Array
+from aggregators.common import Array, InputError
+from aggregators.inputs.batch import ABSENT
+from aggregators.inputs.reader import shape_name, width_of
+from aggregators.inputs.times import MIXED_TIMES, is_dated
 from aggregators.states.saved import Saved, require
 
 Columns: TypeAlias = "list[Array | None]"
+Row = list[Any]  # a Python scalar for each column
 
 _PLAIN_OBJECTS = str, int, bool, type(None)
 
@@ -34,8 +38,27 @@ def storable(values: Array) -> Array:
     return values.astype(np.int64, copy=False) if values.dtype.kind in "iu" else values
 
 
-def put(values: Array, row: int, value: Any) -> bool:
-    """Write a Python scalar, and say whether the column's type holds it exactly."""
+def row_at(columns: Columns, at: int) -> Row:
+    """One row, with NaN for the columns that are not kept."""
+    return [np.nan if values is None else values.item(at) for values in columns]
+
+
+def put_row(columns: Columns, at: int, row: Row) -> bool:
+    """Write a row, with NaN for what is `ABSENT`. Says whether the columns, as they are, hold it exactly."""
+    for number, (values, value) in enumerate(zip(columns, row, strict=True)):
+        if values is not None:
+            values = columns[number] = lengthened(values, at + 1)
+            if not _put(values, at, value):
+                return False
+        elif value is not ABSENT:
+            return False
+    return True
+
+
+def _put(values: Array, row: int, value: Any) -> bool:
+    if value is ABSENT and values.dtype.kind == "f":
+        values[row] = np.nan
+        return True
     if values.dtype.kind == "O" and type(value) not in _PLAIN_OBJECTS:
         return False
     try:
@@ -43,6 +66,20 @@ def put(values: Array, row: int, value: Any) -> bool:
     except (TypeError, ValueError, OverflowError):
         return False
     return bool(values.item(row) == value)
+
+
+def differing(ours: Array, theirs: Array) -> Array:
+    """Which rows differ, taking NaN as equal to NaN."""
+    differs = (ours != theirs) & ((ours == ours) | (theirs == theirs))
+    return np.asarray(differs if differs.ndim == 1 else differs.any(axis=1))
+
+
+def require_same_form(kept: Array, values: Array, name: Any) -> None:
+    if kept.shape[1:] != values.shape[1:]:
+        shapes = f"{shape_name(width_of(values))} where {shape_name(width_of(kept))} is expected"
+        raise InputError(f"has {shapes}; keep one shape", column=name)
+    if is_dated(kept) != is_dated(values):
+        raise InputError(MIXED_TIMES, column=name)
 
 
 def dump_column(values: Array | None) -> dict[str, Any]:
