@@ -16,6 +16,7 @@ import aggregators as ag
 from aggregators import cli
 
 BINARY = "evaluate binary", EXAMPLE, COLUMNS
+SPAM = "--pos-label spam"
 DATA = np.genfromtxt(EXAMPLE, delimiter=",", names=True, dtype=None, encoding="utf-8")
 MLNET = Path(__file__).parent.parent.parent / "shared" / "cases" / "mlnet"
 
@@ -57,7 +58,7 @@ def test_interval_and_compare():
 
 def test_named_binary_labels(tmp_path):
     path = write(tmp_path, "label,score\nspam,0.9\nnone,0.6\nspam,0.3\nnone,0.1\n")
-    assert values("evaluate binary", path, COLUMNS, "--pos-label spam")["auc"] == 0.75
+    assert values("evaluate binary", path, COLUMNS, SPAM)["auc"] == 0.75
     assert "pass --pos-label" in fault("evaluate binary", path, COLUMNS)
 
 
@@ -72,11 +73,49 @@ def test_named_binary_labels(tmp_path):
     ],
 )
 def test_ways_to_give_a_matrix(tmp_path, content, y_pred):
-    found = values(
-        "evaluate multiclass", write(tmp_path, content), "--y-true label --classes cat,dog --y-pred", y_pred
-    )
+    path = write(tmp_path, content)
+    found = values("evaluate multiclass", path, "--y-true label --classes cat,dog --y-pred", y_pred)
     assert found["class_accuracy"] == {"cat": 1, "dog": 0}
     assert found["log_loss"] == pytest.approx(-np.log([0.8, 0.4]).mean())
+
+
+@pytest.mark.parametrize(
+    ("task", "content", "columns"),
+    [
+        ("multiclass", "y,p_1,p_0\n1,0.9,0.1\n", "--y-true y --y-pred p_1,p_0"),
+        ("multilabel", "is_cow,is_cat,p_cat,p_cow\n1,0,0.1,0.9\n", "--y-true is_* --y-pred p_*"),
+        ("multilabel", "cow,cat,p_cat,p_cow\n1,0,0.1,0.9\n", "--y-true cow,cat --y-pred p_*"),
+    ],
+)
+def test_columns_are_matched_to_their_classes_by_name(tmp_path, task, content, columns):
+    assert values("evaluate", task, write(tmp_path, content), columns)["accuracy"] == 1
+
+
+def test_a_label_in_another_case_is_the_same_label(tmp_path):
+    path = write(tmp_path, "label,score\nYes,0.9\nyes,0.8\nYES ,0.7\n")
+    assert values("evaluate binary", path, COLUMNS, "--pos-label yes")["accuracy"] == 1
+
+
+@pytest.mark.parametrize("gap", ["NA", "N/A", "#N/A", "nan", "NULL", "\\N"])
+def test_a_missing_label_is_not_the_negative_class(tmp_path, gap):
+    path = write(tmp_path, f"label,score\nspam,0.9\n{gap},0.8\n")
+    assert "line 3, column 'label': the value is missing" in fault("evaluate binary", path, COLUMNS, SPAM)
+    assert values("evaluate binary", path, COLUMNS, f"--pos-label '{gap}'")["recall"] == 1
+
+
+def test_a_clusters_label_is_the_same_with_a_decimal_point(tmp_path):
+    path = write(tmp_path, "label,a,b\n1,0,1\n1.0,0,1\n2,1,0\n2.0,1,0\n")
+    assert values("evaluate cluster", path, "--y-true label --y-pred a,b")["nmi"] == pytest.approx(1)
+
+
+def test_a_gate_may_name_a_class_with_a_comparison_in_it(tmp_path):
+    path = write(tmp_path, "y_true,y_pred\n>50K,[0.1 0.9]\n")
+    gate = "--require class_accuracy[>50K]>=1"
+    assert values("evaluate multiclass", path, "--classes <=50K,>50K", gate)["accuracy"] == 1
+
+
+def test_rows_can_be_asked_for_in_json():
+    assert values(*BINARY, "--metrics rows,auc") == {"rows": 442, "auc": auc(DATA)}
 
 
 def test_the_other_tasks(tmp_path):
@@ -104,10 +143,8 @@ def test_mlnet_ranked_scores_and_runs(tmp_path):
 @pytest.mark.skipif(not MLNET.is_dir(), reason="ML.NET's files are not part of this repository")
 def test_mlnets_own_files_give_its_numbers():
     for case in json.loads((MLNET / "cases.json").read_text()):
-        given = {
-            name: case["params"][name] for name in ("threshold", "top_k", "k", "p") if name in case["params"]
-        }
-        options = [f"--{name.replace('_', '-')} {value}" for name, value in given.items()]
+        given = case["params"].keys() & {"threshold", "top_k", "k", "p"}
+        options = [f"--{name.replace('_', '-')} {case['params'][name]}" for name in given]
         options += [] if case["params"].get("use_raw_score", True) else ["--threshold-probability"]
         found = values("evaluate", case["task"], MLNET / case["file"], "--convention mlnet", *options)
         for name, expected in case["expected"].items():
@@ -142,17 +179,14 @@ def test_keys_stay_text_in_prometheus(odd_keys):
     parser = pytest.importorskip("prometheus_client.parser")
     families = parser.text_string_to_metric_families(run(*odd_keys, "--format prometheus").stdout)
     samples = {family.name: family.samples for family in families}
-    assert {each.labels["my_key"]: each.value for each in samples["aggregators_mae"]} == dict.fromkeys(
-        KEYS, 1
-    )
+    found = {each.labels["my_key"]: each.value for each in samples["aggregators_mae"]}
+    assert found == dict.fromkeys(KEYS, 1)
 
 
 def test_keys_that_look_alike_are_pointed_out(tmp_path):
     path = write(tmp_path, "label,score,k\n1,1,south\n1,1,South\n")
-    assert (
-        "'South' and 'south' in 'k' are separate"
-        in run("evaluate regression", path, COLUMNS, "--by k").stderr
-    )
+    notes = run("evaluate regression", path, COLUMNS, "--by k").stderr
+    assert "'South' and 'south' in 'k' are separate" in notes
 
 
 @pytest.mark.parametrize(
@@ -187,7 +221,7 @@ def test_no_rows_fail_a_gate(tmp_path):
         ("--uncalibrated", "needs --threshold"),
         ("--window 1h", "--time and --window go together"),
         ("--interval 95", "such as 0.95"),
-        ("--every soon", "a duration such as 5s"),
+        ("--every soon", "--every must be a duration"),
         ("--encoding klingon", "is unknown"),
         ("--save no/such/folder/state", "cannot write there"),
         ("absent.csv", "absent.csv: no such file"),
@@ -201,6 +235,7 @@ def test_wrong_arguments(options, message):
 def test_inputs_are_neither_overwritten_nor_counted_twice(tmp_path):
     path = write(tmp_path, "label,score\n1,1\n")
     assert "would overwrite" in fault("evaluate binary", path, COLUMNS, "--save", path)
+    assert "would overwrite a data file" in fault(*BINARY, "--save", path)
     assert "named twice" in fault("evaluate binary", path, path, COLUMNS)
     assert path.read_text() == "label,score\n1,1\n"
 
@@ -220,6 +255,8 @@ def test_saved_states_merge_into_the_whole(tmp_path):
     assert ag.load(one).rows == 442
     run(*BINARY, "--threshold 0.3 --save", other)
     assert "other: cannot merge" in fault("merge", one, other)
+    run(*BINARY, "--fixed-memory --save", other)
+    assert "the same --fixed-memory setting" in fault("merge", one, other)
     assert "predictions.csv: " in fault("merge", EXAMPLE)
 
 
@@ -230,6 +267,41 @@ def test_states_saved_in_python_are_shown(tmp_path, metric):
     metric.save(state := tmp_path / "state")
     assert list(values("merge", state)) == ["value"]
     assert "4 rows" in run("merge", state).stdout
+
+
+def test_a_confusion_matrix_saved_in_python_is_a_table(tmp_path):
+    matrix = ag.ConfusionMatrix()
+    matrix.update([0] * 17 + [1], [0] * 17 + [1])
+    matrix.save(state := tmp_path / "state")
+    assert "17" in run("merge", state).stdout.split()
+    assert "leave out --interval" in fault("merge", state, "--interval 0.9")
+
+
+@pytest.mark.parametrize("typo", ["--metrics acu", "--require acu>0", "--require confusion_matrix>0"])
+def test_a_refused_merge_replaces_no_state(tmp_path, typo):
+    total, part = tmp_path / "total", tmp_path / "part"
+    for state in total, part:
+        run(*BINARY, "--save", state)
+    fault("merge", total, part, "--save", total, typo)
+    assert ag.load(total).rows == 442
+
+
+def test_number_keys_from_python_do_not_pass_for_text_keys(tmp_path):
+    ours, theirs = tmp_path / "ours", tmp_path / "theirs"
+    run("evaluate regression", write(tmp_path, "y_true,y_pred,k\n1,2,7\n"), "--by k --save", ours)
+    groups = ag.GroupBy(ag.report("regression"), "k")
+    groups.update([1], [4], k=[7])
+    groups.save(theirs)
+    assert "'k' has both 7 and '7'" in fault("merge", ours, theirs)
+    groups = groups.fresh()
+    groups.update([1], [4], k=["7"])
+    groups.save(theirs)
+    assert values("merge", ours, theirs, "--metrics mae") == [{"k": "7", "rows": 2, "mae": 2}]
+
+
+def test_two_values_never_share_a_gauge(tmp_path):
+    ag.Collection({"a b": ag.MAE(), "a-b": ag.MSE()}).save(state := tmp_path / "state")
+    assert "would share a gauge" in fault("merge", state, "--format prometheus")
 
 
 def test_a_fault_keeps_the_rows_counted_before_it(tmp_path):

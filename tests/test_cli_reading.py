@@ -6,6 +6,7 @@ import gzip
 import io
 import json
 import lzma
+import math
 from collections import Counter
 from datetime import UTC, date, datetime
 from decimal import Decimal
@@ -19,6 +20,7 @@ pa = pytest.importorskip("pyarrow")
 pq = pytest.importorskip("pyarrow.parquet")
 
 CLEAN = "label,score,weight,key\n1,1,2,007\n0,0,1500,NA\n1,0.25,1,007\n0,0.5,1.5,NA\n"
+LINES = CLEAN.splitlines(keepends=True)
 RECORDS = [
     {"label": 1, "score": 1, "weight": 2, "key": "007"},
     {"label": 0, "score": 0, "weight": 1500, "key": "NA"},
@@ -61,6 +63,9 @@ FORMS = {
     "spaces": CLEAN.replace(",", " , "),
     "booleans": CLEAN.replace("\n1,", "\nTRUE,").replace("\n0,", "\nFalse,"),
     "joined files": CLEAN.replace("1,0.25", "label,score,weight,key\n1,0.25"),
+    "pandas' index": "," + "".join(f"{row - 1}," * (row > 0) + line for row, line in enumerate(LINES)),
+    "R's row names": "".join(f'"{row or ""}",{line}' for row, line in enumerate(LINES)),
+    "Excel's sep": "sep=;\n" + SEMICOLONS,
     "json": JSON_LINES,
     "json with text for numbers": "\n" + JSON_LINES.replace("0.25", '"0.25"').replace("\n", "\r\n\r\n"),
     "parquet": parquet(pa.Table.from_pylist(RECORDS)),
@@ -91,9 +96,8 @@ def test_blocks_may_end_anywhere(tmp_path, small_blocks, form):
 )
 def test_compressed_files_whole_and_cut_short(tmp_path, name, content):
     assert values("evaluate regression", write(tmp_path, content, name), OPTIONS) == EXPECTED
-    assert "cannot be read to its end" in fault(
-        "evaluate regression", write(tmp_path, content[:-12], name), OPTIONS
-    )
+    cut_short = write(tmp_path, content[:-12], name)
+    assert "cannot be read to its end" in fault("evaluate regression", cut_short, OPTIONS)
 
 
 def test_parquet_types(tmp_path):
@@ -106,6 +110,58 @@ def test_parquet_types(tmp_path):
         }
     )
     assert values("evaluate regression", write(tmp_path, parquet(table)), OPTIONS) == EXPECTED
+
+
+def test_ids_stored_as_floats_are_the_same_keys(tmp_path):
+    table = pa.table({"label": [1] * 3, "score": [1] * 3, "id": [1e10, float("nan"), None]})
+    files = [
+        write(tmp_path, parquet(table), "a.parquet"),
+        write(tmp_path, "label,score,id\n1,1,10000000000\n", "b.csv"),
+        write(tmp_path, '{"label": 1, "score": "1", "id": 1e10}\n{"label": 1, "score": 1, "id": NaN}', "c"),
+    ]
+    found = values("evaluate regression", *files, COLUMNS, "--by id --metrics rows")
+    assert found == [{"id": "10000000000", "rows": 3}, {"id": None, "rows": 3}]
+
+
+def test_a_folder_as_spark_writes_it(tmp_path):
+    (tmp_path / "day=1").mkdir()
+    write(tmp_path, "", "_SUCCESS")
+    write(tmp_path, b"crc\0\xff", "day=1/.part-1.csv.crc")
+    write(tmp_path, "", "day=1/part-0.csv")
+    write(tmp_path, "".join(LINES[:3]), "day=1/part-1.csv")
+    write(tmp_path, gzip.compress(b""), "day=1/part-2.csv.gz")
+    write(tmp_path, "".join([LINES[0], *LINES[3:]]), "day=1/part-3.csv")
+    assert values("evaluate regression", tmp_path, OPTIONS) == EXPECTED
+    assert "named twice" in fault("evaluate regression", tmp_path, tmp_path / "day=1", OPTIONS)
+    (tmp_path / "_delta_log").mkdir()
+    assert "a Delta or Hudi table" in fault("evaluate regression", tmp_path, OPTIONS)
+
+
+def spark_vectors(*vectors):
+    rows = [{"type": 1, "size": None, "indices": None, "values": None} | each for each in vectors]
+    return parquet(pa.table({"label": [1] * len(rows), "p": rows}))
+
+
+@pytest.mark.parametrize(
+    "content",
+    [
+        spark_vectors({"values": [0.25, 0.75]}),
+        '{"label": 1.0, "p": {"type": 1, "values": [0.25, 0.75]}}\n',
+        'label,p\n1,"[0.25,0.75]"\n',
+    ],
+    ids=["parquet", "json", "csv"],
+)
+def test_vectors_whole_and_by_item(tmp_path, content):
+    given = write(tmp_path, content), "--y-true label --y-pred"
+    assert values("evaluate multiclass", *given, "p")["log_loss"] == pytest.approx(-math.log(0.75))
+    assert values("evaluate binary", *given, "p[1]")["log_loss"] == pytest.approx(-math.log(0.75))
+    assert "has no item 2" in fault("evaluate binary", *given, "p[2]")
+    assert "is not a list" in fault("evaluate binary", *given, "label[0]")
+
+
+def test_a_sparse_vector_is_not_taken_for_its_values(tmp_path):
+    path = write(tmp_path, spark_vectors({"values": [0.5, 0.5]}, {"indices": [1, 2], "values": [0.5, 0.5]}))
+    assert "row 2, column 'p': this vector is sparse" in fault("evaluate cluster", path, "--y-pred p")
 
 
 def test_formats_and_column_orders_mix_in_one_run(tmp_path):
@@ -171,7 +227,13 @@ def test_faults_name_the_line_that_an_editor_shows(tmp_path, monkeypatch, conten
     [
         ("\n\n", "the file is empty"),
         ("label,scores\n1,1\n", "no column 'score' for --y-pred; did you mean 'scores'?"),
-        ("1,0.5\n0,0.2\n", "no column 'label'"),
+        ("1,0.5\n0,0.2\n", "seems to have no header"),
+        (",y,p\n0,1,0.5\n1,0,0.2\n", "there are 'y', 'p'"),
+        ("label score\n1 0.5\n", "with commas, tabs or semicolons"),
+        ("label,score\n1,1\n".encode("utf-16-le"), "--encoding utf-16-le"),
+        ("label,score\n1,true5\n", "'true5' is not a number"),
+        ("shop,label,score\na,1,2\nb,2,2\nTotal,3,4\n", "line 4: this looks like a row of totals"),
+        (b"ARROW1\0\0", "Feather"),
         ("label,score,score\n1,1,1\n", "2 columns are named 'score'"),
         (
             "label;score\n2;1,500\n",
@@ -238,10 +300,8 @@ def test_spellings_of_a_time(tmp_path, time, options):
 
 def test_dates_and_seconds(tmp_path):
     assert values(*window_of(tmp_path, date(2024, 3, 13)))[0]["window"] == "2024-03-13T00:00:00Z"
-    assert (
-        values(*window_of(tmp_path, "1/2/2024 12:30 AM", "--time-format dmy"))[0]["window"]
-        == "2024-02-01T00:30:00Z"
-    )
+    after_midnight = window_of(tmp_path, "1/2/2024 12:30 AM", "--time-format dmy")
+    assert values(*after_midnight)[0]["window"] == "2024-02-01T00:30:00Z"
     assert values(*window_of(tmp_path, "130.5"))[0]["window"] == 120
 
 
@@ -256,6 +316,7 @@ def test_dates_and_seconds(tmp_path):
         ("2024-03-13 14:05 EST", "is not a known spelling"),
         ("two\nlines", "is not a known spelling"),
         ("", "missing"),
+        ("#N/A", "missing"),
     ],
 )
 def test_doubtful_times(tmp_path, time, message):

@@ -25,18 +25,25 @@ app = typer.Typer(
 )
 
 
-def option(metavar: str | None, text: str, *flags: str, **settings: Any) -> Any:
+def option(metavar: str, text: str, *flags: str, **settings: Any) -> Any:
     return typer.Option(*flags, metavar=metavar, help=text, **settings)
 
 
+def switch(flag: str, text: str) -> Any:
+    return typer.Option(flag, help=text)
+
+
+def choice(text: str) -> Any:
+    return typer.Option(help=text)
+
+
 Task = Literal["binary", "multiclass", "multilabel", "regression", "cluster", "ranking", "anomaly"]
+Text = str | None
 Names = list[str] | None
-Format = Annotated[Literal["table", "json", "csv", "prometheus"], option(None, "How to print the result.")]
+Format = Annotated[Literal["table", "json", "csv", "prometheus"], choice("How to print the result.")]
 Metrics = Annotated[Names, option("NAMES", "Print only these, as in auc,f1.")]
 Interval = Annotated[float | None, option("LEVEL", "Add confidence intervals, as in 0.95.")]
-Require = Annotated[
-    Names, option("CONDITION", 'Exit with 1 unless this holds, as in "auc>=0.8". May be repeated.')
-]
+Require = Annotated[Names, option("CONDITION", 'Exit with 1 unless it holds, as in "auc>=0.8". Repeatable.')]
 Save = Annotated[Path | None, option("STATE", "Save the state, for merge or for Python.")]
 Html = Annotated[Path | None, option("FILE", "Write a self-contained page with plots.")]
 
@@ -44,21 +51,15 @@ Html = Annotated[Path | None, option("FILE", "Write a self-contained page with p
 @app.command()
 def evaluate(
     task: Annotated[Task, Argument(help="What the model does.")],
-    files: Annotated[list[str], Argument(help="CSV, TSV, JSON Lines or Parquet; - is standard input.")],
+    files: Annotated[list[str], Argument(help="CSV, TSV, JSON Lines, Parquet, folders, or - for a pipe.")],
     y_true: Annotated[Names, option("COLUMN", "The labels or targets.")] = None,
-    y_pred: Annotated[
-        Names, option("COLUMN", "The predictions. A matrix is a,b,c or 'p_*' or a list column.")
-    ] = None,
-    sample_weight: Annotated[str | None, option("COLUMN", "The rows' weights.")] = None,
-    query: Annotated[str | None, option("COLUMN", "Ranking: the query that each row belongs to.")] = None,
-    by: Annotated[Names, option("COLUMN", "Report each value of this column apart. May be repeated.")] = None,
-    time: Annotated[str | None, option("COLUMN", "The rows' times, for --window.")] = None,
-    window: Annotated[
-        str | None, option("DURATION", "Report each window of this length apart, as in 1h.")
-    ] = None,
-    step: Annotated[
-        str | None, option("DURATION", "Start a window this often, so that they overlap.")
-    ] = None,
+    y_pred: Annotated[Names, option("COLUMN", "The predictions; a matrix is a,b,c, 'p_*' or a list.")] = None,
+    sample_weight: Annotated[Text, option("COLUMN", "The rows' weights.")] = None,
+    query: Annotated[Text, option("COLUMN", "Ranking: the query that each row belongs to.")] = None,
+    by: Annotated[Names, option("COLUMN", "Report each value of this column apart. Repeatable.")] = None,
+    time: Annotated[Text, option("COLUMN", "The rows' times, for --window.")] = None,
+    window: Annotated[Text, option("DURATION", "Report each window of this length apart, as in 1h.")] = None,
+    step: Annotated[Text, option("DURATION", "Start a window this often, so that they overlap.")] = None,
     compare: Annotated[Names, option("COLUMN", "Test --y-pred against another model's predictions.")] = None,
     interval: Interval = None,
     metrics: Metrics = None,
@@ -66,64 +67,44 @@ def evaluate(
     require: Require = None,
     html: Html = None,
     save: Save = None,
-    every: Annotated[str | None, option("DURATION", "Print updated values this often, as in 5s.")] = None,
-    fixed_memory: Annotated[
-        bool, option(None, "Sketch the scores instead of keeping them.", "--fixed-memory")
-    ] = False,
+    every: Annotated[Text, option("DURATION", "Print updated values this often, as in 5s.")] = None,
+    fixed_memory: Annotated[bool, switch("--fixed-memory", "Sketch the scores; AUC is approximate.")] = False,
     jobs: Annotated[
         int | None, option("N", "Threads that parse; by default the cores, up to 4.", min=1, max=256)
     ] = None,
-    max_groups: Annotated[int, option("N", "Refuse more groups than this.")] = 1_000_000,
+    max_groups: Annotated[int, option("N", "Refuse more groups than this.", min=1)] = 1_000_000,
     nan_policy: Annotated[
-        Literal["raise", "omit"] | None, option(None, "Stop at a missing value, or skip its row.")
+        Literal["raise", "omit"] | None, choice("Stop at a missing value, or skip its row.")
     ] = None,
     convention: Annotated[
-        Literal["default", "mlnet"], option(None, "Whose names and definitions to use.")
+        Literal["default", "mlnet"], choice("Whose names and definitions to use.")
     ] = "default",
-    threshold: Annotated[
-        float | None, option("X", "Binary, multilabel: scores above this are positive.")
-    ] = None,
-    pos_label: Annotated[str | None, option("LABEL", "Binary, anomaly: the positive label.")] = None,
-    logits: Annotated[bool, option(None, "The scores are log-odds.", "--logits")] = False,
-    uncalibrated: Annotated[
-        bool, option(None, "Binary: scores of any range; needs --threshold.", "--uncalibrated")
-    ] = False,
-    classes: Annotated[str | None, option("A,B,C", "Multiclass: the class of each score, in order.")] = None,
+    threshold: Annotated[float | None, option("X", "Binary, multilabel: positive above this.")] = None,
+    pos_label: Annotated[Text, option("LABEL", "Binary, anomaly: the positive label.")] = None,
+    logits: Annotated[bool, switch("--logits", "The scores are log-odds.")] = False,
+    uncalibrated: Annotated[bool, switch("--uncalibrated", "Binary: any scores; needs --threshold.")] = False,
+    classes: Annotated[Text, option("A,B,C", "Multiclass: the class of each score, in order.")] = None,
     top_k: Annotated[int | None, option("K", "Multiclass: add top-k accuracy.")] = None,
-    loss: Annotated[
-        Literal["squared", "absolute"] | None, option(None, "Regression: the loss to average.")
-    ] = None,
+    loss: Annotated[Literal["squared", "absolute"] | None, choice("Regression: the loss to average.")] = None,
     normalization: Annotated[
-        str | None, option("NAME", "Cluster: arithmetic, geometric, min, max or labels.")
+        Text, option("NAME", "Cluster: arithmetic, geometric, min, max or labels.")
     ] = None,
-    k: Annotated[
-        int | None, option("K", "Ranking: the depth. Anomaly: the false alarms allowed.", "--k")
-    ] = None,
+    k: Annotated[int | None, option("K", "Ranking: depth. Anomaly: false alarms allowed.", "--k")] = None,
     p: Annotated[float | None, option("RATE", "Anomaly: the false-alarm rate allowed.", "--p")] = None,
-    gains: Annotated[
-        str | None, option("NAME", "Ranking: linear, exponential, or a gain per label: 0,1,3.")
-    ] = None,
+    gains: Annotated[Text, option("NAME", "Ranking: linear, exponential, or one per label: 0,1,3.")] = None,
     base: Annotated[float | None, option("X", "Ranking: the base of the discount's logarithm.")] = None,
-    ties: Annotated[
-        Literal["average", "worst"] | None, option(None, "Ranking: how tied scores count.")
-    ] = None,
+    ties: Annotated[Literal["average", "worst"] | None, choice("Ranking: how tied scores count.")] = None,
     empty: Annotated[
-        Literal["zero", "skip"] | None, option(None, "Ranking: queries with nothing relevant.")
+        Literal["zero", "skip"] | None, choice("Ranking: queries with nothing relevant.")
     ] = None,
-    query_runs: Annotated[
-        bool, option(None, "Ranking: each run of equal ids is a query.", "--query-runs")
-    ] = False,
-    probability: Annotated[str | None, option("COLUMN", "ML.NET binary: the calibrated scores.")] = None,
+    query_runs: Annotated[bool, switch("--query-runs", "Ranking: a run of equal ids is a query.")] = False,
+    probability: Annotated[Text, option("COLUMN", "ML.NET binary: the calibrated scores.")] = None,
     threshold_probability: Annotated[
-        bool, option(None, "ML.NET binary: apply --threshold to the probability.", "--threshold-probability")
+        bool, switch("--threshold-probability", "ML.NET binary: apply --threshold to the probability.")
     ] = False,
     encoding: Annotated[str, option("NAME", "The text's encoding.")] = "utf-8",
-    decimal: Annotated[
-        Literal[".", ","] | None, option(None, "The decimal mark, where it is in doubt.")
-    ] = None,
-    time_format: Annotated[
-        str | None, option("FORM", "dmy, mdy, s, ms, us, ns, excel or a strptime pattern.")
-    ] = None,
+    decimal: Annotated[Literal[".", ","] | None, choice("The decimal mark, where it is in doubt.")] = None,
+    time_format: Annotated[Text, option("FORM", "dmy, mdy, s, ms, us, ns, excel, or as in %Y%m%d.")] = None,
 ) -> None:
     """Report on the predictions in some files, or on a pipe.
 
@@ -197,7 +178,7 @@ def _outputs(
     from aggregators.cli.gates import Gate
     from aggregators.cli.outputs import Outputs
 
-    wanted = [name.strip() for names in metrics or () for name in names.split(",")]
+    wanted = [name.strip() for names in metrics or () for name in names.split(",") if name.strip()]
     return Outputs(format, wanted, level, [Gate.parse(text) for text in require or ()], save, html)
 
 

@@ -3,25 +3,30 @@
 import difflib
 import re
 import sys
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 
-KEYWORDS = "threshold|pos_label|logits|classes|top_k|nan_policy|gains|ties|empty|base|step|loss|k|p"
-FLAGS = {"calibrated": "--uncalibrated", "use_raw_score": "--threshold-probability"}
-SPELLINGS = {
+# The library's remedies speak of Python. These are the ones that the command can meet, as it words them.
+PHRASES = {
     "calibrated=False": "--uncalibrated",
     "raise max_groups": "raise --max-groups",
-    "size=": "--window ",
-    "size must": "--window must",
-    "is needed; add it to the table, or pass it as a keyword": "is needed; name it with --query",
+    "each of gains": "each of --gains",
+    "times step; choose a longer step": "times --step; choose a longer one",
+    "by names a column twice": "--by names a column twice",
+    "the convention of a multilabel report": "--convention, for the multilabel task,",
+    "rename the key or metric": "rename the column given to --by",
     " (NaN, None or null)": "",
-    ", such as y_pred[:, 1]": "",
-    ", if not a function,": "",
+    ", such as y_pred[:, 1]": ", as in 'probability[1]' for a list column",
     "pass a matrix with": "name several columns, or a list column, with",
-    "a multiclass metric or average=": "the multiclass task",
-    "; if these are scores, pass threshold=": "; correct it",
-    "; for scores pass threshold=": "",
-    "for log-odds pass logits=True": "pass --logits for log-odds, or --uncalibrated for other scores",
+    "use a multiclass metric or average=": "use the multiclass task",
+    "use a multilabel metric": "use the multilabel task",
+    "the true labels come first, and the predictions second": "check that --y-true names the labels",
+    "; of cluster ids only NMI is defined": "",
 }
+KEYWORDS = (
+    "base|classes|gains|k|logits|max_groups|nan_policy|normalization|p|pos_label|size|step|threshold|top_k"
+)
+FLAGS = {"calibrated": "--uncalibrated", "use_raw_score": "--threshold-probability", "size": "--window"}
+QUOTED = r"""(?<!\w)(?:'(?:[^'\\]|\\.)*'|"(?:[^"\\]|\\.)*")"""
 
 
 class Problem(Exception):
@@ -30,6 +35,10 @@ class Problem(Exception):
     def __init__(self, text: str, *, file: str = "", place: str = "", column: str | None = None) -> None:
         where = ", ".join(filter(None, [file, place, column and f"column {column!r}"]))
         super().__init__(f"{where}: {text}" if where else text)
+
+
+class EmptyFile(Problem):
+    """A file without even a header."""
 
 
 class BadValue(Exception):
@@ -53,16 +62,18 @@ def choices(wrong: str, names: Iterable[str], most: int = 20) -> str:
     return "there are " + ", ".join(map(quoted, names[:most])) + (", ..." if len(names) > most else "")
 
 
-def reworded(message: str) -> str:
-    """A message of the library's, with its Python keywords spelled as options."""
-    for python, shell in SPELLINGS.items():
-        message = message.replace(python, shell)
-    message = re.sub(rf"^({KEYWORDS})\b(?=,? )", lambda match: flag(match[1]), message)
-    return re.sub(
-        rf"""\b({KEYWORDS})=(?:True|"(\w+)"|([\w'.-]+))?""",
-        lambda match: f"{flag(match[1])} {match[2] or match[3] or ''}".rstrip(),
-        message,
-    )
+def reworded(message: str, particular: Mapping[str, str]) -> str:
+    """A message of the library's, with options for its Python keywords. Values in quotes stay as they are."""
+    phrases = {**particular, **PHRASES}
+    subject = rf"^(?P<subject>{KEYWORDS})(?=,? )"
+    argument = rf"""\b(?P<keyword>{KEYWORDS})=(?:True|"(?P<word>\w+)"|(?P<value>{QUOTED}|[\w.-]+))?"""
+
+    def spell(match: re.Match[str]) -> str:
+        if keyword := match["subject"] or match["keyword"]:
+            return f"{flag(keyword)} {match['word'] or match['value'] or ''}".rstrip()
+        return phrases.get(match[0], match[0])
+
+    return re.sub("|".join([*map(re.escape, phrases), subject, argument, QUOTED]), spell, message)
 
 
 def flag(keyword: str) -> str:

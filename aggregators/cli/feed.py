@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 
 from aggregators import InputError
 from aggregators.cli.columns import Columns
-from aggregators.cli.errors import BadValue, Problem, reworded
+from aggregators.cli.errors import BadValue, Problem
 from aggregators.cli.readers import Piece
 
 POLL = 0.05  # seconds
@@ -64,9 +64,7 @@ class Feed:
                     batch = self._pool.submit(columns.batch, piece)
                     if not self._put(Parcel(columns, piece, batch)):
                         return
-                    if (
-                        number == 0
-                    ):  # the first rows settle the decimal mark and the order of dates for the rest
+                    if number == 0:  # it settles the decimal mark and the order of dates for the rest
                         batch.exception()
             self._put(None)
         except Exception as error:
@@ -95,6 +93,7 @@ class Feed:
 
 
 def _count(parcel: Parcel, agg: Any) -> None:
+    reworded = parcel.columns.request.reworded
     try:
         if batch := parcel.batch.result():
             agg.update(parcel.columns.numbered(batch))

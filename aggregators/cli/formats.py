@@ -25,7 +25,8 @@ def as_json(results: Results) -> str:
         values = {name: _strict(table[name][line]) for name in results.values}
         for name, value in ({table[METRIC][line]: values} if results.by_metric else values).items():
             _nest(record, name, value)
-    whole = list(records.values()) if groups else records.get((), {})
+    rows = {"rows": results.agg.rows} if results.shows_rows else {}
+    whole = list(records.values()) if groups else rows | records.get((), {})
     return json.dumps(whole, allow_nan=False, default=key_text) + "\n"
 
 
@@ -80,6 +81,8 @@ def as_prometheus(results: Results) -> str:
             if isinstance(value, int | float):
                 if gauge_name not in gauges:
                     gauges[gauge_name] = GaugeMetricFamily(gauge_name, metric)
+                if (other := gauges[gauge_name].documentation) != metric:
+                    raise Problem(f"{other!r} and {metric!r} would share a gauge; choose one with --metrics")
                 gauges[gauge_name].add_sample(gauge_name, dict(zip(labels, key, strict=True)) | part, value)
 
     class Gauges(Collector):

@@ -9,7 +9,7 @@ from aggregators.cli.errors import Problem
 from aggregators.cli.results import Results, key_text
 
 COMPARISONS = {">=": operator.ge, "<=": operator.le, "==": operator.eq, ">": operator.gt, "<": operator.lt}
-CONDITION = re.compile(r"\s*([^<>=]+?)\s*([<>=]=|[<>])\s*([-+]?(?:\d+\.?\d*|\.\d+)(?:[eE][-+]?\d+)?)\s*")
+CONDITION = re.compile(r"\s*(.*?[^<>=\s])\s*([<>=]=|[<>])\s*([-+]?(?:\d+\.?\d*|\.\d+)(?:[eE][-+]?\d+)?)\s*")
 
 
 @dataclass(frozen=True)
@@ -24,6 +24,11 @@ class Gate:
             raise Problem(f'--require {text!r} is not a condition; write it like "auc>=0.8", in quotes')
         return cls(match[1], match[2], float(match[3]))
 
+    def check(self, results: Results) -> None:
+        """Refuse a name that these results have no number for."""
+        if results.agg.rows and any(isinstance(value, list) for value, _ in results.lookup(self.name)):
+            raise Problem(f"--require takes a single number, which {self.name!r} is not")
+
     def failures(self, results: Results) -> Iterator[str]:
         """A line for each group or window that misses the limit. An undefined value misses it."""
         condition = f"{self.name}{self.comparison}{self.limit:.12g}"
@@ -31,8 +36,6 @@ class Gate:
             yield f"{condition}: there are no rows"
             return
         for value, keys in results.lookup(self.name):
-            if isinstance(value, list):
-                raise Problem(f"--require takes a single number, which {self.name!r} is not")
             defined = value is not None and value == value
             if not (defined and COMPARISONS[self.comparison](value, self.limit)):
                 group = ", ".join(f"{name}={key_text(key, '(missing)')}" for name, key in keys.items())

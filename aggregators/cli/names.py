@@ -20,6 +20,12 @@ def find(name: str, header: Sequence[str]) -> str | None:
     return found[0] if found else None
 
 
+def split_item(name: str, header: Sequence[str]) -> tuple[str, int | None]:
+    """The list column and the position that `probability[1]` stands for, unless a column is called that."""
+    match = re.fullmatch(r"(.+)\[(\d{1,9})\]", name)
+    return (match[1], int(match[2])) if match and fold(name) not in map(fold, header) else (name, None)
+
+
 def expand(typed: str, header: Sequence[str]) -> list[str]:
     """The columns that an argument stands for: a name, `a,b,c`, `p_*`, or `Score` for `Score.0`, `Score.1`...
 
@@ -30,11 +36,8 @@ def expand(typed: str, header: Sequence[str]) -> list[str]:
         return [typed]
     if "," in typed:
         return [name for part in typed.split(",") for name in expand(part.strip(), header)]
-    pattern = (
-        ".*".join(map(re.escape, fold(typed).split("*")))
-        if "*" in typed
-        else re.escape(fold(typed)) + r"\..+"
-    )
+    wildcard = fold(typed) if "*" in typed else f"{fold(typed)}.*"
+    pattern = ".*".join(map(re.escape, wildcard.split("*")))
     found = [cell for cell, plain in zip(header, folded, strict=True) if re.fullmatch(pattern, plain)]
     if "*" not in typed and len(found) < 2:
         return [typed]
@@ -54,11 +57,22 @@ def composed(text: str) -> str:
     return unicodedata.normalize("NFC", text.strip())
 
 
+def stems(columns: Sequence[str]) -> list[str]:
+    """`cat` and `cow` for `is_cat` and `is_cow`."""
+    prefixes = [columns[0][: mark.end()] for mark in re.finditer(r"[\W_]", columns[0])] if columns else []
+    shared = [prefix for prefix in prefixes if all(column.startswith(prefix) for column in columns)]
+    return [column.removeprefix(max(shared, default="")) for column in columns]
+
+
 def in_class_order(columns: list[str], classes: Sequence[object]) -> list[str]:
     """Columns such as `p_dog` and `p_cat` in the order of their classes, if each is named after one."""
-    named = [
-        [column for column in columns if re.search(rf"(^|[\W_]){re.escape(fold(str(label)))}$", fold(column))]
-        for label in classes
-    ]
+    if len(classes) != len(columns):
+        return columns
+    by_ending: dict[str, list[str]] = {}
+    for column in columns:
+        name = fold(column)
+        for start in re.finditer(r"^|(?<=[\W_])", name):
+            by_ending.setdefault(name[start.end() :], []).append(column)
+    named = [by_ending.get(fold(str(label)), []) for label in classes]
     ordered = [found[0] for found in named if len(found) == 1]
-    return ordered if len(classes) == len(columns) and sorted(ordered) == sorted(columns) else columns
+    return ordered if sorted(ordered) == sorted(columns) else columns

@@ -1,13 +1,14 @@
 """An aggregator's values, laid out for printing and for gates."""
 
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from datetime import datetime
 from typing import Any
 
 import aggregators as ag
 from aggregators.cli import names
 from aggregators.cli.errors import Problem, choices, reworded
+from aggregators.results import NoClosedForm
 
 METRIC = "metric"  # the key by which a comparison's table has a line for each metric
 COMPARED = re.compile(r"(.+?)(?:\.((?:a|b|difference)(?:_low|_high)?|low|high|p_value))?")
@@ -20,8 +21,10 @@ class Results:
         self.agg, self.level = agg, level
         try:
             table = agg.table(level)
+        except NoClosedForm:
+            raise Problem("this metric has no formula for an interval; leave out --interval") from None
         except (TypeError, ValueError) as error:
-            raise Problem(reworded(str(error))) from None
+            raise Problem(reworded(str(error), {})) from None
         headings = list(table)
         self.keys, self.values = headings[: headings.index("rows")], headings[headings.index("rows") + 1 :]
         self.comparison = next((each for each in nesting(agg) if isinstance(each, ag.Compare)), None)
@@ -31,6 +34,7 @@ class Results:
         if self.groups:
             lines = list(zip(*(map(_sort_key, table[key]) for key in self.groups), strict=True))
             self.table = _lines(table, sorted(range(len(lines)), key=lines.__getitem__))
+        self.shows_rows = False  # whether it was asked for by name
         self._whole = self.table  # gates see what --metrics hides
 
     def __len__(self) -> int:
@@ -41,7 +45,7 @@ class Results:
         table = self._whole
         if self.by_metric and names.fold(name) != "rows" and (match := COMPARED.fullmatch(name)):
             metric = self._find(match[1], list(dict.fromkeys(table[METRIC])))
-            table = _lines(table, [at for at, each in enumerate(table[METRIC]) if each == metric])
+            table = _lines_of(table, [metric])
             name = match[2] or "a"
         column = table[self._find(name, list(table)[len(self.keys) :])]
         return ((value, {key: table[key][at] for key in self.groups}) for at, value in enumerate(column))
@@ -54,26 +58,22 @@ class Results:
     def keep(self, metrics: Sequence[str]) -> None:
         """Show only these metrics, each with its interval and its classes."""
         among = list(dict.fromkeys(self.table[METRIC])) if self.by_metric else self.values
+        self.shows_rows = "rows" in metrics
         kept = []
         for metric in (metric for metric in metrics if metric != "rows"):
             found = [name for name in among if names.fold(metric) in map(names.fold, (name, metric_of(name)))]
             kept += found or ([self._find(metric, among)] if self.agg.rows else [])
         if self.by_metric:
-            self.table = _lines(
-                self.table, [at for at, each in enumerate(self.table[METRIC]) if each in kept]
-            )
+            self.table = _lines_of(self.table, kept)
         else:
             self.values = list(dict.fromkeys(kept))
 
-    def look_alikes(self) -> Iterator[tuple[str, str, str]]:
-        """For each key column, two keys that may be one typed in two ways, if there are such."""
+    def look_alikes(self, spell: Callable[[Any], str]) -> Iterator[tuple[str, Any, Any]]:
+        """For each key column, two different keys that are spelled alike, if there are such."""
         for column in self.groups:
-            seen: dict[str, str] = {}
+            seen: dict[str, Any] = {}
             for key in dict.fromkeys(self.table[column]):
-                if (
-                    isinstance(key, str)
-                    and (twin := seen.setdefault(names.fold(key).rstrip("."), key)) != key
-                ):
+                if key is not None and (twin := seen.setdefault(spell(key), key)) != key:
                     yield column, twin, key
                     break
 
@@ -115,6 +115,10 @@ def key_text(key: Any, missing: str = "") -> str:
 
 def _lines(table: dict[str, list[Any]], lines: Sequence[int]) -> dict[str, list[Any]]:
     return {name: [cells[at] for at in lines] for name, cells in table.items()}
+
+
+def _lines_of(table: dict[str, list[Any]], metrics: Sequence[str]) -> dict[str, list[Any]]:
+    return _lines(table, [at for at, metric in enumerate(table[METRIC]) if metric in metrics])
 
 
 def _sort_key(key: Any) -> tuple[int, Any]:

@@ -25,11 +25,11 @@ def print_tables(results: Results) -> None:
     tables = _by_group(results, console.width) if results.keys else _by_metric(results)
     for columns, text_columns in tables:
         table = Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, padding=(0, 1, 0, 0))
-        for number, (heading, *_) in enumerate(columns):
+        for heading, *_ in columns:
             # Text, not str: Rich would take a key such as [red] for markup.
-            table.add_column(
-                Text(heading), justify="left" if number < text_columns else "right", overflow="fold"
-            )
+            table.add_column(Text(heading), overflow="fold")
+        for column in table.columns[text_columns:]:
+            column.justify = "right"
         for cells in list(zip(*columns, strict=True))[1:]:
             table.add_row(*map(Text, cells))
         console.print(table, end="")
@@ -39,16 +39,15 @@ def print_tables(results: Results) -> None:
 
 def _footer(results: Results) -> str:
     parts = [f"{results.agg.rows:,} row{'s' * (results.agg.rows != 1)}"]
-    if results.comparison:
-        a, b = (
-            name if isinstance(name, str) else ",".join(name)
-            for name in (results.comparison.a, results.comparison.b)
-        )
+    if pair := results.comparison:
+        a, b = (name if isinstance(name, str) else ",".join(name) for name in (pair.a, pair.b))
         parts.append(printable(f"a is {a}, b is {b}, low to high is the 95% interval of a - b"))
     if results.level:
         parts.append(f"intervals at {results.level * 100:g}%")
     if len(results) > MOST_LINES:
         parts.append(f"{MOST_LINES} of {len(results):,} lines shown; --format csv has them all")
+    if results.values and not (_numbers(results) or _confusion_matrix(results)):
+        parts.append("--format json shows curves and matrices")
     return ", ".join(parts)
 
 
@@ -63,11 +62,17 @@ def _by_metric(results: Results) -> Iterator[tuple[list[Column], int]]:
     if lines:
         cells = [[h, *(_number(line.get(h), h == "value") for line in lines.values())] for h in headings]
         yield [["metric", *map(printable, lines)], *cells], 1
-    for name, matrix in first.items():
-        if name == "confusion_matrix" and isinstance(matrix, list) and 0 < len(matrix) <= LARGEST_MATRIX:
-            classes = _classes(results, len(matrix))
-            counts = ([label, *map(_count, column)] for label, *column in zip(classes, *matrix, strict=True))
-            yield [["true \\ predicted", *classes], *counts], 1
+    if matrix := _confusion_matrix(results):
+        classes = _classes(results, len(matrix))
+        counts = ([label, *map(_count, column)] for label, *column in zip(classes, *matrix, strict=True))
+        yield [["true \\ predicted", *classes], *counts], 1
+
+
+def _confusion_matrix(results: Results) -> list[list[float]] | None:
+    """The matrix to show, if there is a single one and it is small enough."""
+    name = "value" if isinstance(nesting(results.agg)[-1], ag.ConfusionMatrix) else "confusion_matrix"
+    matrix = results.table[name][0] if name in results.values and not results.keys else None
+    return matrix if isinstance(matrix, list) and len(matrix) <= LARGEST_MATRIX else None
 
 
 def _classes(results: Results, size: int) -> list[str]:
@@ -89,9 +94,9 @@ def _by_group(results: Results, width: int) -> Iterator[tuple[list[Column], int]
         [printable(key), *(printable(key_text(table[key][at], "(missing)")) for at in lines)]
         for key in results.keys
     ]
-    columns = (
-        [*keys, ["rows", *(_count(table["rows"][at]) for at in lines)]] if results.groups else list(keys)
-    )
+    columns = list(keys)
+    if results.groups:
+        columns.append(["rows", *(_count(table["rows"][at]) for at in lines)])
     for name in _numbers(results):
         column = [printable(name), *(_with_interval(table, name, at) for at in lines)]
         if sum(max(map(cell_len, each)) + GAP for each in [*columns, column]) - GAP > width:

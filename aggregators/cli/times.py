@@ -40,7 +40,8 @@ class Times:
         if pa.types.is_date(values.type):
             return values.cast(pa.timestamp("us"))
         if (form := self._form) and "%" in form:
-            return _each(keys(values), lambda text: datetime.strptime(text, form), f"does not fit {form!r}")
+            fault = f"does not fit {form!r}; correct it, or --time-format"
+            return _each(_known(values), lambda text: datetime.strptime(text, form), fault)
         if form in MICROSECONDS:
             counts = self._floats(values) - (EXCEL_1970 if form == "excel" else 0)
             # A spreadsheet's fraction of a day can fall just short of the hour that it stands for.
@@ -50,7 +51,7 @@ class Times:
         for naive_or_zoned in (pa.timestamp("us"), UTC):
             if (clean := cast_if_clean(values, naive_or_zoned)) is not None:
                 return clean.cast(UTC)
-        text = keys(values, [*MISSING, "NA", "NaN", "NaT", "NULL"])
+        text = _known(values)
         sample = text.drop_null()[:1].to_pylist()
         if self._are_seconds or (sample and re.fullmatch(r"-?\d+([.,]\d+)?([eE]\+?\d+)?", sample[0])):
             return self._seconds(text)
@@ -106,6 +107,11 @@ class Times:
         raise ValueError(text)
 
 
+def _known(values: pa.Array) -> pa.Array:
+    text = keys(values)
+    return pc.if_else(pc.is_in(pc.ascii_lower(text), pa.array(MISSING)), None, text)
+
+
 def _day_order(days: pa.Array) -> str | None:
     """Whether dates such as 13/02/2024 put the day first. Those with dots always do."""
     doubt = None
@@ -128,9 +134,8 @@ def _each(text: pa.Array, read: Callable[[str], datetime], fault: str) -> pa.Arr
         try:
             times.append(read(spelling))
         except (ValueError, re.error):
-            raise BadValue(
-                pc.index(spellings.indices, index).as_py(), f"{quoted(spelling)} {fault}"
-            ) from None
+            row = pc.index(spellings.indices, index).as_py()
+            raise BadValue(row, f"{quoted(spelling)} {fault}") from None
     return pa.array(times, UTC).take(spellings.indices)
 
 

@@ -1,6 +1,7 @@
 """Turn a column as stored into numbers, labels or keys. What a column is never depends on its values."""
 
-from collections.abc import Callable, Collection, Iterable
+import re
+from collections.abc import Callable, Iterable, Sequence
 from contextlib import suppress
 
 import numpy as np
@@ -10,8 +11,17 @@ import pyarrow.compute as pc
 from aggregators.cli.errors import BadValue, quoted
 from aggregators.cli.names import composed
 
-MISSING = ["", "?", "na", "n/a", "#n/a", "<na>", "nan", "null", "none", "\\n"]
+MISSING_NAMES = ["", "?", "na", "n/a", "#n/a", "<na>", "nan", "null", "\\n"]
+MISSING = [*MISSING_NAMES, "none", "nat"]  # None is a likely name for a class
 BOOLEANS = {"false": "0", "true": "1"}
+RESPELLINGS = {
+    "^false$": "0",
+    "^true$": "1",
+    "^\u2212": "-",
+    "\u221e$": "inf",
+    r"[\s\x{a0}\x{202f}]*%$": "e-2",
+}
+SPARK_VECTOR = ["type", "size", "indices", "values"]
 SPACES = " '\u00a0\u202f\u2019"  # what sets thousands apart, besides the other mark
 
 
@@ -24,6 +34,10 @@ def plain(column: pa.ChunkedArray) -> pa.Array:
     values = column.chunk(0) if column.num_chunks == 1 else column.combine_chunks()
     if pa.types.is_dictionary(values.type):
         values = values.dictionary_decode()
+    if pa.types.is_struct(values.type) and values.type.names == SPARK_VECTOR:
+        if (row := first(pc.struct_field(values, "indices").is_valid())) is not None:
+            raise BadValue(row, "this vector is sparse; convert the column with Spark's vector_to_array")
+        return pc.struct_field(values, "values")
     if values.type in (pa.large_string(), pa.string_view(), pa.binary(), pa.large_binary(), pa.null()):
         return cast(values, pa.string(), lambda row: "these bytes are not text; store the column as strings")
     return values
@@ -94,7 +108,7 @@ class Numbers:
             raise doubt
         self.mark = self.mark or likely  # once 1.500 has been read as a fraction, 0,5 must be refused
 
-    def floats(self, values: pa.Array, remedy: str = "correct it, or leave the cell empty") -> pa.Array:
+    def floats(self, values: pa.Array, remedy: str = "correct it, or delete the row") -> pa.Array:
         """Numbers, or a list of numbers in each row."""
         if not is_text(values):
             return values
@@ -113,9 +127,8 @@ class Numbers:
             text = pc.replace_substring(text, ",", ".")
         if (clean := cast_if_clean(text, pa.float64())) is not None:
             return clean
-        for spelling, digits in {**BOOLEANS, "\u2212": "-", "\u221e": "inf"}.items():
-            text = pc.replace_substring_regex(text, f"^(-?){spelling}", rf"\1{digits}")
-        text = pc.replace_substring_regex(text, r"[\s\x{a0}]*%$", "e-2")
+        for pattern, digits in RESPELLINGS.items():
+            text = pc.replace_substring_regex(text, pattern, digits)
         text = self._ungrouped(text, ".")
         return cast(text, pa.float64(), lambda row: f"{quoted(values[row])} is not a number; {remedy}")
 
@@ -147,7 +160,7 @@ def _lists(text: pa.Array) -> pa.Array:
     lists = pc.utf8_split_whitespace(pc.utf8_trim_whitespace(spaced))
     items = without(pc.utf8_trim(lists.values, '"'), MISSING)
     for spelling, digit in BOOLEANS.items():
-        items = pc.replace_substring(items, spelling, digit)
+        items = pc.replace_substring_regex(items, f"^{spelling}$", digit)
     try:
         numbers = cast(items, pa.float64(), lambda item: f"{quoted(items[item])} is not a number; correct it")
     except BadValue as error:
@@ -155,14 +168,45 @@ def _lists(text: pa.Array) -> pa.Array:
     return pa.ListArray.from_arrays(lists.offsets, numbers, mask=lists.is_null())
 
 
-def keys(values: pa.Array, missing: Collection[str] = ("",)) -> pa.Array:
+def item(lists: pa.Array, position: int) -> pa.Array:
+    """One position of each row's list."""
+    if not hasattr(lists, "value_lengths"):
+        if lists.null_count == len(lists):
+            return lists
+        raise BadValue(first(lists.is_valid()) or 0, f"this is not a list; leave out [{position}]")
+    if (row := first(pc.less_equal(lists.value_lengths(), position))) is not None:
+        raise BadValue(row, f"the list has no item {position}; the first is [0]")
+    return pc.list_element(lists, position)
+
+
+def keys(values: pa.Array) -> pa.Array:
     """Text as written, but for the spaces around it and the way its accents are stored."""
+    if pa.types.is_floating(values.type):  # as pandas stores a column of ids with gaps
+        text = without(values.cast(pa.string()), ["nan"])
+        return _respelled(text, lambda key: repr(float(key)).removesuffix(".0"))
     if not is_text(values):
         cause = f"values of type {values.type} cannot be keys or names; choose another column"
         values = cast(values, pa.string(), lambda row: cause)
-    text = without(pc.utf8_trim_whitespace(values), missing)
-    if pc.all(pc.string_is_ascii(text), min_count=0).as_py():
-        return text
-    spellings = text.dictionary_encode()
-    distinct = [composed(key) for key in spellings.dictionary.to_pylist()]
-    return pa.array(distinct, pa.string()).take(spellings.indices)
+    text = without(pc.utf8_trim_whitespace(values), [""])
+    return text if pc.all(pc.string_is_ascii(text), min_count=0).as_py() else _respelled(text, composed)
+
+
+def label_names(values: pa.Array, listed: Sequence[str]) -> pa.Array:
+    """Labels as text. `Spam` is the listed `spam`, and `1.0` is `1`."""
+    exact, by_case = set(listed), {name.casefold(): name for name in listed}
+
+    def spell(name: str) -> str | None:
+        if name in exact:
+            return name
+        if name.lower() in MISSING_NAMES:
+            return None
+        name = re.sub(r"^(-?\d+)[.,]0$", r"\1", name)
+        return by_case.get(name.casefold(), name)
+
+    return _respelled(keys(values), spell)
+
+
+def _respelled(values: pa.Array, spell: Callable[[str], str | None]) -> pa.Array:
+    """Spell each distinct value once."""
+    distinct = values.dictionary_encode()
+    return pa.array(list(map(spell, distinct.dictionary.to_pylist())), pa.string()).take(distinct.indices)

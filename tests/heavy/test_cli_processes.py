@@ -111,6 +111,14 @@ def test_a_closed_output_ends_it_quietly():
         assert (process.wait(PATIENCE), process.stderr.read()) == (141, b"")
 
 
+def test_a_reader_of_updates_that_leaves_costs_no_rows(tmp_path):
+    with started("--every", "0.1", "--format", "json", "--save", tmp_path / "state") as process:
+        process.stdout.close()
+        process.stdin.write(b"label,score\n1,2\n")
+        assert (process.wait(PATIENCE), process.stderr.read()) == (141, b"")
+    assert ag.load(tmp_path / "state").rows == 1
+
+
 def test_an_ascii_terminal_gets_escapes():
     env = os.environ | {"PYTHONIOENCODING": "ascii"}
     rows = "label,score,k\n1,2,Zoë\n".encode()

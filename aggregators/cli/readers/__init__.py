@@ -4,7 +4,7 @@ import re
 from collections.abc import Callable, Sequence
 from itertools import chain
 
-from aggregators.cli.errors import Problem
+from aggregators.cli.errors import EmptyFile, Problem
 from aggregators.cli.readers.base import Piece, Reader
 from aggregators.cli.readers.delimited import Delimited
 from aggregators.cli.readers.jsonlines import JsonLines
@@ -21,7 +21,10 @@ def open_reader(source: Source, encoding: str, missing: Callable[[Sequence[str]]
     if start.startswith(b"PAR1"):
         return Parquet(source, chain([start], blocks))
     if start.startswith(b"PK\x03\x04"):
-        raise Problem("this is a workbook or a zip archive; save or unpack it as CSV", file=source.name)
+        remedy = "save a workbook as CSV, unpack an archive, or give a saved state to merge"
+        raise Problem(f"this is a zip file; {remedy}", file=source.name)
+    if start.startswith(b"ARROW1"):
+        raise Problem("this is a Feather file; save it as Parquet", file=source.name)
     texts = decode(chain([start], blocks), encoding, source.name)
     text = ""
     for more in texts:
@@ -29,11 +32,10 @@ def open_reader(source: Source, encoding: str, missing: Callable[[Sequence[str]]
         if more.strip():
             break
     else:
-        raise Problem("the file is empty", file=source.name)
+        source.file.close()
+        raise EmptyFile("the file is empty", file=source.name)
     if re.match(r"\s*\[\s*(\{|$)", text):
-        raise Problem(
-            "this is a JSON array; write one object a line, as `jq -c '.[]'` does", file=source.name
-        )
+        raise Problem("this is a JSON array; make it JSON Lines, as `jq -c '.[]'` does", file=source.name)
     if text.lstrip().startswith("{") or {".jsonl", ".ndjson"} & set(source.suffixes):
         return JsonLines(source, chain([text], texts))
     return Delimited(source, chain([text], texts), missing)

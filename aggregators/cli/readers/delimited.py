@@ -43,14 +43,17 @@ class Delimited:
     def _find_header(
         self, texts: Iterator[str], missing: Callable[[Sequence[str]], int]
     ) -> tuple[str, str, list[str], int]:
-        """The text read so far, the delimiter, and the cells and last line of the likeliest header."""
+        """The text read so far, the delimiter, and the cells and last line of the likeliest header.
+
+        That is the first row that lacks the fewest wanted columns, and then has the most names and cells.
+        """
         text = ""
         try:
             for more in chain(texts, ["\n"]):
                 text += more
                 top = text[: text.rfind("\n") + 1]
                 rows = [
-                    (missing(cells), -sum(map(bool, cells)), line, delimiter, cells)
+                    (missing(cells), -sum(map(_is_name, cells)), -len(cells), line, delimiter, cells)
                     for delimiter in DELIMITERS
                     for line, cells in islice(_rows(top, delimiter), HEADER_WITHIN)
                 ]
@@ -71,9 +74,8 @@ class Delimited:
         for line, text in whole_rows(self._texts, self.source.name, self._header_line + 1, self._end_of_rows):
             last_row = text[-10_000:].rstrip(f"\n {self.delimiter}").rpartition("\n")[2]
             last_cells = last_row.replace('"', "").split(self.delimiter)
-            yield Piece(
-                partial(self._parse, line, text, columns), partial(self._place, line, text), last_cells
-            )
+            parse, place = partial(self._parse, line, text, columns), partial(self._place, line, text)
+            yield Piece(parse, place, last_cells)
 
     def _end_of_rows(self, text: str) -> int:
         """Where the last line end outside quotes is."""
@@ -102,7 +104,7 @@ class Delimited:
                     cause = f"the header has {len(self.header)} fields but this row has {len(cells)}"
                     remedy = "complete or delete the row"
                     if len(cells) > len(self.header):
-                        remedy = f"put quotes around values that hold {self.delimiter!r}"
+                        remedy = f"name every column in the header, and quote values with {self.delimiter!r}"
                     place = f"line {line + last - 1}"
                     raise Problem(f"{cause}; {remedy}", file=self.source.name, place=place) from None
             raise Problem(str(error), file=self.source.name, place=f"after line {line - 1}") from None
@@ -133,6 +135,10 @@ def _rows(text: str, delimiter: str | None) -> Iterator[tuple[int, list[str]]]:
     """Each row that is not blank, with the number of its last line. Slow: for headers and messages."""
     reader = csv.reader(io.StringIO(text), delimiter=delimiter or ",")
     return ((reader.line_num, cells) for cells in reader if cells)
+
+
+def _is_name(cell: str) -> bool:
+    return any(map(str.isalpha, cell))
 
 
 def _may_hold_filler(cells: pa.ChunkedArray, name: str) -> bool:

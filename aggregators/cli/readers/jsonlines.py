@@ -70,7 +70,9 @@ class JsonLines:
 def _text(value: object) -> str | None:
     if isinstance(value, str):
         return value.encode(errors="replace").decode()  # JSON can spell half a surrogate pair
-    return None if value is None else json.dumps(value)
+    if isinstance(value, dict) and value.keys() == {"type", "values"}:  # a dense vector of Spark's
+        value = value["values"]
+    return None if value is None or value != value else json.dumps(value).removesuffix(".0")
 
 
 def _lines(line: int, text: str) -> Iterator[tuple[int, str]]:

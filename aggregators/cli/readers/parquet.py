@@ -33,20 +33,20 @@ class Parquet:
     def pieces(self, columns: list[str]) -> Iterator[Piece]:
         done = 0
         with self._spool, self._explained():
-            for batch in self._file.iter_batches(
-                self._batch_rows(columns), columns=columns, use_threads=False
-            ):
+            size = self._batch_rows(columns)
+            for batch in self._file.iter_batches(size, columns=columns, use_threads=False):
                 yield Piece(partial(pa.Table.from_batches, [batch]), partial(_place, done))
                 done += len(batch)
                 self.source.share_read = done / self._file.metadata.num_rows
 
     def _batch_rows(self, columns: list[str]) -> int:
         """As many rows as hold `BATCH_VALUES` values: a list column may have thousands in each."""
-        if not self._file.metadata.num_rows:
+        groups = map(self._file.metadata.row_group, range(self._file.num_row_groups))
+        if (group := next((group for group in groups if group.num_rows), None)) is None:
             return 1
-        group = self._file.metadata.row_group(0)
         stored = map(group.column, range(group.num_columns))
-        values = sum(c.num_values for c in stored if c.path_in_schema.split(".list.")[0] in columns)
+        wanted = tuple(f"{column}." for column in columns)
+        values = sum(each.num_values for each in stored if f"{each.path_in_schema}.".startswith(wanted))
         return int(max(1, BATCH_VALUES * group.num_rows // max(values, 1)))
 
     @contextmanager

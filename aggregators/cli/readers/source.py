@@ -50,11 +50,7 @@ class Source:
             self.codec = next((name for name, mark in CODECS.items() if re.match(mark, start)), None)
             blocks: Iterator[bytes] = chain([start], stored)
             if self.codec:
-                file = io.BufferedReader(_Joined(blocks))
-                unpack = (
-                    lzma.LZMAFile if self.codec == "xz" else partial(pa.input_stream, compression=self.codec)
-                )
-                stream = unpack(file)
+                stream = _unpacked(io.BufferedReader(_Joined(blocks)), self.codec)
                 blocks = iter(partial(stream.read, BLOCK_BYTES), b"")
             yield from filter(None, blocks)
         except (OSError, EOFError, lzma.LZMAError) as error:
@@ -77,6 +73,10 @@ class Source:
         return bytes(block)
 
 
+def _unpacked(file: io.BufferedReader, codec: str) -> Any:
+    return lzma.LZMAFile(file) if codec == "xz" else pa.input_stream(file, codec)
+
+
 class _Joined(io.RawIOBase):
     """Blocks as a file, since a pipe cannot be rewound once its start has been looked at."""
 
@@ -95,8 +95,7 @@ class _Joined(io.RawIOBase):
 
 def decode(blocks: Iterable[bytes], encoding: str, file: str) -> Iterator[str]:
     """Text with every kind of line end as `\\n`, and without a byte-order mark."""
-    codec = "utf-8-sig" if codecs.lookup(encoding).name == "utf-8" else encoding
-    decoder = io.IncrementalNewlineDecoder(codecs.getincrementaldecoder(codec)(), translate=True)
+    decoder = io.IncrementalNewlineDecoder(codecs.getincrementaldecoder(encoding)(), translate=True)
     for block in chain(blocks, [b""]):
         try:
             yield decoder.decode(block, final=not block).removeprefix("\ufeff")
@@ -134,5 +133,5 @@ def whole_rows(
     if rest:
         cause = 'a quote (") is never closed; close or remove it'
         if "\n" not in rest:
-            cause = f"the row is longer than the limit of {LONGEST_ROW >> 20} MB; are its line ends missing?"
+            cause = f"the row is longer than the limit of {LONGEST_ROW >> 20} MiB; are line ends missing?"
         raise Problem(cause, file=file, place=f"line {line}")

@@ -1,0 +1,85 @@
+"""The library's messages, as the command words them: each remedy names an option that the task has."""
+
+import re
+
+import pytest
+from cli_support import fault, run, write
+
+from aggregators.cli import errors
+
+ROWS = """\
+y,three,two,p,q,big,gap,name,t
+1,0,1,0.2,0.8,7,1,k=3,2024-01-01
+1,1,2,0.7,0.3,7,,size=1,2024-01-01
+1,2,2,0.5,0.5,7,1,raise max_groups,2024-01-01
+"""
+WINDOWS = "regression y p --time t --window"
+# The task, --y-true, --y-pred and other options; then what the message says.
+MESSAGES = {
+    "binary y p --uncalibrated --logits": "so it needs --threshold, and not --logits",
+    "binary y p --threshold 2": "a probability unless --uncalibrated, must be from 0 to 1, not 2.0",
+    "binary y big": "pass --logits for log-odds, or --uncalibrated for other scores",
+    "binary y p --convention mlnet --probability big": "is not a probability from 0 to 1; correct it",
+    "binary y gap": "the value is missing; fill it in, or pass --nan-policy omit to skip such rows",
+    "binary y p,q": "score alone, as in 'probability[1]' for a list column",
+    "binary p y": "check that --y-true names the labels",
+    "binary two p": "say which is positive with --pos-label",
+    "binary two p --pos-label 5": "is --pos-label 5; pass one of them",
+    "binary three p": "for more, use the multiclass task",
+    "binary name p --pos-label k=3": "'raise max_groups', 'size=1']; for more, use the multiclass task",
+    "binary name p --pos-label 'x k=1'": "is --pos-label 'x k=1'; pass one of them",
+    "multiclass y p": "name several columns, or a list column, with a column for each class",
+    "multiclass y p,big": "is not a probability from 0 to 1; for log-odds pass --logits",
+    "multiclass three p,q": "list them all, in order, with --classes",
+    "multiclass y p,q --classes 1,1": "--classes must list two or more labels, each once, not [1, 1]",
+    "multiclass y p,q --top-k 0": "--top-k must be at least 1, not 0",
+    "multiclass y,y p,q": "for several labels a row use the multilabel task",
+    "multilabel y,y p,q --logits --threshold 2": "--threshold, a probability, must be from 0 to 1, not 2.0",
+    "multilabel y,y p,q --convention mlnet": "for the multilabel task, must be one of 'default', not 'mlnet'",
+    "cluster y p": "a row of distances, one to each centroid",
+    "cluster y p,q --normalization x": "--normalization must be one of",
+    "ranking y p": "no column 'query' for --query",
+    "ranking y p --query t --k 0": "--k must be at least 1, not 0",
+    "ranking y p --query t --base 1": "--base must be above 1, not 1.0",
+    "ranking y p --query t --gains 1,x": "each of --gains must be a number, not 'x'",
+    "ranking big p --query t --gains 0,1": "or more --gains",
+    "anomaly y p --p 2": "--p must be from 0 to 1, not 2.0",
+    "regression y p --by two --max-groups 1": "or raise --max-groups",
+    "regression y p --by t --by t": "--by names a column twice",
+    f"{WINDOWS} soon": "--window must be a duration",
+    f"{WINDOWS} 1h --step 2h": "--step '2h' is longer than --window '1h', and would skip rows",
+    f"{WINDOWS} 1000d --step 1s": "--window can be at most 100,000 times --step; choose a longer one",
+}
+
+
+def message_of(folder, case):
+    task, y_true, y_pred, *options = case.split(maxsplit=3)
+    return fault("evaluate", task, write(folder, ROWS), "--y-true", y_true, "--y-pred", y_pred, *options)
+
+
+def clash(folder):
+    return fault("evaluate regression", write(folder, "y_true,y_pred,mae\n1,1,1\n"), "--by mae")
+
+
+@pytest.mark.parametrize("case", MESSAGES)
+def test_remedies_are_options(tmp_path, case):
+    message = message_of(tmp_path, case)
+    assert MESSAGES[case] in message
+    assert "=" not in re.sub(errors.QUOTED, "", message.replace(str(tmp_path), ""))
+
+
+def test_a_key_named_like_a_metric(tmp_path):
+    assert "rename the column given to --by" in clash(tmp_path)
+
+
+def test_the_library_still_says_every_phrase(tmp_path, monkeypatch):
+    for module in "request", "results":
+        monkeypatch.setattr(f"aggregators.cli.{module}.reworded", lambda message, particular: message)
+    said = "\n".join([clash(tmp_path), *(message_of(tmp_path, case) for case in MESSAGES)])
+    assert [phrase for phrase in errors.PHRASES if phrase not in said] == []
+
+
+def test_every_keyword_has_an_option():
+    options = run("evaluate --help").stdout.split()
+    keywords = [*errors.KEYWORDS.split("|"), *errors.FLAGS]
+    assert [keyword for keyword in keywords if errors.flag(keyword) not in options] == []
