@@ -29,8 +29,12 @@ class Counting(Configurable):
             raise ValueError(f"columns has an empty list of names: {self.columns!r}")
         # A plan outlives us in our copies, so it gets a twin that holds no data.
         self._tally: Tally = Tally(Plan(self._twin()))
-        for role in self.columns or ():
-            require_choice("each key of columns", role, {*STANDARD_ROLES, *self._tally.blank.binder.by_role})
+        roles = dict.fromkeys([*STANDARD_ROLES, *self._tally.blank.binder.by_role])
+        if unread := [role for role in self.columns or () if role not in roles]:
+            remedy = f"it reads {', '.join(roles)}; name a wrapper's key or time on the wrapper"
+            raise ValueError(
+                f"columns has {unread[0]!r}, which {type(self).__name__} does not read: {remedy}"
+            )
 
     def _declare(self, on: Scope) -> Any:
         """Declare columns and states, and return the wiring that `_evaluate` needs to find them."""

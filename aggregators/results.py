@@ -40,6 +40,7 @@ class Table(NamedTuple):
     slots: list[int]
     keys: list[tuple[str, list[Any]]]
     values: list[Any]
+    model: Any = None  # a value like the lines', which names the columns if there are no lines
 
 
 def paired(low: Any, high: Any) -> Any:
@@ -65,6 +66,9 @@ def _plain(value: Any) -> Any:
 
 def tidy(table: Table, intervals: Table | None) -> dict[str, list[Any]]:
     """A list for each column. A value that a line lacks, such as an absent class's, is None."""
+    if not table.values and table.model is not None:
+        limits_of_one = intervals and intervals._replace(values=[intervals.model])
+        return {name: [] for name in tidy(table._replace(values=[table.model]), limits_of_one)}
     columns: dict[str, list[Any]] = {}
     limits = dict(_leaves(intervals.values)) if intervals else {}
     for name, cells in _leaves(table.values) if table.values else ():

@@ -377,7 +377,7 @@ def test_d2_tweedie_is_nan_once_rounding_would_decide_it(power):
         (ag.F1(average="macro"), partial(metrics.f1_score, average="macro")),
         (ag.CohenKappa(), metrics.cohen_kappa_score),
     ],
-    ids=str,
+    ids=lambda each: repr(each) if isinstance(each, ag.Aggregator) else "",
 )
 def test_any_label_metric_can_be_swept(metric, theirs):
     true, scores, weights = [0, 1, 0, 1, 1], np.array([1, 2, 3, 3, 4]), [1, 0.5, 2, 1, 3]

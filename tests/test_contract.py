@@ -13,7 +13,7 @@ from sharding import value
 
 import aggregators as ag
 from aggregators import api, storage
-from aggregators.testing import check_aggregator
+from aggregators.testing import assert_same, check_aggregator
 
 
 def fed(aggregator, *arguments, **keywords):
@@ -95,6 +95,17 @@ def test_groups_roll_up_and_flatten():
         "mae": [3.5, 2],
     }
     assert (shops.rows, groups.rollup().compute()["mae"]) == (3, 3)
+
+
+@pytest.mark.parametrize("level", [None, 0.9])
+@pytest.mark.parametrize(
+    "inner", [ag.MAE(), ag.report("binary"), ag.Compare(ag.MAE(), "y_pred", "other")], ids=repr
+)
+def test_a_table_without_lines_has_all_its_columns(inner, level):
+    empty = ag.GroupBy(ag.Windowed(inner, 60), "shop")
+    table = fed(empty.fresh(), {"y_true": 1, "y_pred": 1, "other": 0, "shop": "a", "time": 0}).table(level)
+    assert_same(empty.table(level), {name: [] for name in table})
+    assert_same(table, table)
 
 
 def test_many_keys_of_any_size():

@@ -72,12 +72,15 @@ class Wrapper(Aggregator):
 
     def _tabulate(self, wiring: Any, bank: Bank, ask: Ask) -> Table:
         slices = self._slices(bank.states[wiring[0]])
-        inner = self.agg._tabulate(wiring[1], slices.bank, ask)
-        place = np.full(slices.bank.slots, -1)
+        # Without slots, an empty one stands in, so that the table still has all its columns.
+        shown = slices.bank if slices.bank.slots else Bank(slices.bank.states, 1)
+        inner = self.agg._tabulate(wiring[1], shown, ask)
+        model = inner.values[0] if inner.values else inner.model
+        place = np.full(shown.slots, -1)
         place[slices.slots] = np.arange(len(slices.slots))
         places = place[inner.slots]
         lines = places.argsort(kind="stable")[np.count_nonzero(places < 0) :]
         ours, theirs = places[lines].tolist(), lines.tolist()
         keys = [(name, [column[at] for at in ours]) for name, column in slices.keys]
         keys += [(name, [column[at] for at in theirs]) for name, column in inner.keys]
-        return Table(slices.outer[ours].tolist(), keys, [inner.values[at] for at in theirs])
+        return Table(slices.outer[ours].tolist(), keys, [inner.values[at] for at in theirs], model)

@@ -32,7 +32,7 @@ class IdBook(Codebook):
             return int(self.encode(np.array([name], object))[0])
         if name in self._newest:
             return self._newest[name]
-        line: int = self._integers._find(np.array([name])).item()
+        line: int = self._integers.find(np.array([name])).item()
         if line < 0:
             line = self._newest[name] = len(self)
             if len(self._newest) >= self.WAITING:

@@ -39,7 +39,8 @@ class IntegerTable:
         following: Array = (places + (hashes >> 8 | 1)) & (len(self._table) - 1)
         return following
 
-    def _find(self, keys: Array) -> Array:
+    def find(self, keys: Array) -> Array:
+        """Each key's code, or -1."""
         if self._origin is not None:  # both ends of the table stay empty, for the keys beyond them
             return self._table.take(keys - self._origin, mode="clip").astype(np.intp)
         places, hashes = self._homes(keys)
@@ -81,7 +82,7 @@ class IntegerTable:
         return bool(self._origin < new.item(0) and new.item(-1) < self._origin + len(self._table) - 1)
 
     def encode(self, keys: Array) -> Array:
-        codes = self._find(keys)
+        codes = self.find(keys)
         unknown = np.flatnonzero(codes < 0)
         if len(unknown):
             keys = keys[unknown]
@@ -94,5 +95,5 @@ class IntegerTable:
                 self._place(start)
             else:
                 self.rebuild(self.size)
-            codes[unknown] = self._find(keys)
+            codes[unknown] = self.find(keys)
         return codes

@@ -31,6 +31,8 @@ def assert_same(
     elif isinstance(expected, tuple):
         for ours, theirs in zip(actual, expected, strict=True):
             assert_same(ours, theirs, tolerance, what)
+    elif np.asarray(expected).dtype.kind in "OU":  # such as a table's keys
+        assert actual == expected, f"{what}: {actual!r} and {expected!r}"
     else:
         alike = np.shape(actual) == np.shape(expected) and np.allclose(
             actual, expected, tolerance, tolerance, True
