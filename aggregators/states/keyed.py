@@ -10,7 +10,7 @@ from aggregators.common import Array, InputError
 from aggregators.states.base import UNLIMITED, Bank, Guarded, Moves, State, Transaction
 from aggregators.states.codebook import KeyIndex
 from aggregators.states.rows import Rows
-from aggregators.states.saved import Saved
+from aggregators.states.saved import Saved, require
 
 
 @dataclass(eq=False)
@@ -54,4 +54,5 @@ class Keyed(Guarded):
 
     def restore(self, saved: Saved) -> None:
         self.index.restore(saved.part("keys"), self.slots)
+        require(self.index.distinct_keys <= self.max_groups, "there are too many groups")
         self.inner.restore(saved.part("inner"), len(self.index))
