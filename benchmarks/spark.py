@@ -14,7 +14,7 @@ def spark_auc(rows):
     scores = local_spark().range(0, rows, numPartitions=2).selectExpr("rand(0) y_pred")
     frame = scores.selectExpr("double(rand(100) < y_pred) y_true", "y_pred").cache()
     frame.count()
-    # The evaluator keeps its default of 1,000 bins: approximate, and no slower than its exact setting.
+    # The evaluator keeps its default of 1,000 bins, so its value is approximate.
     evaluator = BinaryClassificationEvaluator(rawPredictionCol="y_pred", labelCol="y_true")
     peers = {"BinaryClassificationEvaluator": lambda: evaluator.evaluate(frame)}
     return Race(lambda: aggregate(ag.AUC(), frame).compute(), peers, tolerance=1e-4)

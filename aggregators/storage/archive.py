@@ -21,6 +21,7 @@ _CODES = "?", "i1", "i2", "i4", "i8", "u1", "u2", "u4", "u8", "f2", "f4", "f8"
 DTYPES = {np.dtype(code).name: np.dtype(f"<{code}") for code in _CODES}
 
 _ZIP_MAGIC = b"PK\x03\x04"
+_END_MAGIC, _END_RECORD_BYTES = b"PK\x05\x06", 22
 _NAME_LENGTH_OFFSET = 26  # in a member's local header, followed by the extra field's length
 _CHUNK_BYTES = 1 << 21
 # NumPy's own reader compiles this text as Python, which is a fifth of the time to load a small state.
@@ -81,8 +82,9 @@ def _list_members(file: BinaryIO) -> dict[str, zipfile.ZipInfo]:
     try:
         with zipfile.ZipFile(file) as archive:
             return {member.filename: member for member in archive.infolist()}
-    except (zipfile.BadZipFile, NotImplementedError, UnicodeError) as error:
-        if not zipfile.is_zipfile(file):
+    except (zipfile.BadZipFile, NotImplementedError, ValueError) as error:
+        file.seek(max(0, file.seek(0, io.SEEK_END) - _END_RECORD_BYTES))
+        if file.read(len(_END_MAGIC)) != _END_MAGIC:
             raise ValueError("the saved state is truncated: the end of the archive is missing") from None
         raise damaged(f"its list of members is unreadable ({error})") from error
 

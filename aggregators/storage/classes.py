@@ -31,7 +31,7 @@ def find(module: str, name: str) -> type[Configurable]:
     )
 
 
-def defined() -> tuple[type[Configurable], ...]:
+def defined() -> tuple[type, ...]:
     """Every class that saved state may name."""
     found = Configurable.__subclasses__()
     for cls in found:
