@@ -7,7 +7,7 @@ from dataclasses import KW_ONLY
 from typing import Any, Self
 
 from aggregators.inputs.batch import ABSENT, STANDARD_ROLES
-from aggregators.options import Configurable, difference, require_choice
+from aggregators.options import Configurable, require_choice
 from aggregators.plan import Plan, Scope
 from aggregators.states.saved import Saved
 from aggregators.tally import LANE_VALUES, Tally
@@ -67,7 +67,7 @@ class Counting(Configurable):
         """Add the rows of another aggregator with the same options, which keeps its value. Returns self."""
         if type(other) is not type(self):
             raise TypeError(f"cannot merge {type(other).__name__} into {type(self).__name__}")
-        if problem := self._tally.blank.why_unmergeable or difference(self, other):
+        if problem := self._tally.blank.conflict(other._tally.blank):
             raise ValueError(f"cannot merge: {problem}")
         self._tally.merge((other.copy() if other is self else other)._tally)
         return self

@@ -6,11 +6,13 @@ import dataclasses
 from collections.abc import Callable, Hashable, Mapping, Sequence
 from functools import partial
 from typing import TYPE_CHECKING, Any
+from weakref import WeakSet
 
 from aggregators.common import Array, InputError
 from aggregators.inputs.batch import STANDARD_ROLES, Binder, Source
 from aggregators.inputs.kinds import WEIGHT, Kind, Remembering
 from aggregators.inputs.reader import Field, Reader, shape_name
+from aggregators.options import difference
 from aggregators.states.base import State
 from aggregators.states.rows import Step
 from aggregators.states.stores import Buffer, Exact
@@ -40,6 +42,7 @@ class Plan:
         self._memories: dict[Hashable, int] = {}
         self._exact_widths: set[int] = set()
         self._last: Plan | None = None
+        self._agreeing: WeakSet[Plan] = WeakSet()
         self.wiring = Scope(self, self.layout).declare(template)
         self.reader.flexible -= self._exact_widths
         self.binder: Binder = Binder(self.sources) if blank is None else blank.binder
@@ -51,6 +54,14 @@ class Plan:
         if plan is None or plan.widths != list(widths):
             plan = self._last = Plan(self.template, self, widths)
         return plan
+
+    def conflict(self, other: Plan) -> str | None:
+        """Why aggregators with these blank plans cannot merge. Parts often share one: compare it once."""
+        if other not in self._agreeing:
+            if problem := self.why_unmergeable or difference(self.template, other.template):
+                return problem
+            self._agreeing.add(other)
+        return None
 
     def column(self, key: Hashable, step: Step | None) -> tuple[int, bool]:
         """The number of a column, and whether it is new."""

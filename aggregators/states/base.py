@@ -42,6 +42,10 @@ class Moves(NamedTuple):
 
     def of_entries(self, slots: Array) -> Moves:
         """For a sparse state whose entries lie in `slots`: the moves with entries as their sources."""
+        if len(self.source) == 1:  # as in every merge without groups
+            entries = np.flatnonzero(slots == self.source[0])
+            factor = None if self.factor is None else self.factor.repeat(len(entries))
+            return Moves(entries, self.target.repeat(len(entries)), factor)
         order = np.argsort(self.source, kind="stable")
         sources = self.source[order]
         first = sources.searchsorted(slots)
