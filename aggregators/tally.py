@@ -10,20 +10,17 @@ from typing import Any
 
 import numpy as np
 
-from aggregators.common import Array
 from aggregators.inputs.batch import ABSENT, MAX_WIDTH, flat_call
 from aggregators.inputs.kinds import Seen
 from aggregators.inputs.lanes import TINY_BATCH, ArrayLane, Gate, Lane, form_of
 from aggregators.inputs.reader import Arrays, shape_name, width_of
 from aggregators.plan import Plan
+from aggregators.stage import Stage
 from aggregators.states.base import UNLIMITED, Bank, Moves, Transaction
 from aggregators.states.rows import Rows
 from aggregators.states.saved import Saved, require
 
-STAGE_CELLS = 1 << 15  # small batches wait until they hold this many values in a column
-SMALL_BATCH = STAGE_CELLS // 4
-BATCH_COST = 16  # a waiting batch's own memory, in values
-LANE_VALUES = 1 << 14
+LANE_VALUES = 1 << 14  # scalars that may wait in a lane
 
 _CLOSED: tuple[Gate, Gate, list[Any]] = Gate([]), Gate([]), []
 _WHOLE = Moves.identity(1)
@@ -48,15 +45,12 @@ class Tally:
             self._pick: Callable[[tuple[Any, ...]], Any] = tuple  # the lane's values among such a call's
             self._lanes: dict[tuple[Any, ...], Lane] = {}
             self._lane_room = self.skipped = 0
-            self._stage: list[list[Array | None]] = []
-            self._stage_form: Any = None
-            self._stage_rows = self._stage_cells = 0
             self.adopt(self.blank)
 
     def adopt(self, plan: Plan, bank: Bank | None = None) -> None:
         """Start on a plan, with no rows or with a bank made for it."""
         self.version += 1
-        self.plan, self._bank = plan, bank
+        self.plan, self._bank, self._stage = plan, bank, Stage(plan)
         self.seen: list[Seen] = [frozenset()] * len(plan.reader.memories)
         self._rooms: dict[bool, int] = {}
 
@@ -64,9 +58,8 @@ class Tally:
         """Start with the shapes and labels that a tally with the same metrics, and more keys, has seen."""
         self.skipped = parent.skipped
         if not parent.plan.is_blank:
-            widths = {
-                (s.role, s.name): w for s, w in zip(parent.plan.sources, parent.plan.widths, strict=True)
-            }
+            theirs = zip(parent.plan.sources, parent.plan.widths, strict=True)
+            widths = {(source.role, source.name): width for source, width in theirs}
             self.adopt(self.blank.for_widths([widths[s.role, s.name] for s in self.blank.sources]))
             self.seen = parent.seen
 
@@ -80,7 +73,7 @@ class Tally:
     def rows(self) -> int:
         with self.lock:
             self.drain()
-            return self._stage_rows + (0 if self._bank is None else int(self._bank.counts[0]))
+            return self._stage.rows + (0 if self._bank is None else int(self._bank.counts[0]))
 
     def update(self, y_true: Any, y_pred: Any, sample_weight: Any, keywords: dict[str, Any]) -> None:
         form, arguments = flat_call(y_true, y_pred, sample_weight, keywords)
@@ -118,9 +111,10 @@ class Tally:
             with Transaction() as transaction:
                 bank.add(rows, 1, transaction)
             self.adopt(plan, bank)
-        elif size > SMALL_BATCH or not self._wait(rows, arrays):
+        elif not self._wait(rows, arrays):
             self._unstage()
-            self._add(rows)
+            if not self._wait(rows, arrays):
+                self._add(rows)
         self.seen = seen
 
     def _changed(self) -> None:
@@ -135,40 +129,16 @@ class Tally:
         if weighted not in self._rooms:
             self._rooms[weighted] = self.bank.room(weighted)
         room = self._rooms[weighted]
-        return room if room == UNLIMITED else room - self._stage_rows
+        return room if room == UNLIMITED else room - self._stage.rows
 
     def _wait(self, rows: Rows, arrays: Arrays) -> bool:
-        """Put a copy of a small batch on the stage, if it is sure to be accepted later."""
-        copies: list[Array | None] = []
-        form: list[Any] = []
-        cells = rows.size
-        for column in self.plan.staged:
-            values = rows.columns[column]
-            if values is not None and values.ndim > 1:
-                form.append(values.shape[1])
-                if (cells := max(cells, values.size)) > SMALL_BATCH:
-                    return False
-            form.append(None if values is None else values.dtype.char)
-            copies.append(None if values is None else values.copy())
-        if form != self._stage_form or self._stage_cells > STAGE_CELLS:
-            self._unstage()
-            self._stage_form = form
-        if rows.size > self._room(arrays, None):
-            return False
-        self._stage.append(copies)
-        self._stage_rows += rows.size
-        self._stage_cells += cells + BATCH_COST
-        return True
+        """Put a small batch on the stage, if it is sure to be accepted later."""
+        return rows.size <= self._room(arrays, None) and self._stage.offer(rows)
 
     def _unstage(self) -> None:
-        if self._stage:
-            rows = Rows(self.plan.steps, [None] * len(self.plan.steps), self._stage_rows)
-            for column, pieces in zip(self.plan.staged, zip(*self._stage, strict=True), strict=True):
-                rows.columns[column] = (
-                    pieces[0] if pieces[0] is None or len(pieces) == 1 else np.concatenate(pieces)
-                )
-            self._add(rows)
-            self._stage, self._stage_rows, self._stage_cells = [], 0, 0
+        if self._stage.rows:
+            self._add(self._stage.block())
+            self._stage = Stage(self.plan)
 
     def _add(self, rows: Rows) -> None:
         self._rooms.clear()
@@ -188,10 +158,8 @@ class Tally:
         lane.learn(row)
         room, (first, *others) = self._room(given, ABSENT), places.values()
         self._lane, self._lane_room = lane, min(room, LANE_VALUES * 2 if dtypes else LANE_VALUES // 2)
-        self._form, self._pick = (
-            form,
-            itemgetter(first, *others) if others else itemgetter(slice(first, first + 1)),
-        )
+        self._form = form
+        self._pick = itemgetter(first, *others) if others else itemgetter(slice(first, first + 1))
         is_pair = (first, *others) == (0, 1) and room == UNLIMITED and not dtypes
         self.pair = (lane.gates[order[0]], lane.gates[order[1]], lane.values) if is_pair else _CLOSED
 
@@ -219,9 +187,7 @@ class Tally:
                 yield bank, transaction
 
     def merge(self, other: Tally) -> None:
-        first, second = sorted(
-            (self, other), key=id
-        )  # one order of locking, so that two merges cannot deadlock
+        first, second = sorted((self, other), key=id)  # one order of locks, so merges cannot deadlock
         with first.lock, second.lock:
             theirs = other.flush()
             if not other.plan.is_blank:

@@ -2,8 +2,8 @@ import pytest
 from hypothesis import HealthCheck, settings
 
 TINY = {
-    "tally.STAGE_CELLS": 40,
-    "tally.SMALL_BATCH": 10,
+    "stage.STAGE_CELLS": 40,
+    "stage.SMALL_BATCH": 10,
     "states.rows.BLOCK_ROWS": 17,
     "states.runs.SCAN_BLOCK": 5,
     "states.runs.IN_PARALLEL": 30,
