@@ -1,10 +1,13 @@
 """Saving and loading give back the same aggregator."""
 
+import enum
+import io
 import os
 import pickle
 import stat
 import subprocess
 import sys
+from collections import Counter, namedtuple
 from datetime import timedelta
 
 import numpy as np
@@ -218,3 +221,39 @@ def test_saving_keeps_permissions_and_links(tmp_path):
 def test_a_missing_directory_is_named(tmp_path):
     with pytest.raises(FileNotFoundError, match=r"nowhere.state\.npz"):
         ag.MAE().save(tmp_path / "nowhere" / "state.npz")
+
+
+class Side(enum.IntEnum):
+    OVER = 1
+
+
+class Sided(ag.RowMean):
+    side: object = None
+
+    def per_row(self, y_true, y_pred):
+        return y_pred - y_true if self.side is Side.OVER else y_true - y_pred
+
+
+@pytest.mark.parametrize("side", [Side.OVER, [{Side.OVER: 1}], namedtuple("Pair", "a b")(1, 2), Counter(a=1)])
+def test_an_option_that_would_load_as_another_type_is_refused(side):
+    for agg in Sided(side=side), ag.GroupBy(ag.Collection({"sided": Sided(side=side)}), "key"):
+        with pytest.raises(TypeError, match=r"can't save Sided's side: its \w+ would load as"):
+            agg.to_bytes()
+
+
+def test_numpy_scalars_and_the_librarys_own_labels_load_as_plain_values():
+    assert ag.from_bytes(Sided(side=np.float32(0.5)).to_bytes()).side == 0.5
+    assert ag.from_bytes(ag.F1(pos_label=Side.OVER).to_bytes()).pos_label == 1
+
+
+def test_mixing_up_paths_and_bytes_names_the_right_call(tmp_path):
+    for wrong in None, "state.npz", tmp_path:
+        with pytest.raises(TypeError, match="for a file, use load"):
+            ag.from_bytes(wrong)
+    with pytest.raises(TypeError, match="use from_bytes"):
+        ag.load(ag.MAE().to_bytes())
+    with pytest.raises(TypeError, match="use to_bytes"):
+        ag.MAE().save(io.BytesIO())
+    with pytest.raises(IsADirectoryError) as caught:
+        ag.MAE().save(tmp_path)
+    assert caught.value.filename == str(tmp_path)

@@ -192,3 +192,9 @@ def test_fuzzed_data_with_valid_checksums_is_refused_or_works(kind):
             error.add_note(f"after the change {change}")
             raise
     assert refused
+
+
+def test_states_joined_end_to_end_do_not_pass_for_one(good):
+    for joined in good + good, good + good[:100], good[:100] + good, good + b"\n":
+        with pytest.raises(ValueError, match="damaged: other data comes before or after it"):
+            from_bytes(joined)

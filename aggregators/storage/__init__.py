@@ -9,7 +9,7 @@ from typing import Any, BinaryIO
 from aggregators.base import Aggregator
 from aggregators.common import InputError
 from aggregators.storage import archive, atomic, classes
-from aggregators.storage.tree import Decoder, Encoder
+from aggregators.storage.tree import Decoder, Encoder, require_same_types
 
 __all__ = ["from_bytes", "load", "load_with_metadata"]
 
@@ -23,6 +23,8 @@ def to_bytes(agg: Aggregator, metadata: Any = None) -> bytes:
 
 def save(agg: Aggregator, path: str | os.PathLike[str], metadata: Any = None) -> None:
     """Write `agg` and the caller's `metadata` to `path`, atomically and durably."""
+    if not isinstance(path, str | os.PathLike):
+        raise TypeError(f"expected a file's path, not {type(path).__name__}; for bytes, use to_bytes")
     with atomic.replacing(path) as file:
         _write(file, agg, metadata)
 
@@ -35,6 +37,8 @@ def from_bytes(data: bytes | bytearray | memoryview) -> Aggregator:
     >>> ag.from_bytes(mae.to_bytes()).compute()
     1.5
     """
+    if data is None or isinstance(data, str | os.PathLike):
+        raise TypeError(f"from_bytes takes the result of to_bytes(), not {data!r:.60}; for a file, use load")
     return _read(io.BytesIO(data))[0]
 
 
@@ -45,6 +49,8 @@ def load(path: str | os.PathLike[str]) -> Aggregator:
 
 def load_with_metadata(path: str | os.PathLike[str]) -> tuple[Aggregator, Any]:
     """Return the aggregator at `path` and the metadata saved with it, both from one read."""
+    if not isinstance(path, str | os.PathLike):
+        raise TypeError(f"expected a file's path, not {type(path).__name__}; for bytes, use from_bytes")
     with open(path, "rb") as file:
         return _read(file)
 
@@ -52,12 +58,13 @@ def load_with_metadata(path: str | os.PathLike[str]) -> tuple[Aggregator, Any]:
 def _write(file: BinaryIO, agg: Aggregator, metadata: Any) -> None:
     description = Encoder(inline=True).encode(agg, "the aggregator")
     try:
-        _fresh(description)
+        rebuilt = _fresh(description)
     except ValueError as error:
         raise TypeError(
             f"can't save {type(agg).__name__}: it would not load, because its options don't rebuild it "
             f"({error.__cause__ or error})"
         ) from error
+    require_same_types(agg, rebuilt)
     encoder = Encoder()
     header = {
         "aggregator": description,

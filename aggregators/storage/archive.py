@@ -81,12 +81,21 @@ def _list_members(file: BinaryIO) -> dict[str, zipfile.ZipInfo]:
         raise ValueError("not a saved aggregator: the data is not an npz archive")
     try:
         with zipfile.ZipFile(file) as archive:
-            return {member.filename: member for member in archive.infolist()}
+            members = archive.infolist()
     except (zipfile.BadZipFile, NotImplementedError, ValueError) as error:
-        file.seek(max(0, file.seek(0, io.SEEK_END) - _END_RECORD_BYTES))
-        if file.read(len(_END_MAGIC)) != _END_MAGIC:
+        if not _ends_as_archive(file):
             raise ValueError("the saved state is truncated: the end of the archive is missing") from None
         raise damaged(f"its list of members is unreadable ({error})") from error
+    # zipfile skips whatever surrounds an archive, so of states joined end to end it would read just one.
+    joined = min((member.header_offset for member in members), default=0) > 0
+    if any(member.filename == HEADER for member in members) and (joined or not _ends_as_archive(file)):
+        raise damaged("other data comes before or after it; load each saved state apart, then merge them")
+    return {member.filename: member for member in members}
+
+
+def _ends_as_archive(file: BinaryIO) -> bool:
+    file.seek(max(0, file.seek(0, io.SEEK_END) - _END_RECORD_BYTES))
+    return file.read(len(_END_MAGIC)) == _END_MAGIC
 
 
 def _read_member(file: BinaryIO, member: zipfile.ZipInfo) -> Array:

@@ -1,6 +1,7 @@
 """Replacing a file so that a crash at any moment leaves the old content or the new."""
 
 import contextlib
+import errno
 import os
 import shutil
 import uuid
@@ -13,6 +14,8 @@ from typing import BinaryIO
 def replacing(path: str | os.PathLike[str]) -> Iterator[BinaryIO]:
     """Yield a new file, which takes the place of `path` once it is whole and on disk."""
     target = Path(path).resolve()  # write through a symbolic link, as `open` does
+    if target.is_dir():
+        raise IsADirectoryError(errno.EISDIR, os.strerror(errno.EISDIR), os.fspath(path))
     draft = target.with_name(f".{target.name[:40]}.{uuid.uuid4().hex}.tmp")
     try:
         file = draft.open("xb")

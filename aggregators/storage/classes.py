@@ -6,10 +6,14 @@ from aggregators.options import Configurable
 _LIBRARY = "aggregators"
 
 
+def is_ours(cls: type) -> bool:
+    """Whether a class is the library's, and not a user's."""
+    return cls.__module__.partition(".")[0] == _LIBRARY
+
+
 def name_of(cls: type) -> tuple[str, str]:
     """A module and a name. The library's classes share one module, so that they are free to move."""
-    ours = cls.__module__.partition(".")[0] == _LIBRARY
-    return _LIBRARY if ours else cls.__module__, cls.__qualname__
+    return _LIBRARY if is_ours(cls) else cls.__module__, cls.__qualname__
 
 
 def find(module: str, name: str) -> type[Configurable]:

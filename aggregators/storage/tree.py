@@ -128,6 +128,27 @@ class Decoder:
         return unread[:size].reshape(shape)
 
 
+def require_same_types(saved: Any, loaded: Any, option: str = "") -> None:
+    """Refuse an option of a user's class that would load as its base type, as an enum's member does.
+
+    The class's own code could then take another branch. `option` names the one that the values are in.
+    """
+    if option and type(saved) is not type(loaded) and not isinstance(saved, np.generic | Configurable):
+        raise TypeError(
+            f"can't save {option}: its {type(saved).__name__} would load as {type(loaded).__name__}. "
+            "Use None, booleans, numbers, strings, and plain lists, tuples and dicts of them"
+        )
+    if isinstance(saved, Configurable) and type(saved) is type(loaded):
+        cls, again = type(saved), loaded.options()
+        for key, value in saved.options().items():
+            require_same_types(value, again[key], "" if classes.is_ours(cls) else f"{cls.__name__}'s {key}")
+    elif isinstance(saved, dict) and isinstance(loaded, dict):
+        require_same_types(list(saved.items()), list(loaded.items()), option)
+    elif isinstance(saved, list | tuple) and isinstance(loaded, list | tuple):
+        for ours, theirs in zip(saved, loaded, strict=False):
+            require_same_types(ours, theirs, option)
+
+
 def _build(cls: type[Configurable], options: dict[str, Any]) -> Configurable:
     try:
         return cls(**options)
