@@ -159,3 +159,19 @@ def test_columns_must_be_named_and_present():
         ag.Compare(ag.MAE(), "new", "older").update(duel(5))
     with pytest.raises(ValueError, match="cannot merge"):
         ag.Compare(ag.MAE(), "a", "b").merge(ag.Compare(ag.MAE(), "b", "a"))
+
+
+def test_data_in_place_of_a_columns_name_gets_a_short_message():
+    data = np.arange(100_000)
+    for build in lambda: ag.Compare(ag.MAE(), data, data), lambda: ag.Bootstrap(ag.MAE(), unit=data):
+        with pytest.raises(TypeError, match=r"^.{,150} themselves go to update\(\)$"):
+            build()
+
+
+def test_the_highest_level_has_an_interval():
+    batch = duel(300)
+    batch["y_pred"] = batch["new"]
+    for template in ag.MAE(), ag.AUC(), ag.Bootstrap(ag.MAE(), seed=0):
+        agg = fed(template, batch)
+        (lowest, highest), (low, high) = agg.interval(math.nextafter(1, 0)), agg.interval()
+        assert lowest < low < high < highest

@@ -148,3 +148,20 @@ def test_notebook_tables():
     assert Document(by_class._repr_html_()).tables == [
         [["key", "rows", "a", "b"], ["1", "1", "1.000", "n/a"], ["2", "1", "n/a", "0.000"]]
     ]
+
+
+def test_the_page_gives_the_true_cause_of_a_missing_interval(charts):
+    for agg, cause in (
+        (ag.MAE(), "could not be estimated"),
+        (ag.Bootstrap(ag.F1()), "could not be estimated"),
+        (ag.F1(), "needs a bootstrap"),
+    ):
+        agg.update([0, 1, 1], [0, 1, 1])
+        assert f"No interval is shown: it {cause}." in page(agg, level=0.95)
+
+
+def test_the_page_refuses_misplaced_arguments():
+    with pytest.raises(TypeError, match="pass level="):
+        page(ag.MAE(), 0.95)
+    with pytest.raises(TypeError, match="expected an aggregator"):
+        page(ag.MAE().compute())

@@ -230,3 +230,12 @@ print(report._repr_html_()); report.plot()
     run = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True)
     assert "<table>" in run.stdout
     assert "aggregators[plot]" in run.stderr.splitlines()[-1]
+
+
+def test_a_level_in_place_of_the_axes_names_the_keyword():
+    with pytest.raises(TypeError, match=r"not 0\.95; pass level="):
+        ag.AUC().plot(0.95)
+
+
+def test_keys_that_differ_by_outer_spaces_look_different():
+    assert list(map(text.label, ["a", "a ", " a", "", " "])) == ["a", '"a "', '" a"', '""', '" "']

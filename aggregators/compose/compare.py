@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import numbers
+import reprlib
 from collections.abc import Sequence
 from dataclasses import KW_ONLY
 from typing import Any
@@ -94,7 +95,10 @@ class Compare(Resampling):
         for side, name in ("a", self.a), ("b", self.b):
             names = name if isinstance(name, tuple) else (name,)
             if not names or not all(isinstance(each, str) for each in names):
-                raise TypeError(f"{side} must be a column's name, or a list of names, not {name!r}")
+                raise TypeError(
+                    f"{side} must be a column's name, or a list of names, not {reprlib.repr(name)}; "
+                    "the predictions themselves go to update()"
+                )
         super()._check_options()
         if self._turned:
             return
@@ -135,16 +139,13 @@ class Compare(Resampling):
         )
         below, above = self._doubt(wiring, state, numbering, values)[:, differences]
         least, most = difference - below, difference + above
-        margin = student_quantile(normal_quantile(level or _LEVEL), freedom) * np.where(
-            error > 0, error, np.nan
-        )
+        margin = student_quantile(normal_quantile(level or _LEVEL), freedom) * error
+        margin = np.where(error > 0, margin, np.nan)
         low, high = least - margin, most + margin
         if level is None:
             distance = np.maximum(np.maximum(least, -most), 0)
-            names, cells = (
-                _VERDICTS,
-                np.column_stack([low, high, spread.p_value(distance, error, freedom)]).tolist(),
-            )
+            p_values = spread.p_value(distance, error, freedom)
+            names, cells = _VERDICTS, np.column_stack([low, high, p_values]).tolist()
         else:
             ends = self._ends(level, wiring, state, numbering, values)
             ends[:, differences] = low, high
@@ -154,12 +155,9 @@ class Compare(Resampling):
             comparison |= zip(names, row, strict=True)
 
     def _lines(self, answers: list[Any], rows: list[int], ask: Ask) -> Table:
-        lines = [
-            (slot, name, each) for slot, answer in enumerate(answers) for name, each in _comparisons(answer)
-        ]
+        lines = [(slot, *line) for slot, answer in enumerate(answers) for line in _comparisons(answer)]
         slots, names = [slot for slot, _, _ in lines], [name for _, name, _ in lines]
         no_ends = {} if ask == VALUE else dict.fromkeys(_VERDICTS)  # a p-value has no interval of its own
-        keys = [("metric", names)] if any(name is not None for name in names) else []
-        return Table(
-            slots, [*keys, ("rows", [rows[slot] for slot in slots])], [each | no_ends for _, _, each in lines]
-        )
+        keys: list[Any] = [("metric", names)] if any(name is not None for name in names) else []
+        keys.append(("rows", [rows[slot] for slot in slots]))
+        return Table(slots, keys, [each | no_ends for _, _, each in lines])

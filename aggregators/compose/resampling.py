@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+import reprlib
 from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import KW_ONLY
@@ -125,7 +126,10 @@ class Resampling(Wrapper):
         if self.seed is not None:
             require_count("seed", self.seed, 0, 2**128)
         if not isinstance(self.unit, str | None):
-            raise TypeError(f"unit must be a column's name, not {self.unit!r}")
+            raise TypeError(
+                f"unit must be one column's name, not {reprlib.repr(self.unit)}; "
+                "the ids themselves go to update()"
+            )
         agg = self.agg
         if isinstance(agg, Resampling):
             raise TypeError(
@@ -148,9 +152,8 @@ class Resampling(Wrapper):
     def _wrap(self, on: Scope) -> tuple[State, Any]:
         layout, wiring = self._inside(on)
         unit = None if self.unit is None else on.read(self.unit, Id())
-        return Resampled(
-            layout, on.weights, self.replicates, self.seed, unit, max(1, *on.plan.widths)
-        ), wiring
+        row_cells = max(1, *on.plan.widths)
+        return Resampled(layout, on.weights, self.replicates, self.seed, unit, row_cells), wiring
 
     def _slices(self, state: Resampled) -> Slices:
         return Slices.unkeyed(state.whole)
@@ -178,9 +181,8 @@ class Resampling(Wrapper):
             rows = []
             for bank in state.resamples(numbering.cells) if numbering.size else ():
                 results = self._results(wiring, bank, VALUE)
-                rows += [
-                    numbering.flat(results[at : at + state.slots]) for at in range(0, bank.slots, state.slots)
-                ]
+                firsts = range(0, bank.slots, state.slots)
+                rows += [numbering.flat(results[at : at + state.slots]) for at in firsts]
             state.answers = np.reshape(rows, (self.replicates, numbering.size))
         replicates: Array = state.answers
         return replicates

@@ -53,9 +53,8 @@ class Chart:
         ax.set_title(self.title, pad=19 if self.note else None, **literal(self.title))
         if self.note:
             place = {"xycoords": "axes fraction", "xytext": (0, 6), "textcoords": "offset points"}
-            ax.annotate(
-                self.note, (0.5, 1), ha="center", fontsize="small", color="0.4", **place, **literal(self.note)
-            )
+            look = {"ha": "center", "fontsize": "small", "color": "0.4"}
+            ax.annotate(self.note, (0.5, 1), **place, **look, **literal(self.note))
 
     def marks(self, ax: Any) -> None:
         """Draw all but the title and the note."""
@@ -74,9 +73,8 @@ def _legend(ax: Any, place: str) -> None:
     theirs = [each for each in ax.get_legend_handles_labels()[0] if each not in ours]
     if handles := ours + theirs:
         # Names are filled in afterwards, since matplotlib drops those that start with an underscore.
-        legend = ax.legend(
-            handles, ["-"] * len(handles), loc=place, fontsize="small", edgecolor="none", handlelength=1.3
-        )
+        blanks = ["-"] * len(handles)
+        legend = ax.legend(handles, blanks, loc=place, fontsize="small", edgecolor="none", handlelength=1.3)
         legend.set_in_layout(False)
         for entry, handle in zip(legend.get_texts(), handles, strict=True):
             entry.set(text=handle.get_label(), **literal(handle.get_label()) if handle in ours else {})
@@ -174,10 +172,9 @@ class Dots(Chart):
         size = "medium" if len(places) <= 12 else "small"
         color = _line(ax, "", values, places, marker="o", linestyle="", markersize=5.5)
         ax.hlines(places, lows, highs, color=color, linewidth=1.6, alpha=0.55)
+        beside = ax.get_yaxis_transform()
         for place, value in enumerate(values):
-            ax.text(
-                1.02, place, text.number(value), transform=ax.get_yaxis_transform(), va="center", size=size
-            )
+            ax.text(1.02, place, text.number(value), transform=beside, va="center", size=size)
         if math.isfinite(self.reference):
             ax.axvline(self.reference, **GUIDE)
         ax.set_yticks(places, self.names, fontsize=size, **literal(*self.names))
@@ -194,14 +191,10 @@ def _date_axis(ax: Any) -> None:
     from matplotlib.ticker import LinearLocator
 
     dates: Any = matplotlib.dates  # it has no annotations
-    times = np.concatenate(
-        [dates.date2num(line.get_xdata()) for line in ax.lines if line.get_transform() is ax.transData]
-    )
-    first, last, ends = (
-        times.min(),
-        times.max(),
-        dates.date2num([datetime.min, datetime.max.replace(microsecond=0)]),
-    )
+    traces = (line for line in ax.lines if line.get_transform() is ax.transData)
+    times = np.concatenate([dates.date2num(line.get_xdata()) for line in traces])
+    first, last = times.min(), times.max()
+    ends = dates.date2num([datetime.min, datetime.max.replace(microsecond=0)])
     margin = (last - first) / 25 or 1 / 24  # in days
     ax.set_xlim(np.clip([first - margin, last + margin], *ends))
     if np.min(np.abs(ends - [first, last])) > 25 * margin:
@@ -222,17 +215,14 @@ class Timeline(Chart):
     def marks(self, ax: Any) -> None:
         for name, x, y, ends in self.traces:
             known = np.r_[False, np.isfinite(y), False]
-            marked = known[1:-1] & (
-                (len(y) * len(self.traces) <= MAX_MARKED_POINTS) | ~(known[:-2] | known[2:])
-            )
+            alone = known[1:-1] & ~(known[:-2] | known[2:])  # these have no line and no band
+            marked = known[1:-1] if len(y) * len(self.traces) <= MAX_MARKED_POINTS else alone
             style = {"marker": "o", "markersize": 3.5, "markevery": marked} if marked.any() else {}
             color = _line(ax, name, x, y, linewidth=1.5 if len(y) < 200 else 0.9, **style)
             if ends is not None:
-                ax.fill_between(
-                    x, *ends, color=color, alpha=0.16 if len(self.traces) < 3 else 0.07, linewidth=0
-                )
-                alone = np.flatnonzero(known[1:-1] & ~(known[:-2] | known[2:]))  # these have no band
-                ax.vlines([x[at] for at in alone], *ends[:, alone], color=color, alpha=0.4)
+                alpha = 0.16 if len(self.traces) < 3 else 0.07
+                ax.fill_between(x, *ends, color=color, alpha=alpha, linewidth=0)
+                ax.vlines([x[at] for at in np.flatnonzero(alone)], *ends[:, alone], color=color, alpha=0.4)
         if math.isfinite(self.reference):
             ax.axhline(self.reference, **GUIDE)
         if any(isinstance(start, datetime) for start in self.traces[0].x[:1]):

@@ -48,9 +48,8 @@ def confusion(member: Member, model: int = 0) -> Chart:
         return _multilabel(title, member, table)
     count, wrong = len(labels), weight * (true != predicted)
     errors = totals(true, wrong, count) + totals(predicted, wrong, count)
-    shown = np.sort(
-        np.argsort(-errors, kind="stable")[: MAX_CLASSES if count <= MAX_CLASSES else MAX_CLASSES - 1]
-    )
+    room = MAX_CLASSES if count <= MAX_CLASSES else MAX_CLASSES - 1
+    shown = np.sort(np.argsort(-errors, kind="stable")[:room])
     names = [text.fitted([labels[at]], 20) for at in shown]
     if table.classes == (False, True) and all(isinstance(label, bool) for label in labels):
         names = ["negative", "positive"]
@@ -75,6 +74,5 @@ def pair_confusion(member: Member) -> Chart:
     """Pairs of rows, by whether they share a label and a cluster."""
     cells, names = member.plain()[0], ["different", "same"]
     shares = np.nan_to_num(cells / cells.sum(axis=1, keepdims=True))
-    return Matrix(
-        "Pairs of rows", "shaded by share of each row", names, names, cells, shares, ("Cluster", "Label")
-    )
+    note = "shaded by share of each row"
+    return Matrix("Pairs of rows", note, names, names, cells, shares, ("Cluster", "Label"))

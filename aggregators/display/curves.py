@@ -62,13 +62,8 @@ def _closed_form_level(survey: Survey, member: Member) -> float | None:
 def _area(survey: Survey, view: View, member: Member, kind: Kind, model: int, scores: ClassScores) -> str:
     """The area under a curve, with the interval that the aggregator itself gives if there is one."""
     metric = member.metric
-    name, area = (
-        ("AUC", AUC)
-        if kind != "pr"
-        else ("AUPRC", AUPRC)
-        if type(metric) is AUPRC
-        else ("AP", AveragePrecision)
-    )
+    of_precision = ("AUPRC", AUPRC) if type(metric) is AUPRC else ("AP", AveragePrecision)
+    name, area = of_precision if kind == "pr" else ("AUC", AUC)
     own = [each for each in survey.measures if each.path == member.path and not each.part]
     whole = type(metric) is area and getattr(metric, "max_fpr", None) is None
     if own and whole and view is survey.overall and not member.states()[0].classes:
@@ -98,9 +93,8 @@ def score_curves(survey: Survey, view: View, member: Member, kind: Kind) -> Char
     notes = [left_out, "" if exact else "approximate", "dashed: guessing" if len(chances) < 2 else ""]
     if survey.level and any(trace.name.endswith(")") for trace in traces):
         notes.append(f"{text.percent(survey.level)} intervals")
-    return Curves(
-        _TITLES[kind], text.notes(*notes), kind, traces, chances.pop() if len(chances) == 1 else math.nan
-    )
+    chance = chances.pop() if len(chances) == 1 else math.nan
+    return Curves(_TITLES[kind], text.notes(*notes), kind, traces, chance)
 
 
 def by_threshold(view: View, member: Member) -> Chart:
@@ -156,10 +150,8 @@ def reliability(survey: Survey, view: View, member: Member) -> Chart:
             columns = columns[:, columns[1] > 0]
             predicted, *sums = columns[:, thinning.peaks(columns[0], columns[2] / columns[1], 200)]
             ends = np.array(intervals.share(level, *sums)) if level else None
-            traces.append(
-                Trace(", ".join(filter(None, [model_name, line_name])), predicted, sums[1] / sums[0], ends)
-            )
-    note = text.notes(
-        left_out, "dashed: perfectly calibrated", f"{text.percent(level)} intervals" if level else ""
-    )
+            name = ", ".join(filter(None, [model_name, line_name]))
+            traces.append(Trace(name, predicted, sums[1] / sums[0], ends))
+    about_ends = f"{text.percent(level)} intervals" if level else ""
+    note = text.notes(left_out, "dashed: perfectly calibrated", about_ends)
     return Curves("Reliability", note, "reliability", traces)

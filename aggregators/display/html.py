@@ -51,6 +51,16 @@ def _tile(measure: Measure, reading: Reading, lead: bool) -> str:
     )
 
 
+def _about_intervals(level: float, found: Sequence[Reading]) -> str:
+    lacking = [each for each in found if math.isnan(each.estimate.low)]
+    causes = {"needs a bootstrap" if each.needs_bootstrap else "could not be estimated" for each in lacking}
+    why = " or ".join(sorted(causes))
+    if len(lacking) == len(found):
+        return _paragraph(f"No interval is shown: it {why}.")
+    figures = f"Small figures are {text.percent(level)} confidence intervals."
+    return _paragraph(figures, why and f"Where there is none, it {why}.")
+
+
 def _headlines(survey: Survey) -> Iterator[Block]:
     numbers = survey.scalars[:MAX_HEADLINES]
     for alike in tables.by_models(numbers):
@@ -63,20 +73,11 @@ def _headlines(survey: Survey) -> Iterator[Block]:
                 "A model is named as better where that interval leaves out zero.",
             )
             continue
-        tiles = (
-            _tile(each, read, [each] == survey.telling[:1]) for each, read in zip(alike, found, strict=True)
-        )
-        yield f'<dl class="tiles">{"".join(tiles)}</dl>'
+        both = zip(alike, found, strict=True)
+        tiles = "".join(_tile(each, reading, [each] == survey.telling[:1]) for each, reading in both)
+        yield f'<dl class="tiles">{tiles}</dl>'
         if survey.level:
-            lacking = sum(math.isnan(each.estimate.low) for each in found)
-            yield _paragraph(
-                f"Small figures are {text.percent(survey.level)} confidence intervals."
-                * (lacking < len(found)),
-                "Where there is none, it could not be estimated or needs a bootstrap."
-                * (0 < lacking < len(found)),
-                "No interval could be estimated; most metrics need a bootstrap for one."
-                * (lacking == len(found)),
-            )
+            yield _about_intervals(survey.level, found)
     if more := sum(not each.part for each in survey.measures) - len(numbers):
         yield _paragraph(f"Left out: {text.counted(more, 'more value')}.")
 
@@ -113,9 +114,8 @@ def _worst(survey: Survey, lines: View, ranking: Ranking, noun: str, limit: int)
     yield _table(survey, lines, ranking.order[:limit])
     if solid:
         yield f"<h3>With at least {tables.FEW_ROWS} rows</h3>"
-        yield _paragraph(
-            f"{text.counted(len(solid.order), noun)}, in the same order.", _left_out(solid, limit)
-        )
+        order = f"{text.counted(len(solid.order), noun)}, in the same order."
+        yield _paragraph(order, _left_out(solid, limit))
         yield _table(survey, lines, solid.order[:limit])
 
 
@@ -203,6 +203,8 @@ def page(
 
     `level`, such as 0.95, adds intervals. `metric` names the member of a report that ranks the slices.
     """
+    if not isinstance(title, str):
+        raise TypeError(f"title must be a string, not {title!r:.60}; for intervals, pass level=0.95")
     require_matplotlib()
     with viewing(agg) as views:
         found = surveys(views, level, metric)

@@ -116,9 +116,8 @@ def values(view: View, chosen: Sequence[Measure]) -> Array:
     """The plain values, in shape (measures, models, lines). The measures are parts of one metric."""
     member, slots = view.members[chosen[0].path], view.slots.tolist()
     answers = [member.plain(model) for model in range(len(member.models))]
-    return np.array(
-        [[[each.pick(side[slot]) for slot in slots] for side in answers] for each in chosen], float
-    )
+    picked = [[[each.pick(side[slot]) for slot in slots] for side in answers] for each in chosen]
+    return np.array(picked, float)
 
 
 def plain_values(view: View, measure: Measure) -> Array:
@@ -162,10 +161,8 @@ def _answers(members: Sequence[Member], ask: Ask | None) -> dict[Path, tuple[lis
         resampler: Any = together[0].resampler
         resampler, draws = resampler._twin(), copy.copy(together[0].draws)
         assert draws
-        resampler.agg, draws.answers = (
-            _Chosen(together),
-            None,
-        )  # what the original has kept is for all metrics
+        resampler.agg = _Chosen(together)
+        draws.answers = None  # what the original has kept is for all metrics
         models = [0, 1] if isinstance(resampler, Compare) else 0
         results = resampler._conclude(models, draws, VALUE)
         ends = resampler._conclude(models, draws, ask) if ask else None
@@ -191,8 +188,7 @@ def readings(view: View, chosen: Sequence[Measure], level: float | None) -> list
         if measure.is_compared:
             return _comparison(measure.pick(results[slot], {}), measure.pick(ends[slot], {}) if ends else {})
         interval = measure.pick(ends[slot], UNKNOWN) if ends else UNKNOWN
-        return Reading(
-            Estimate(float(measure.pick(results[slot])), *map(float, interval)), needs_bootstrap=not ends
-        )
+        estimate = Estimate(float(measure.pick(results[slot])), *map(float, interval))
+        return Reading(estimate, needs_bootstrap=not ends)
 
     return [[read(measure, slot) for slot in view.slots.tolist()] for measure in chosen]

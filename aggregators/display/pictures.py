@@ -71,9 +71,8 @@ def _differences(survey: Survey, chosen: list[Measure]) -> Chart:
     found, names, first = survey.totals(chosen), [each.title for each in chosen], chosen[0]
     if len(chosen) == 1:
         both = "\n".join(f"{name}: {side}" for name, side in zip(first.models, found[0].sides, strict=True))
-        chart = slices.dots(
-            survey, f"{first.title} difference", text.p_value(found[0].p_value), [both], found, first
-        )
+        p_value = text.p_value(found[0].p_value)
+        chart = slices.dots(survey, f"{first.title} difference", p_value, [both], found, first)
         return replace(chart, x_name=text.notes(chart.x_name, first.hint))
     chart = slices.dots(survey, "Differences", "", names, found, first)
     sizes = [abs(each.sides[1].value) for each in found]
@@ -94,12 +93,8 @@ def _numbers(survey: Survey, chosen: list[Measure]) -> Chart:
         return replace(chart, note=text.notes(note, chart.note))
     found, rows = survey.totals(shown), text.counted(int(survey.overall.rows[0]), "row")
     names = [f"{each.title} difference" if each.is_compared else each.title for each in shown]
-    return Dots(
-        f"Over {rows}",
-        text.notes(note, survey.interval_note(found)),
-        names,
-        [each.estimate for each in found],
-    )
+    note = text.notes(note, survey.interval_note(found))
+    return Dots(f"Over {rows}", note, names, [each.estimate for each in found])
 
 
 def _depths(survey: Survey) -> Chart:
@@ -141,9 +136,8 @@ def _report_charts(survey: Survey, task: str) -> Iterator[Chart]:
             yield curves.score_curves(survey, view, members[0], "det")
     if task in ("binary", "multiclass", "multilabel"):
         tabled = (each for each in reversed(members) if isinstance(each.states()[0], LabelTable))
-        member = view.members.get(("confusion_matrix",)) or next(
-            each for each in tabled if isinstance(each.metric, LabelMetric)
-        )
+        labelled = (each for each in tabled if isinstance(each.metric, LabelMetric))
+        member = view.members.get(("confusion_matrix",)) or next(labelled)
         yield from (confusion(member, model) for model in range(len(member.models)))
     yield from filter(None, (_parts(survey, member) for member in members))
 
@@ -154,9 +148,8 @@ def _member_charts(survey: Survey) -> Iterator[Chart]:
         if _has_matrix(member):
             yield from (_named(member, confusion(member, model)) for model in range(len(member.models)))
         elif chart := _of_member(survey, member):
-            if (
-                key := (id(member.states()[0]), chart.title)
-            ) not in drawn:  # metrics share scores, and curves
+            key = id(member.states()[0]), chart.title
+            if key not in drawn:  # metrics share scores, and curves
                 drawn.add(key)
                 yield _named(member, chart) if isinstance(chart, Curves) else chart
             if isinstance(chart, Curves) and (parts := _parts(survey, member)):
@@ -165,14 +158,8 @@ def _member_charts(survey: Survey) -> Iterator[Chart]:
 
 def overall_charts(survey: Survey) -> Iterator[Chart]:
     """Every chart of all the rows together, the most natural first."""
-    if (
-        len(
-            compared := [
-                each for each in survey.telling if each.is_compared and each.better and not each.part
-            ]
-        )
-        > 1
-    ):
+    compared = [each for each in survey.telling if each.is_compared and each.better and not each.part]
+    if len(compared) > 1:
         yield _numbers(survey, compared)
     report = report_of(survey.view)
     yield from _report_charts(survey, report.task) if report else _member_charts(survey)
@@ -180,11 +167,9 @@ def overall_charts(survey: Survey) -> Iterator[Chart]:
 
 def _named(member: Member, chart: Chart) -> Chart:
     """In a collection, say whose chart it is."""
-    return (
-        replace(chart, title=f"{chart.title} ({text.label(' / '.join(member.path), 30)})")
-        if member.path
-        else chart
-    )
+    if not member.path:
+        return chart
+    return replace(chart, title=f"{chart.title} ({text.label(' / '.join(member.path), 30)})")
 
 
 def _of_slices(survey: Survey) -> Chart:

@@ -22,6 +22,10 @@ def plot(agg: Aggregator, ax: Any = None, level: float | None = None, *, metric:
     `level`, such as 0.95, adds intervals. `metric` names the member of a report or collection to draw.
     """
     require_matplotlib()
+    from matplotlib.axes import Axes
+
+    if not isinstance(ax, Axes | None):
+        raise TypeError(f"ax must be one matplotlib Axes, not {ax!r:.60}; pass level= and metric= by keyword")
     with viewing(agg) as views:
         found = surveys(views, level, metric)
         chart = natural_chart(next((survey for survey in found if survey.asked), found[0]))

@@ -43,35 +43,20 @@ def dots(
     """Readings side by side; for a comparison their differences, against zero."""
     x_name = " \N{MINUS SIGN} ".join(like.models)
     estimates = [reading.estimate for reading in shown]
-    return Dots(
-        title,
-        text.notes(note, survey.interval_note(shown)),
-        names,
-        estimates,
-        0 if like.is_compared else reference,
-        x_name,
-    )
+    note = text.notes(note, survey.interval_note(shown))
+    return Dots(title, note, names, estimates, 0 if like.is_compared else reference, x_name)
 
 
 def by_group(survey: Survey, groups: View, ranking: Ranking, measure: Measure) -> Chart:
     shown = groups.only(measure.path).take(ranking.order[:MAX_DOTS])
     rule = ranking.rule if measure is survey.telling[0] else "same order"
-    names = [
-        f"{name} ({rows:,})"
-        for name, rows in zip(line_names(shown.keys, 28), shown.rows.tolist(), strict=True)
-    ]
+    sized = zip(line_names(shown.keys, 28), shown.rows.tolist(), strict=True)
+    names = [f"{name} ({rows:,})" for name, rows in sized]
     some = f"{shown.size} of {len(ranking.order):,}, " if shown.size < len(ranking.order) else ""
     (found,) = readings(shown, [measure], survey.level)
     title = f"{_subject(measure)} by {_by(groups)}"
-    chart = dots(
-        survey,
-        title,
-        text.notes(some + rule, "rows in brackets"),
-        names,
-        found,
-        measure,
-        survey.total(measure),
-    )
+    note = text.notes(some + rule, "rows in brackets")
+    chart = dots(survey, title, note, names, found, measure, survey.total(measure))
     chart.x_name = text.notes(chart.x_name or "dashed: all rows", measure.hint)
     return chart
 

@@ -52,10 +52,9 @@ class Survey:
         self.measures = measures(self.overall)
         self.asked: Member | None = None
         self._asked = [measure for measure in self.measures if measure.name == metric]
+        asked_paths = {each.path for each in self._asked}
         for path, member in self.overall.members.items():
-            if metric in ("/".join((*view.name, *path)), *path[-1:]) or path in [
-                each.path for each in self._asked
-            ]:
+            if metric in ("/".join((*view.name, *path)), *path[-1:]) or path in asked_paths:
                 self.asked = self.asked or member
         self._totals: dict[str, Reading] = {}
 
@@ -78,9 +77,7 @@ class Survey:
             found = [by_name[name] for name in _TELLING[report.task] if name in by_name] or found
         found = sorted(found[:24], key=lambda each: (math.isnan(self.total(each)), each.better is None))
         if self.asked:
-            first = (
-                self._asked or [measure for measure in self.measures if measure.path == self.asked.path][:1]
-            )
+            first = self._asked or [each for each in self.measures if each.path == self.asked.path][:1]
             found = first and first + [measure for measure in found if measure != first[0]]
         return found
 

@@ -24,13 +24,17 @@ _STYLE: dict[Any, Any] = {
     "axes.edgecolor": "#aab2bd",
     "axes.labelcolor": "#48525f",
     "text.color": "#1c2430",
-    **{
-        f"{axis}tick.{part}": color
-        for axis in "xy"
-        for part, color in (("color", "#aab2bd"), ("labelcolor", "#48525f"))
-    },
+    "xtick.color": "#aab2bd",
+    "ytick.color": "#aab2bd",
+    "xtick.labelcolor": "#48525f",
+    "ytick.labelcolor": "#48525f",
 }
 _settings_lock = threading.Lock()  # matplotlib's settings are global
+
+
+def _shortened(tag: re.Match[str]) -> str:
+    """A tag on one line, with two decimals to each number."""
+    return re.sub(r"(\.\d\d)\d+|\s*\n\s*", lambda found: found[1] or " ", tag[0])
 
 
 def svg(chart: Chart) -> str:
@@ -45,8 +49,6 @@ def svg(chart: Chart) -> str:
         figure.savefig(out, format="svg", metadata=dict.fromkeys(["Creator", "Date", "Format", "Type"]))
     size, body = re.search(r'<svg [^>]*(viewBox="[^"]*")[^>]*>(.*)', out.getvalue(), re.DOTALL).groups()  # type: ignore[union-attr]
     body = re.sub(r'<g id="[^"]*"', "<g", body)  # every chart has the same ids
-    body = re.sub(
-        r"<[^>]*>", lambda tag: re.sub(r"(\.\d\d)\d+|\s*\n\s*", lambda m: m[1] or " ", tag[0]), body
-    )
+    body = re.sub(r"<[^>]*>", _shortened, body)
     body = re.sub(r">\n *<", "><", body)
     return f'<svg {size} role="img" aria-label="{escape(chart.title)}">{body}'

@@ -30,24 +30,19 @@ def heading(name: str, kind: str = "") -> str:
 
 def number_cell(estimate: Estimate, signed: bool = False, kind: str = "") -> str:
     ends = text.span(estimate.low, estimate.high, signed)
-    return (
-        f'<td class="{kind}">{text.number(estimate.value, signed)}{ends and f" <small>{ends}</small>"}</td>'
-    )
+    small = ends and f" <small>{ends}</small>"
+    return f'<td class="{kind}">{text.number(estimate.value, signed)}{small}</td>'
 
 
 def _comparison_headings(measure: Measure, prefix: str = "") -> list[str]:
-    return [
-        *(heading(prefix + name) for name in measure.models),
-        heading("Difference"),
-        heading("p\N{NON-BREAKING HYPHEN}value"),
-    ]
+    names = [*(prefix + name for name in measure.models), "Difference", "p\N{NON-BREAKING HYPHEN}value"]
+    return list(map(heading, names))
 
 
 def _comparison_cells(reading: Reading) -> str:
     p = escape(text.p_value(reading.p_value).lstrip("p= ")) or text.UNDEFINED
-    return (
-        f"{''.join(map(number_cell, reading.sides))}{number_cell(reading.estimate, True, 'lead')}<td>{p}</td>"
-    )
+    sides = "".join(map(number_cell, reading.sides))
+    return f"{sides}{number_cell(reading.estimate, True, 'lead')}<td>{p}</td>"
 
 
 def verdict(measure: Measure, reading: Reading) -> str:
@@ -69,9 +64,7 @@ def totals_table(names: Sequence[str], chosen: Sequence[Measure], found: Sequenc
         headings = [heading("Value")]
     else:
         both = zip(chosen, found, strict=True)
-        cells = [
-            f"{_comparison_cells(reading)}<td>{verdict(measure, reading)}</td>" for measure, reading in both
-        ]
+        cells = [f"{_comparison_cells(read)}<td>{verdict(each, read)}</td>" for each, read in both]
         headings = [*_comparison_headings(chosen[0]), heading("Better")]
     lines = (f"{start}{rest}</tr>" for start, rest in zip(starts, cells, strict=True))
     return table([heading("Metric", "key"), *headings], lines)
@@ -111,9 +104,8 @@ def _notebook_table(survey: Survey) -> str:
         chosen = [*survey.scalars, *(each for each in chosen if each.part)][:limit]
     numeric = {measure.path for measure in survey.measures}
     others = ["/".join(path) or "the value" for path in view.members if path not in numeric]
-    left_out = [text.counted(len(survey.measures) - len(chosen), "more value")] * (
-        len(chosen) < len(survey.measures)
-    )
+    more = len(survey.measures) - len(chosen)
+    left_out = [text.counted(more, "more value")] if more else []
     if view.keys:
         lines, half = np.arange(view.size), NOTEBOOK_LINES // 2
         if view.size > NOTEBOOK_LINES:
@@ -121,15 +113,12 @@ def _notebook_table(survey: Survey) -> str:
             left_out.insert(0, f"{text.counted(view.size - NOTEBOOK_LINES, 'line')} after the first {half}")
         html = lines_table(view.take(lines), [each.name for each in chosen], chosen, None)
     else:
-        html = "".join(
-            totals_table([m.name for m in each], each, survey.totals(each)) for each in by_models(chosen)
-        )
+        alike = by_models(chosen)
+        html = "".join(totals_table([m.name for m in each], each, survey.totals(each)) for each in alike)
     left_out += [text.label(name) for name in others[:5]] + ["others"] * (len(others) > 5)
-    return html + (
-        f"<p><small>Not shown: {escape(', '.join(left_out))}. See <code>compute()</code>.</small></p>"
-        if left_out
-        else ""
-    )
+    if left_out:
+        html += f"<p><small>Not shown: {escape(', '.join(left_out))}. See <code>compute()</code>.</small></p>"
+    return html
 
 
 def notebook(agg: Aggregator) -> str | None:

@@ -23,8 +23,8 @@ def label(value: Any, limit: int = 120) -> str:
     if isinstance(value, datetime):
         return moment(value)
     text = str(value).removesuffix(".0") if isinstance(value, float) else str(value)
-    if not text.strip(" "):
-        return f'"{text[:limit]}"'
+    if not text or text != text.strip(" \N{NO-BREAK SPACE}"):  # or "a " would look just like "a"
+        text = f'"{text}"'
     if len(text) > 2 * limit:
         text = text[:limit] + text[-limit:]
     text = "".join(

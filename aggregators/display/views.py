@@ -60,10 +60,8 @@ class Member(NamedTuple):
         """The names of the two compared columns, or one empty name."""
         if not isinstance(self.resampler, Compare):
             return [""]
-        names = (
-            each if isinstance(each, str) else ", ".join(each)
-            for each in (self.resampler.a, self.resampler.b)
-        )
+        sides = self.resampler.a, self.resampler.b
+        names = (each if isinstance(each, str) else ", ".join(each) for each in sides)
         return [text.label(name, 24) for name in names]
 
     def states(self, model: int = 0) -> list[Any]:
@@ -149,9 +147,8 @@ class View:
                 members[path] = member._replace(bank=moved(member.draws).whole, draws=moved(member.draws))
             else:
                 bank, used = Bank((), size), member.wirings[0]
-                bank.states = [
-                    moved(each) if at in used else None for at, each in enumerate(member.bank.states)
-                ]
+                states = enumerate(member.bank.states)
+                bank.states = [moved(each) if at in used else None for at, each in states]
                 members[path] = member._replace(bank=bank)
         rows = np.zeros(size, np.int64)
         np.add.at(rows, targets, self.rows[lines])
@@ -229,6 +226,8 @@ def viewing(agg: Aggregator) -> Iterator[list[View]]:
 
     They are valid inside the block, during which updates wait.
     """
+    if not isinstance(agg, Aggregator):
+        raise TypeError(f"expected an aggregator, such as AUC(), not {agg!r:.60}")
     with agg._tally.lock, np.errstate(all="ignore"):
         lines, plan = _Lines(agg._tally.flush(), np.arange(1), ()), agg._tally.plan
         views = list(_views((), plan.template, plan.wiring, lines, each_row_once=False))

@@ -21,7 +21,7 @@ def normal_quantile(level: float) -> float:
     """How many standard errors either side make a two-sided interval."""
     from statistics import NormalDist
 
-    return NormalDist().inv_cdf(0.5 + level / 2)
+    return -NormalDist().inv_cdf((1 - float(level)) / 2)  # the upper tail could round to 1
 
 
 def student_quantile(normal: Array | float, freedom: Array) -> Array:
