@@ -28,7 +28,13 @@ class Configurable:
             raise TypeError(
                 f"declare the options of {cls.__name__} as attributes, such as `delta: float = 1.0`"
             )
-        if inspect.get_annotations(cls) or len(cls.__bases__) > 1:
+        own = inspect.get_annotations(cls)
+        for name in vars(cls).keys() & getattr(cls, "__dataclass_fields__", {}).keys() - own.keys():
+            if (
+                not name.startswith("_") and name in inspect.signature(cls.__init__).parameters
+            ):  # a dataclass would ignore it
+                raise TypeError(f"annotate the option {cls.__name__}.{name}, as in `{name}: ... = ...`")
+        if own or len(cls.__bases__) > 1:
             dataclasses.dataclass(cls, eq=False, repr=False)
 
     def __post_init__(self) -> None:

@@ -151,6 +151,11 @@ def test_a_users_metric_merges_and_nests():
     assert value(nested, [0], [4], key="a") == {"a": {"one": 3.5, "two": 6}}
 
 
+def test_a_default_that_would_be_ignored_is_refused():
+    with pytest.raises(TypeError, match=r"annotate the option F2\.beta"):
+        type("F2", (ag.FBeta,), {"beta": 2})
+
+
 def test_the_checker_catches_a_metric_that_depends_on_the_batch():
     class Centred(ag.RowMean):
         def per_row(self, y_true, y_pred):
