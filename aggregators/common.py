@@ -43,8 +43,10 @@ def dot(left: Array, right: Array) -> float:
     """The sum of the products of two vectors."""
     if len(left) <= _UNTHREADED:
         return float(left.dot(right))
-    pieces = range(0, len(left), _UNTHREADED)
-    return float(sum([left[at : at + _UNTHREADED].dot(right[at : at + _UNTHREADED]) for at in pieces]))
+    width = len(left) // (len(left) // _UNTHREADED + 1)
+    whole = len(left) - len(left) % width
+    total: float = sum(np.vecdot(left[:whole].reshape(-1, width), right[:whole].reshape(-1, width)).tolist())
+    return total + float(left[whole:].dot(right[whole:])) if whole < len(left) else total
 
 
 def row_sums(matrix: Array) -> Array:

@@ -22,8 +22,11 @@ _FREE_TO_DIFFER = ("seed", "columns", "nan_policy")
 class Configurable:
     """A class whose annotated attributes are its constructor's options, as in a dataclass."""
 
+    _classes_defined = 0
+
     def __init_subclass__(cls) -> None:
         super().__init_subclass__()
+        Configurable._classes_defined += 1
         if "__init__" in vars(cls) and "options" not in vars(cls):
             raise TypeError(
                 f"declare the options of {cls.__name__} as attributes, such as `delta: float = 1.0`"

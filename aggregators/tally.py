@@ -15,7 +15,7 @@ from aggregators.inputs.kinds import Seen
 from aggregators.inputs.lanes import TINY_BATCH, ArrayLane, Gate, Lane, form_of
 from aggregators.inputs.reader import Arrays, shape_name, width_of
 from aggregators.plan import Plan
-from aggregators.stage import Stage
+from aggregators.stage import SMALL_BATCH, Stage
 from aggregators.states.base import UNLIMITED, Bank, Moves, Transaction
 from aggregators.states.rows import Rows
 from aggregators.states.saved import Saved, require
@@ -111,9 +111,9 @@ class Tally:
             with Transaction() as transaction:
                 bank.add(rows, 1, transaction)
             self.adopt(plan, bank)
-        elif not self._wait(rows, arrays):
+        elif size > SMALL_BATCH or not self._wait(rows, arrays):
             self._unstage()
-            if not self._wait(rows, arrays):
+            if size > SMALL_BATCH or not self._wait(rows, arrays):
                 self._add(rows)
         self.seen = seen
 

@@ -73,7 +73,9 @@ def first_best(scores: Array, lowest: bool = False) -> Array:
     top = (np.min if lowest else np.max)(columns, axis=1, keepdims=True)
     marks = (columns == top).view(np.uint8)
     marks *= np.arange(width, 0, -1, dtype=np.uint8)[:, np.newaxis]
-    return np.append(width - marks.max(axis=1), first_best(scores[whole:], lowest))
+    best = np.empty(len(scores), np.intp)
+    best[:whole], best[whole:] = width - marks.max(axis=1).ravel(), first_best(scores[whole:], lowest)
+    return best
 
 
 def pick(scores: Array, positions: Array) -> Array:

@@ -3,11 +3,12 @@
 from __future__ import annotations
 
 import math
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
 
-from aggregators.common import Array
+from aggregators.common import Array, helper_thread
 from aggregators.states import runs
 from aggregators.states.grouping import dot, starts
 from aggregators.states.runs import Ladder, Run
@@ -35,11 +36,23 @@ def precision_areas(negatives: Run, positives: Run) -> tuple[float, float]:
     """AUPRC and average precision. Recall moves only at positives, so only their scores are visited."""
     if not positives.size:
         return math.nan, math.nan
-    false, true, total = Ladder(negatives), Ladder(positives), positives.total
-    area = steps = 0.0
-    start = 0
-    while start < positives.size:
-        last = positives.scores[min(start + runs.SCAN_BLOCK, positives.size) - 1]
+    areas = partial(_areas_between, Ladder(negatives).ready(), Ladder(positives).ready(), positives.total)
+    if positives.size <= runs.IN_PARALLEL:
+        found = areas(0, positives.size)
+    else:
+        middle = int(positives.scores.searchsorted(positives.scores[positives.size // 2]))
+        with helper_thread() as beside:
+            upper = beside(areas, [middle], [positives.size])
+            found = areas(0, middle) + next(upper)
+    area, steps = np.minimum(found, 1).tolist()
+    return area, steps
+
+
+def _areas_between(false: Ladder, true: Ladder, total: float, start: int, stop: int) -> Array:
+    """What the positives from `start` to `stop`, which split no tie, add to the two areas."""
+    positives, area, steps = true.run, 0.0, 0.0
+    while start < stop:
+        last = positives.scores[min(start + runs.SCAN_BLOCK, stop) - 1]
         end = int(positives.scores.searchsorted(last, "right"))
         edges = np.append(starts(positives.scores[start : min(end, start + runs.SCAN_BLOCK)]) + start, end)
         tp = true.from_position(edges) / total
@@ -52,7 +65,7 @@ def precision_areas(negatives: Run, positives: Run) -> tuple[float, float]:
             called = gain[tied] + (fp_after[tied] - fp_before[tied])
             mean[tied] = _mean_precision_on_line(tp_before[tied], called_before[tied], gain[tied], called)
         area, steps, start = area + dot(gain, mean), steps + dot(gain, after), end
-    return min(area, 1.0), min(steps, 1.0)
+    return np.array([area, steps])
 
 
 def _mean_precision_on_line(tp: Array, called: Array, more_tp: Array, more_called: Array) -> Array:

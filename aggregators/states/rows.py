@@ -13,6 +13,10 @@ from aggregators.states.grouping import cells_of
 BLOCK_ROWS = 1 << 16  # temporaries of this length stay in the processor's cache
 BLOCK_CELLS = 1 << 19
 
+# Until a process has freed one large allocation, glibc returns every block's temporaries to the system and
+# then faults them in again, which triples the time of an update. These pages are never touched.
+np.empty(16 << 20, np.uint8)
+
 
 class Step(NamedTuple):
     """How a derived column is computed from other columns."""

@@ -203,14 +203,17 @@ class Ladder:
         self.run = run
         self._from_top: Array | None = None
 
+    def ready(self) -> Ladder:
+        """Work out the running total now, as before two threads share this."""
+        if self._from_top is None and self.run.weights is not None:
+            self._from_top = running_total(self.run.weights[::-1])
+        return self
+
     def from_position(self, positions: Array) -> Array:
         """The weight of the entries at and after each position."""
         entries: Array = self.run.size - positions
-        if self.run.weights is None:
-            return entries
-        if self._from_top is None:
-            self._from_top = running_total(self.run.weights[::-1])
-        return self._from_top.take(entries)
+        from_top = self.ready()._from_top
+        return entries if from_top is None else from_top.take(entries)
 
     def above(self, needles: Array) -> tuple[Array, Array]:
         """For each of some ascending scores: the weight strictly above it, and at or above it."""
@@ -251,9 +254,8 @@ def pairs_above(ladder: Ladder, run: Run) -> float:
     if run.size <= IN_PARALLEL:
         return _pairs_above(ladder, run)
     lower, upper = run.take(slice(run.size // 2)), run.take(slice(run.size // 2, None))
-    ladder.from_position(np.zeros(0, np.intp))  # so that both threads share one running total
     with helper_thread() as beside:
-        theirs: Iterator[float] = beside(_pairs_above, [ladder], [upper])
+        theirs: Iterator[float] = beside(_pairs_above, [ladder.ready()], [upper])
         return _pairs_above(ladder, lower) + next(theirs)
 
 

@@ -8,7 +8,7 @@ from typing import Any, BinaryIO
 
 from aggregators.base import Aggregator
 from aggregators.common import InputError
-from aggregators.storage import archive, atomic, classes
+from aggregators.storage import archive, atomic
 from aggregators.storage.tree import Decoder, Encoder, require_same_types
 
 __all__ = ["from_bytes", "load", "load_with_metadata"]
@@ -90,11 +90,11 @@ def _read(file: BinaryIO) -> tuple[Aggregator, Any]:
 
 
 def _fresh(description: Any) -> Aggregator:
-    return _template(json.dumps(description), classes.defined()).fresh()
+    return _template(json.dumps(description), Aggregator._classes_defined).fresh()
 
 
 @functools.lru_cache(maxsize=16)
-def _template(description: str, defined: tuple[type, ...]) -> Aggregator:
+def _template(description: str, defined: int) -> Aggregator:
     """Partial states share a description, and building a report costs more than reading its state.
 
     `defined` is only part of the cache's key: a new class may change what a name means.

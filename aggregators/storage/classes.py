@@ -19,7 +19,7 @@ def name_of(cls: type) -> tuple[str, str]:
 def find(module: str, name: str) -> type[Configurable]:
     """Look a class up, importing nothing."""
     # Of two definitions with one name, as from a notebook cell run twice, the later wins.
-    by_module = {name_of(cls)[0]: cls for cls in defined() if cls.__qualname__ == name}
+    by_module = {name_of(cls)[0]: cls for cls in _defined() if cls.__qualname__ == name}
     if module in by_module:
         return by_module[module]
     if module == _LIBRARY:
@@ -35,7 +35,7 @@ def find(module: str, name: str) -> type[Configurable]:
     )
 
 
-def defined() -> tuple[type, ...]:
+def _defined() -> tuple[type, ...]:
     """Every class that saved state may name."""
     found = Configurable.__subclasses__()
     for cls in found:
