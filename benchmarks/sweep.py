@@ -63,8 +63,8 @@ def by_batch_size(scale: float) -> None:
         line: list[Any] = [repr(template)]
         for size, rows in BATCHES.items():
             columns = sample_batch(kind, rows := max(2, round(rows * scale)))
-            rows_are_matrices = size == 1 and columns["y_true"].ndim > 1
-            batches = data.batches(1, **columns) if rows_are_matrices else split(columns, size)
+            takes_scalars = columns["y_true"].ndim == 1 and template.needed_columns(["y_true"])
+            batches = split(columns, size) if takes_scalars else data.batches(size, **columns)
             line.append(nanoseconds(template, batches, rows))
         lines.append(line)
     print_worst_first(["Metric", *(f"{size:,}" for size in BATCHES)], lines)
