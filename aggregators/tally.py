@@ -5,14 +5,15 @@ from __future__ import annotations
 import threading
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
-from operator import itemgetter
+from operator import is_not, itemgetter
 from typing import Any
 
 import numpy as np
 
+from aggregators.inputs.arrays import column_names
 from aggregators.inputs.batch import ABSENT, MAX_WIDTH, flat_call
 from aggregators.inputs.kinds import Seen
-from aggregators.inputs.lanes import TINY_BATCH, ArrayLane, Gate, Lane, form_of
+from aggregators.inputs.lanes import TINY_BATCH, ArrayLane, Gate, Lane, as_vectors, form_of
 from aggregators.inputs.reader import Arrays, shape_name, width_of
 from aggregators.plan import Plan
 from aggregators.stage import SMALL_BATCH, Stage
@@ -83,9 +84,8 @@ class Tally:
                 return
             given = self.blank.binder.bind(y_true, y_pred, sample_weight, keywords)
             self.drain()
-            simple = self._take(given) and not self.plan.eager and not any(self.plan.widths)
-            if simple and (places := self.blank.binder.places(y_true, y_pred, sample_weight, keywords)):
-                self._open_lane(given, form, places)
+            if self._take(given) and not self.plan.eager and not any(self.plan.widths):
+                self._open_lane(given, form, (y_true, y_pred, sample_weight, keywords))
 
     def _take(self, given: Sequence[Any]) -> bool:
         """Count a batch. Returns whether it was small, and had rows, none of them omitted."""
@@ -145,10 +145,15 @@ class Tally:
         with Transaction() as transaction:
             self.bank.add(rows, 1, transaction)
 
-    def _open_lane(self, given: Sequence[Any], form: tuple[Any, ...], places: dict[int, int]) -> None:
+    def _open_lane(self, given: Sequence[Any], form: tuple[Any, ...], call: tuple[Any, ...]) -> None:
         """After one good row or tiny batch, let calls of the same form take the short cut."""
-        order, row = list(places), [given[source] for source in places]
-        if (dtypes := form_of(row)) is None or any(value is ABSENT for value in row):
+        binder = self.blank.binder
+        order = [s for sources in binder.by_role.values() for s in sources if given[s] is not ABSENT]
+        raw = [given[source] for source in order]
+        if type(call[0]) is not dict and column_names(call[0]) is not None:
+            return
+        row = as_vectors(raw)
+        if (dtypes := form_of(row)) is None or list(places := binder.places(*call)) != order:
             return
         if (lane := self._lanes.get((*order, *dtypes))) is None:
             fields = self.plan.reader.fields
@@ -158,8 +163,9 @@ class Tally:
         lane.learn(row)
         room, (first, *others) = self._room(given, ABSENT), places.values()
         self._lane, self._lane_room = lane, min(room, LANE_VALUES * 2 if dtypes else LANE_VALUES // 2)
-        self._form = form
-        self._pick = itemgetter(first, *others) if others else itemgetter(slice(first, first + 1))
+        pick = itemgetter(first, *others) if others else itemgetter(slice(first, first + 1))
+        converts = any(map(is_not, row, raw))
+        self._form, self._pick = form, (lambda values: as_vectors(pick(values))) if converts else pick
         is_pair = (first, *others) == (0, 1) and room == UNLIMITED and not dtypes
         self.pair = (lane.gates[order[0]], lane.gates[order[1]], lane.values) if is_pair else _CLOSED
 

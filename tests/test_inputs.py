@@ -46,6 +46,17 @@ def test_keys_keep_their_value_and_type(column, keys):
 
 
 @every_column
+def test_tiny_batches_are_checked_even_after_many_good_ones(column):
+    auc = ag.AUC()
+    for step in range(4):
+        auc.update(column([-1, 1]), column([0.5 + step, 2.5]))
+    for labels, scores in ([-1, 1], [0.5, None]), ([-1, 2], [0.5, 0.5]):
+        with pytest.raises(ag.InputError, match="row 1"):
+            auc.update(column(labels), column(scores))
+    assert (auc.rows, auc.compute()) == (8, 0.625)
+
+
+@every_column
 def test_long_columns_of_text(column):
     keys = ["b", None, "a", "b"] * 1500
     groups = ag.GroupBy(ag.MAE(), "key")

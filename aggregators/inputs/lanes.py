@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from aggregators.common import Array
-from aggregators.inputs.arrays import EXACT_INTEGERS
+from aggregators.inputs.arrays import EXACT_INTEGERS, as_array
 from aggregators.inputs.batch import ABSENT
 from aggregators.inputs.kinds import Kind
 
@@ -100,7 +100,7 @@ class Lane:
 
 
 class ArrayLane(Lane):
-    """Tiny NumPy vectors, kept as bytes."""
+    """Tiny numeric vectors, kept as bytes."""
 
     def __init__(self, gates: Sequence[Gate], order: Sequence[int], dtypes: Sequence[Any]) -> None:
         super().__init__(gates, order)
@@ -113,11 +113,9 @@ class ArrayLane(Lane):
 
     def offer(self, row: Sequence[Any], room: int) -> bool:
         first = row[0]
-        if (
-            type(first) is not np.ndarray
-            or not 0 < (size := first.size) <= TINY_BATCH
-            or self._rows + size > room
-        ):
+        if type(first) is not np.ndarray or not 0 < (size := first.size) <= TINY_BATCH:
+            return False
+        if self._rows + size > room:
             return False
         shape, copies = (size,), []
         for values, gate, dtype in zip(row, self._ordered, self._dtypes):  # noqa: B905 (strict= is slow)
@@ -133,6 +131,17 @@ class ArrayLane(Lane):
     def _column(self, values: list[Any], position: int) -> Any:
         self._rows = 0
         return np.frombuffer(b"".join(values), self._dtypes[position])
+
+
+def as_vectors(row: Sequence[Any]) -> Sequence[Any]:
+    """Tiny lists, tensors and series as NumPy arrays. Anything else is left for the full check."""
+    try:
+        return [
+            as_array(value) if len(value) <= TINY_BATCH and not isinstance(value, str) else value
+            for value in row
+        ]
+    except (TypeError, ValueError):
+        return row
 
 
 def form_of(row: Sequence[Any]) -> tuple[Any, ...] | None:
