@@ -12,7 +12,7 @@ def payments(hour, rows=5_000):
     fraud = random.random(rows) < 0.05
     noticed = fraud & ~((country == "BR") & (hour >= 12))
     score = 1 / (1 + np.exp(-random.normal(3 * noticed - 3)))
-    time = np.datetime64("2025-03-01T00", "s") + 3600 * hour + np.arange(rows) * 3600 // rows
+    time = np.datetime64("2025-03-01") + (3600 * hour + np.arange(rows) * 3600 // rows).astype("m8[s]")
     return {"id": ids, "y_pred": score, "country": country, "time": time}, {"id": ids, "y_true": fraud}
 
 

@@ -29,7 +29,10 @@ def take(rows, index):
 
 
 def expected(agg, rows, now):
-    """What an aggregator should give, with every wrapper worked out by hand."""
+    """What an aggregator should give, with every wrapper worked out by hand.
+
+    `now` is a list of the latest time that has reached a `Decayed`, so only a second pass is right.
+    """
     if isinstance(agg, ag.GroupBy):
         names = [agg.by] if isinstance(agg.by, str) else agg.by
         keys = list(zip(*(rows[name].tolist() for name in names), strict=True))
@@ -45,7 +48,8 @@ def expected(agg, rows, now):
             start: expected(agg.agg, take(rows, mask), now) for start, mask in inside.items() if mask.any()
         }
     if isinstance(agg, ag.Decayed):
-        faded = rows["sample_weight"] * 0.5 ** ((now - rows["time"]) / agg.half_life)
+        now[0] = max(now[0], rows["time"].max())
+        faded = rows["sample_weight"] * 0.5 ** ((now[0] - rows["time"]) / agg.half_life)
         return expected(agg.agg, rows | {"sample_weight": faded}, now)
     if isinstance(agg, ag.Rolling):
         return expected(agg.agg, take(rows, slice(-7, None)), now)
@@ -131,9 +135,8 @@ class Workers(RuleBasedStateMachine):
         assert aggregator.rows == sum(len(batch["time"]) for batch in kept)
         if kept:
             rows = {name: np.concatenate([batch[name] for batch in kept]) for name in kept[0]}
-            assert_same(
-                aggregator.compute(), expected(aggregator, rows, rows["time"].max()), 1e-9, repr(aggregator)
-            )
+            expected(aggregator, rows, now := [0])
+            assert_same(aggregator.compute(), expected(aggregator, rows, now), 1e-9, repr(aggregator))
 
     def teardown(self):
         for worker in range(len(getattr(self, "kept", ()))):
