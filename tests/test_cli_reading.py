@@ -255,6 +255,11 @@ def test_wrong_and_ambiguous_files(tmp_path, content, message):
     assert message in fault("evaluate regression", write(tmp_path, content), COLUMNS)
 
 
+def test_a_null_line_is_refused_wherever_a_block_starts(tmp_path, small_blocks):
+    content = JSON_LINES * 300 + " null\n" * 500
+    assert "line 1201: not a JSON object" in fault("evaluate regression", write(tmp_path, content), COLUMNS)
+
+
 def test_an_endless_row_is_refused(tmp_path, small_blocks, monkeypatch):
     monkeypatch.setattr("aggregators.cli.readers.source.LONGEST_ROW", 100)
     path = write(tmp_path, "label,score\n1," + "1" * 200)

@@ -1,6 +1,7 @@
 """JSON Lines: one object a line."""
 
 import json
+import re
 from collections.abc import Iterator
 from contextlib import suppress
 from functools import partial
@@ -16,6 +17,7 @@ from aggregators.cli.readers.source import Source, whole_rows
 
 SAMPLE = 1000  # lines from which the names and the likely types of the columns are taken
 TYPES = {bool: pa.bool_(), int: pa.int64(), float: pa.float64(), list: pa.list_(pa.float64())}
+NULL_LINE = re.compile(r"\n[ \t\r]*null")  # pyarrow 26 takes it for a row, or crashes if it comes first
 
 
 class JsonLines:
@@ -39,15 +41,10 @@ class JsonLines:
             yield Piece(partial(self._parse, line, text, columns), partial(_place, line, text))
 
     def _parse(self, line: int, text: str, columns: list[str]) -> pa.Table:
-        data = text.encode()
         schema = pa.schema({column: self._types[column] for column in columns})
-        with suppress(pa.ArrowException):
-            table = pyarrow.json.read_json(
-                pa.BufferReader(data),
-                pyarrow.json.ReadOptions(use_threads=False, block_size=len(data) + 1),
-                pyarrow.json.ParseOptions(explicit_schema=schema, unexpected_field_behavior="ignore"),
-            )
-            return table.select(columns)
+        if not NULL_LINE.search("\n" + text):
+            with suppress(pa.ArrowException):
+                return _read_with_arrow(text.encode(), schema).select(columns)
         # Arrow wants one type a column and names no line. As text, values get the reading that CSV gets.
         records = list(self._records(line, text))
         return pa.table({c: pa.array([_text(r.get(c)) for r in records], pa.string()) for c in columns})
@@ -65,6 +62,14 @@ class JsonLines:
                 remedy = "write one whole object on each line"
                 raise Problem(f"{cause}; {remedy}", file=self.source.name, place=f"line {number}")
             yield record
+
+
+def _read_with_arrow(data: bytes, schema: pa.Schema) -> pa.Table:
+    return pyarrow.json.read_json(
+        pa.BufferReader(data),
+        pyarrow.json.ReadOptions(use_threads=False, block_size=len(data) + 1),
+        pyarrow.json.ParseOptions(explicit_schema=schema, unexpected_field_behavior="ignore"),
+    )
 
 
 def _text(value: object) -> str | None:
