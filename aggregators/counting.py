@@ -65,12 +65,15 @@ class Counting(Configurable):
 
     def merge(self, other: Self) -> Self:
         """Add the rows of another aggregator with the same options, which keeps its value. Returns self."""
+        self._require_mergeable(other)
+        self._tally.merge((other.copy() if other is self else other)._tally)
+        return self
+
+    def _require_mergeable(self, other: Self) -> None:
         if type(other) is not type(self):
             raise TypeError(f"cannot merge {type(other).__name__} into {type(self).__name__}")
         if problem := self._tally.blank.conflict(other._tally.blank):
             raise ValueError(f"cannot merge: {problem}")
-        self._tally.merge((other.copy() if other is self else other)._tally)
-        return self
 
     def __add__(self, other: Self) -> Self:
         return self.copy().merge(other)

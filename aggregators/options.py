@@ -10,7 +10,7 @@ import math
 import numbers
 import types
 from collections.abc import Collection, Mapping
-from typing import Any, dataclass_transform
+from typing import Any, Self, dataclass_transform
 
 import numpy as np
 
@@ -56,6 +56,10 @@ class Configurable:
         """The keywords that build this object again."""
         cls: Any = type(self)
         return {name: vars(self)[name] for name in _option_names(cls)}
+
+    def _but(self, /, **changes: Any) -> Self:
+        """A new object with some options changed."""
+        return type(self)(**self.options() | changes)
 
     def _meaning(self) -> dict[str, Any]:
         """The options on which both sides of a merge must agree."""

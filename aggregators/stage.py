@@ -8,16 +8,11 @@ import numpy as np
 
 from aggregators.common import Array
 from aggregators.plan import Plan
-from aggregators.states.rows import Rows
+from aggregators.states.rows import Rows, column_forms
 
 STAGE_CELLS = 1 << 15  # batches wait until they hold this many values in a column
 SMALL_BATCH = STAGE_CELLS // 4
 BATCH_COST = 16  # a waiting batch's own memory, in values
-
-
-def _form(columns: list[Array | None]) -> list[Any]:
-    """Batches of one form join end to end without changing a value."""
-    return [None if values is None else (values.dtype.char, values.shape[1:]) for values in columns]
 
 
 class Stage:
@@ -26,13 +21,13 @@ class Stage:
     def __init__(self, plan: Plan) -> None:
         self._plan = plan
         self._batches: list[list[Array | None]] = []
-        self._form: list[Any] | None = None
+        self._form: tuple[Any, ...] | None = None
         self.rows = self._cells = 0
 
     def offer(self, rows: Rows) -> bool:
         """Keep a copy of a batch, unless it is large, is of another form, or finds the stage full."""
         columns = [rows.columns[column] for column in self._plan.staged]
-        cells, form = max([values.size for values in columns if values is not None]), _form(columns)
+        cells, form = max([values.size for values in columns if values is not None]), column_forms(columns)
         if cells > SMALL_BATCH or self._cells > STAGE_CELLS or self._form not in (None, form):
             return False
         self._batches.append([None if values is None else values.copy() for values in columns])

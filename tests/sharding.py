@@ -24,3 +24,14 @@ def value(aggregator, *arguments, **keywords):
     """The result after one update."""
     aggregator.update(*arguments, **keywords)
     return aggregator.compute()
+
+
+def width(aggregator):
+    low, high = aggregator.interval()
+    return high - low
+
+
+def scored(rows, seed=0):
+    random = np.random.default_rng(seed)
+    labels = random.random(rows) < 0.4
+    return labels, labels + random.normal(size=rows)

@@ -4,6 +4,8 @@ import pickle
 
 import numpy as np
 import pytest
+import sharding
+from sharding import width
 
 import aggregators as ag
 from aggregators.compose.resampling import leaves
@@ -22,15 +24,8 @@ def part(batch, rows):
     return {name: column[rows] for name, column in batch.items()}
 
 
-def width(aggregator):
-    low, high = aggregator.interval()
-    return high - low
-
-
 def scored(rows, seed=0):
-    random = np.random.default_rng(seed)
-    labels = random.random(rows) < 0.4
-    return {"y_true": labels, "y_pred": labels + random.normal(size=rows)}
+    return dict(zip(("y_true", "y_pred"), sharding.scored(rows, seed), strict=True))
 
 
 @pytest.mark.parametrize("example", [e for e in REGISTRY if type(e.aggregator) is not ag.MaxError], ids=str)

@@ -5,6 +5,7 @@ import math
 import numpy as np
 import pytest
 from scipy import special, stats
+from sharding import scored, width
 
 import aggregators as ag
 from aggregators.metrics import intervals
@@ -27,17 +28,6 @@ def fed(template, *columns, **keywords):
     aggregator = template.fresh()
     aggregator.update(*columns, **keywords)
     return aggregator
-
-
-def width(aggregator):
-    low, high = aggregator.interval()
-    return high - low
-
-
-def scored(rows, seed=0):
-    random = np.random.default_rng(seed)
-    labels = random.random(rows) < 0.4
-    return labels, labels + random.normal(size=rows)
 
 
 def test_student_quantile_is_close_to_scipy_and_has_an_inverse():

@@ -28,7 +28,7 @@ class Closing(Wrapper):
         shared = vars(self._tally.blank.template)
         if "_archive" not in shared:
             changes = self._without_lateness()
-            shared["_archive"] = changes and type(self)(**self.options() | changes)
+            shared["_archive"] = changes and self._but(**changes)
         archive: Self | None = shared["_archive"]
         return archive
 

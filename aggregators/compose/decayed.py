@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import KW_ONLY, replace
+from dataclasses import KW_ONLY
 from typing import Any
 
 import numpy as np
@@ -16,8 +16,7 @@ from aggregators.inputs.kinds import WEIGHT
 from aggregators.inputs.times import as_times
 from aggregators.options import require_count
 from aggregators.plan import Scope
-from aggregators.results import Ask, Table
-from aggregators.states.base import Bank, State
+from aggregators.states.base import State
 from aggregators.states.decay import Decay
 from aggregators.states.keyed import Keyed
 from aggregators.states.maximum import Maximum
@@ -71,22 +70,11 @@ class Decayed(Wrapper):
         ours, theirs = (_time_column(each, self.time) for each in (self, self.agg))
         if ours and theirs and ours != theirs:  # inside, the decay would read their times
             return None
-        inner = replace(self, agg=self.agg.agg, columns=ours and {self.time: ours})
-        return replace(self.agg, agg=inner)
+        inner = self._but(agg=self.agg.agg, columns=ours and {self.time: ours})
+        return self.agg._but(agg=inner)
 
     def _meaning(self) -> dict[str, Any]:
         return super()._meaning() | {"half_life": self._microseconds / 1e6}
-
-    def _declare(self, on: Scope) -> Any:
-        return on.declare(self._turned) if self._turned else super()._declare(on)
-
-    def _evaluate(self, wiring: Any, bank: Bank, ask: Ask) -> list[Any]:
-        evaluate = self._turned._evaluate if self._turned else super()._evaluate
-        return evaluate(wiring, bank, ask)
-
-    def _tabulate(self, wiring: Any, bank: Bank, ask: Ask) -> Table:
-        tabulate = self._turned._tabulate if self._turned else super()._tabulate
-        return tabulate(wiring, bank, ask)
 
     def _wrap(self, on: Scope) -> tuple[State, Any]:
         if on.needs_whole_queries == "Decayed":

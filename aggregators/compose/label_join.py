@@ -10,7 +10,6 @@ from typing import Any, NoReturn, Self
 
 import numpy as np
 
-from aggregators.base import Aggregator
 from aggregators.common import Array, InputError
 from aggregators.compose.fitting import Held, check_held, find_fit
 from aggregators.compose.halves import Fit, Half
@@ -222,9 +221,7 @@ class LabelJoin(Wrapper):
 
     def merge(self, other: Self) -> Self:
         """Add another join's rows, and match what waits on either side. Ids that both counted are refused."""
-        if type(other) is not type(self):
-            raise TypeError(f"cannot merge {type(other).__name__} into {type(self).__name__}")
-        Aggregator.merge(self.fresh(), other.fresh())  # refuses other options
+        self._require_mergeable(other)
         ours, theirs = ([source.role for source in join._tally.blank.sources] for join in (self, other))
         if ours != theirs or self._tally.blank.wiring != other._tally.blank.wiring:
             raise ValueError("cannot merge: the members read other columns on one side than on the other")

@@ -85,10 +85,6 @@ def one_end(pairs: Any, side: int) -> Any:
     return pairs[side]
 
 
-def _but(model: Aggregator, /, **changes: Any) -> Aggregator:
-    return type(model)(**model.options() | changes)
-
-
 def _must_split(agg: Aggregator) -> bool:
     """Whether a collection's members need a resampling each: some are sliced, or their buffers differ."""
     if not isinstance(agg, Collection):
@@ -136,18 +132,14 @@ class Resampling(Wrapper):
                 f"{type(agg).__name__} already resamples, so it cannot go inside {type(self).__name__}; "
                 "give it the plain metric, and replicates=, seed= and unit= itself"
             )
-        self._turned: Aggregator | None = None
         if isinstance(agg, Wrapper):
-            self._turned = _but(agg, agg=self._around(agg.agg))
+            self._turned = agg._but(agg=self._around(agg.agg))
         elif isinstance(agg, Collection) and _must_split(agg):
             members = {name: self._around(member) for name, member in agg.metrics.items()}
-            self._turned = _but(agg, metrics=members)
+            self._turned = agg._but(metrics=members)
 
     def _around(self, agg: Aggregator) -> Aggregator:
-        return _but(self, agg=agg, columns=None)
-
-    def _declare(self, on: Scope) -> Any:
-        return on.declare(self._turned) if self._turned else super()._declare(on)
+        return self._but(agg=agg, columns=None)
 
     def _wrap(self, on: Scope) -> tuple[State, Any]:
         layout, wiring = self._inside(on)
@@ -160,12 +152,12 @@ class Resampling(Wrapper):
 
     def _evaluate(self, wiring: Any, bank: Bank, ask: Ask) -> list[Any]:
         if self._turned:
-            return self._turned._evaluate(wiring, bank, ask)
+            return super()._evaluate(wiring, bank, ask)
         return self._conclude(wiring[1], bank.states[wiring[0]], ask) if bank.slots else []
 
     def _tabulate(self, wiring: Any, bank: Bank, ask: Ask) -> Table:
         if self._turned:
-            return self._turned._tabulate(wiring, bank, ask)
+            return super()._tabulate(wiring, bank, ask)
         return self._lines(self._evaluate(wiring, bank, ask), bank.counts.tolist(), ask)
 
     def _replicates(self, wiring: Any, state: Resampled, numbering: Numbering, values: Array) -> Array:

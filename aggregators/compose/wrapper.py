@@ -42,6 +42,8 @@ class Wrapper(Aggregator):
 
     def _check_options(self) -> None:
         self.agg = template(self.agg)
+        # A wrapper that belongs further in sets this to the same nesting turned inside out, which stands in.
+        self._turned: Aggregator | None = None
 
     def _wrap(self, on: Scope) -> tuple[State, Any]:
         """The state, and the template's wiring from `on.inside`."""
@@ -54,10 +56,14 @@ class Wrapper(Aggregator):
         return super()._omits() or self.agg._omits()
 
     def _declare(self, on: Scope) -> Any:
+        if self._turned:
+            return on.declare(self._turned)
         state, inner = self._wrap(on)
         return on.keep(state), inner
 
     def _evaluate(self, wiring: Any, bank: Bank, ask: Ask) -> list[Any]:
+        if self._turned:
+            return self._turned._evaluate(wiring, bank, ask)
         slices = self._slices(bank.states[wiring[0]])
         answers = self.agg._evaluate(wiring[1], slices.bank, ask)
         if not slices.keys:
@@ -71,6 +77,8 @@ class Wrapper(Aggregator):
         ]
 
     def _tabulate(self, wiring: Any, bank: Bank, ask: Ask) -> Table:
+        if self._turned:
+            return self._turned._tabulate(wiring, bank, ask)
         slices = self._slices(bank.states[wiring[0]])
         # Without slots, an empty one stands in, so that the table still has all its columns.
         shown = slices.bank if slices.bank.slots else Bank(slices.bank.states, 1)

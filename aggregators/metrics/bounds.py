@@ -7,9 +7,8 @@ from collections.abc import Callable
 
 import numpy as np
 
-from aggregators.common import Array
+from aggregators.common import Array, dot
 from aggregators.metrics import curves
-from aggregators.states.grouping import dot
 from aggregators.states.runs import Ladder, Run, running_total
 from aggregators.states.scores import ClassScores
 

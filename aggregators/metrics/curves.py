@@ -8,9 +8,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from aggregators.common import Array, helper_thread
+from aggregators.common import Array, dot, helper_thread
 from aggregators.states import runs
-from aggregators.states.grouping import dot, starts
+from aggregators.states.grouping import starts
 from aggregators.states.runs import Ladder, Run
 
 

@@ -7,7 +7,7 @@ from typing import Any, ClassVar
 
 import numpy as np
 
-from aggregators.common import Array
+from aggregators.common import Array, dot
 from aggregators.inputs.domains import NOT_NEGATIVE, POSITIVE
 from aggregators.inputs.kinds import FINITE, LARGEST, Kind
 from aggregators.metrics.base import Samples, pairs, widen
@@ -17,7 +17,6 @@ from aggregators.metrics.regression import MeanError, Regression, errors, target
 from aggregators.options import require_number
 from aggregators.plan import Scope
 from aggregators.states.base import State
-from aggregators.states.grouping import dot
 from aggregators.states.moments import Moments
 from aggregators.states.runs import blocks
 from aggregators.states.stores import Store

@@ -6,10 +6,9 @@ import math
 
 import numpy as np
 
-from aggregators.common import Array
+from aggregators.common import Array, dot
 from aggregators.results import UNKNOWN
 from aggregators.states import runs
-from aggregators.states.grouping import dot
 from aggregators.states.runs import Ladder, Run
 from aggregators.states.sums import Sums
 

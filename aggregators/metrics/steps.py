@@ -7,9 +7,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from aggregators.common import Array
+from aggregators.common import Array, dot
 from aggregators.metrics.means import row_counts
-from aggregators.states.grouping import dot, starts
+from aggregators.states.grouping import starts
 from aggregators.states.runs import Ladder, Run
 
 

@@ -7,9 +7,9 @@ from typing import Any, NamedTuple, Self
 
 import numpy as np
 
-from aggregators.common import Array
+from aggregators.common import Array, dot
 from aggregators.states.base import Moves, Plain
-from aggregators.states.grouping import Pile, distinct, dot, totals
+from aggregators.states.grouping import Pile, distinct, totals
 from aggregators.states.rows import Rows
 from aggregators.states.saved import Saved
 

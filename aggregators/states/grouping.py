@@ -8,7 +8,6 @@ from typing import Generic, TypeVar
 import numpy as np
 
 from aggregators.common import Array
-from aggregators.common import dot as dot
 
 Piece = TypeVar("Piece", bound=tuple[Array, ...])
 

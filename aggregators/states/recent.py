@@ -25,7 +25,7 @@ from aggregators.states.maximum import Maximum
 from aggregators.states.moments import Moments
 from aggregators.states.queries import Queries
 from aggregators.states.rolling_auc import RollingAUC
-from aggregators.states.rows import Rows, Step
+from aggregators.states.rows import Rows, Step, column_forms
 from aggregators.states.saved import Saved, require
 from aggregators.states.shelf import Columns, dump_column, lengthened, restore_column, rows_at, storable
 from aggregators.states.sums import Sums
@@ -153,7 +153,7 @@ class Recent(Guarded):
 
     def _append(self, columns: Columns) -> None:
         columns = [None if values is None else storable(values) for values in columns]
-        form = tuple(None if values is None else (values.dtype.char, values.shape[1:]) for values in columns)
+        form = column_forms(columns)
         kept, size = self._logs.get(form) or _Log.like(columns)
         assert columns[0] is not None
         end, longer = size + len(columns[0]), []

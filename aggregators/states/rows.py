@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -16,6 +16,11 @@ BLOCK_CELLS = 1 << 19
 # Until a process has freed one large allocation, glibc returns every block's temporaries to the system and
 # then faults them in again, which triples the time of an update. These pages are never touched.
 np.empty(16 << 20, np.uint8)
+
+
+def column_forms(columns: list[Array | None]) -> tuple[Any, ...]:
+    """Batches whose columns have the same forms join end to end without changing a value."""
+    return tuple([None if values is None else (values.dtype.char, values.shape[1:]) for values in columns])
 
 
 class Step(NamedTuple):

@@ -8,8 +8,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from aggregators.common import Array, helper_thread
-from aggregators.states.grouping import dot, ordered_bits, spans, starts
+from aggregators.common import Array, dot, helper_thread
+from aggregators.states.grouping import ordered_bits, spans, starts
 from aggregators.states.saved import Saved, require
 
 IN_PARALLEL = 1 << 17  # scores in a class above which a read shares its work with a second thread
