@@ -55,6 +55,10 @@ KINDS = {
 
 def rows_for(data, rows=60, seed=0):
     """Sample rows, with the further columns that wrappers read."""
+    if data == "whole_queries":  # five rows each, which share their keys and time
+        batch, firsts = rows_for("ranking", rows, seed), np.arange(rows) // 5 * 5
+        shared = {name: batch[name][firsts] for name in ("country", "shop", "time")}
+        return batch | shared | {"query": firsts + seed * rows}
     rng = np.random.default_rng(seed)
     batch = sample_batch(data, rows, seed)
     return batch | {
@@ -63,6 +67,7 @@ def rows_for(data, rows=60, seed=0):
         "time": seed * 100 + np.sort(rng.uniform(0, 100, rows)),
         "id": np.arange(rows) + seed * rows,
         "other": batch["y_pred"][::-1],
+        "Probability": batch["y_pred"],
         "fine": rng.random(batch["y_pred"].shape),
     }
 

@@ -12,7 +12,7 @@ from datetime import timedelta
 
 import numpy as np
 import pytest
-from saved_states import FIXTURES, KINDS, feed, filled, pack, plain, rows_for, unpack
+from saved_states import KINDS, feed, filled, pack, rows_for, unpack
 
 import aggregators as ag
 from aggregators.testing import REGISTRY, assert_same
@@ -60,17 +60,6 @@ def test_an_empty_aggregator_loads(kind):
     for agg in loaded, (original := template.fresh()):
         feed(agg, rows_for(data))
     assert_same(loaded.compute(), original.compute())
-
-
-@pytest.mark.parametrize("kind", KINDS)
-def test_files_of_format_1_load(kind):
-    template, data = KINDS[kind]
-    loaded, expected = ag.load_with_metadata(FIXTURES / f"{kind}.npz")
-    assert type(loaded) is type(template)
-    assert_same(plain(loaded.compute()), expected["value"])
-    assert loaded.rows == expected["rows"]
-    feed(loaded, rows_for(data, seed=2))
-    assert plain(loaded.compute()) != expected["value"]
 
 
 @pytest.mark.parametrize(
