@@ -2,15 +2,15 @@ import pytest
 from hypothesis import HealthCheck, settings
 
 TINY = {
-    "stage.STAGE_CELLS": 40,
-    "stage.SMALL_BATCH": 10,
+    "core.batch_buffer.STAGE_CELLS": 40,
+    "core.batch_buffer.SMALL_BATCH": 10,
     "states.rows.BLOCK_ROWS": 17,
-    "states.runs.SCAN_BLOCK": 5,
-    "states.runs.IN_PARALLEL": 30,
-    "states.scores.IN_PARALLEL": 30,
-    "states.grouping.Pile.SLACK": 0,
-    "states.stores.ExactStore.FIRST_TIE_CHECK": 30,
-    "states.stored.Stored.MAX_WAITING": 50,
+    "states.scores.runs.SCAN_BLOCK": 5,
+    "states.scores.runs.IN_PARALLEL": 30,
+    "states.scores.by_class.IN_PARALLEL": 30,
+    "_util.chunks.ChunkBuffer.SLACK": 0,
+    "states.scores.buffers.ExactStore.FIRST_TIE_CHECK": 30,
+    "states.scores.per_cell.PerCell.MAX_WAITING": 50,
 }
 
 settings.register_profile(

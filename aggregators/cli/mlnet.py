@@ -9,9 +9,9 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from aggregators._util.arrays import Array
 from aggregators.cli.errors import BadValue, quoted
 from aggregators.cli.names import find
-from aggregators.common import Array
 
 COLUMNS = {"y_true": "Label", "y_pred": "Score", "sample_weight": "Weight", "query": "GroupId"}
 PROBABILITY = "Probability"

@@ -8,7 +8,7 @@ from typing import Any
 import aggregators as ag
 from aggregators.cli import names
 from aggregators.cli.errors import Problem, choices, reworded
-from aggregators.results import NoClosedForm
+from aggregators.core.questions import NoClosedForm
 
 METRIC = "metric"  # the key by which a comparison's table has a line for each metric
 COMPARED = re.compile(r"(.+?)(?:\.((?:a|b|difference)(?:_low|_high)?|low|high|p_value))?")

@@ -5,36 +5,23 @@ from __future__ import annotations
 from collections.abc import Mapping
 from typing import Any
 
-from aggregators.base import Aggregator
+from aggregators._util.options import FrozenDict
 from aggregators.compose.wrapper import template
-from aggregators.plan import Scope
-from aggregators.results import UNKNOWN, Ask, NoClosedForm
-from aggregators.states.base import Bank
-
-__all__ = ["Collection"]
+from aggregators.core.aggregator import Aggregator
+from aggregators.core.nodes import Members
+from aggregators.core.plan import Scope
 
 
-class Several(Aggregator):
+class Several(Aggregator[dict[str, Any]]):
     """An aggregator whose result is a dict of its members' results."""
 
     def _members(self) -> Mapping[str, Aggregator]:
         raise NotImplementedError
 
-    def _declare(self, on: Scope) -> Any:
+    def _declare(self, on: Scope) -> Members:
         # In order of name, so that the same members, however listed, have the same states.
-        return {name: on.declare(member) for name, member in sorted(self._members().items())}
-
-    def _evaluate(self, wiring: Any, bank: Bank, ask: Ask) -> list[Any]:
-        answers, refusals = {}, []
-        for name, member in self._members().items():
-            try:
-                answers[name] = member._evaluate(wiring[name], bank, ask)
-            except NoClosedForm as refusal:  # one such member must not cost the others their intervals
-                answers[name] = [UNKNOWN] * bank.slots
-                refusals.append(refusal)
-        if len(refusals) == len(answers):
-            raise refusals[0]
-        return [dict(zip(answers, values, strict=True)) for values in zip(*answers.values(), strict=True)]
+        nodes = {name: on.declare(member) for name, member in sorted(self._members().items())}
+        return Members(self, {name: nodes[name] for name in self._members()})
 
 
 class Collection(Several):
@@ -53,7 +40,7 @@ class Collection(Several):
             raise TypeError('a Collection takes a mapping of names to metrics, such as {"mae": MAE()}')
         if not self.metrics:
             raise ValueError("a Collection needs at least one metric")
-        self.metrics = {name: template(member) for name, member in self.metrics.items()}
+        self.metrics = FrozenDict({name: template(member) for name, member in self.metrics.items()})
 
     def _members(self) -> Mapping[str, Aggregator]:
         return self.metrics

@@ -8,16 +8,14 @@ from typing import Any
 
 import numpy as np
 
-from aggregators.base import Aggregator
-from aggregators.compose.closing import Closing, late_by_slot
-from aggregators.compose.wrapper import Slices
-from aggregators.inputs.labels import Key
-from aggregators.options import require_choice, require_count
-from aggregators.plan import Scope
+from aggregators._util.options import require_choice, require_count
+from aggregators.compose.time.closing import Closing, late_by_slot
+from aggregators.core.aggregator import Aggregator
+from aggregators.core.nodes import Key, Node, Slices
+from aggregators.core.plan import Scope
+from aggregators.inputs.labels import Key as GroupKey
 from aggregators.states.base import Moves, State
-from aggregators.states.keyed import Keyed
-
-__all__ = ["GroupBy"]
+from aggregators.states.keys.keyed import Keyed
 
 
 class GroupBy(Closing):
@@ -35,6 +33,8 @@ class GroupBy(Closing):
     _: KW_ONLY
     max_groups: int = 1_000_000
 
+    _adds_keys = True
+
     def _check_options(self) -> None:
         super()._check_options()
         require_count("max_groups", self.max_groups, high=2**31 - 1)
@@ -49,47 +49,48 @@ class GroupBy(Closing):
     def _names(self) -> Sequence[str]:
         return [self.by] if isinstance(self.by, str) else self.by
 
-    def _wrap(self, on: Scope) -> tuple[State, Any]:
-        layout, wiring = on.inside(self.agg)
-        return Keyed(tuple(on.read(name, Key()) for name in self._names), layout, self.max_groups), wiring
+    def _wrap(self, on: Scope) -> tuple[State, Node]:
+        layout, node = on.inside(self.agg)
+        return Keyed(tuple(on.read(name, GroupKey()) for name in self._names), layout, self.max_groups), node
 
     def _slices(self, state: Keyed) -> Slices:
         order, (outer, keys) = state.index.order(), state.index.decode()
-        columns = [(name, key[order].tolist()) for name, key in zip(self._names, keys, strict=True)]
+        columns = [Key(name, key[order].tolist()) for name, key in zip(self._names, keys, strict=True)]
         return Slices(state.inner, order, outer[order], columns)
 
     def counts(self) -> dict[Any, int]:
         """The number of rows in each group."""
-        with self._tally.lock:
-            bank, order, _, keys = self._slices(self._tally.flush().states[0])
-            names = keys[0][1] if len(keys) == 1 else zip(*(column for _, column in keys), strict=True)
-            late = late_by_slot(bank) if self._never_closing() else 0
-            return dict(zip(names, (bank.counts - late)[order].tolist(), strict=True))
+        with self._reading() as result:
+            slices = self._slices(result.states.states[0])
+            columns = [key.values for key in slices.keys]
+            names = columns[0] if len(columns) == 1 else zip(*columns, strict=True)
+            late = late_by_slot(slices.states) if self._never_closing() else 0
+            return dict(zip(names, (slices.states.counts - late)[slices.slots].tolist(), strict=True))
 
     def rollup(self, by: str | Sequence[str] = ()) -> Aggregator:
         """A new aggregator with the same rows, grouped by fewer keys; by default, `agg` over all groups."""
-        if problem := self._tally.blank.why_unmergeable:
+        if problem := self._plan.why_unmergeable:
             raise ValueError(f"cannot roll up: {problem}")
         kept = [by] if isinstance(by, str) else list(by)
         for name in kept:
             require_choice("each key of a roll-up", name, self._names)
         result = self._grouped_by(kept)
-        with self._tally.lock:
-            state: Keyed = self._tally.flush().states[0]
-            result._tally.follow(self._tally)
+        with self._accumulator.lock:
+            state: Keyed = self._accumulator.flush().states[0]
+            result._accumulator.follow(self._accumulator)
             moves = Moves(np.arange(state.inner.slots), np.zeros(state.inner.slots, np.intp))
-            with result._tally.changing() as (bank, transaction):
+            with result._accumulator.changing() as (state_set, transaction):
                 if kept:
                     keys = dict(zip(self._names, state.index.decode()[1], strict=True))
-                    bank.counts[0] = self._tally.rows
-                    bank.states[0].take(state.inner, moves, [keys[name] for name in kept], transaction)
+                    state_set.counts[0] = self._accumulator.rows
+                    state_set.states[0].take(state.inner, moves, [keys[name] for name in kept], transaction)
                 else:
-                    bank.merge(state.inner, moves, 1, transaction)
+                    state_set.merge(state.inner, moves, 1, transaction)
         return result
 
     def _grouped_by(self, kept: list[str]) -> Aggregator:
         """An empty aggregator that reads its columns as this one does, but only these keys."""
-        dropped = set(self._names) - set(kept) - set(self.agg._tally.blank.binder.by_role)
+        dropped = set(self._names) - set(kept) - set(self.agg._plan.binder.by_role)
         columns = {role: name for role, name in (self.columns or {}).items() if role not in dropped}
         options = self.options() | {"by": kept} if kept else self.agg.options()
         columns |= {} if kept else self.agg.columns or {}

@@ -10,7 +10,7 @@ from typing import Any, Literal, NamedTuple
 
 import numpy as np
 
-from aggregators.common import Array
+from aggregators._util.arrays import Array
 from aggregators.display import text
 from aggregators.display.fonts import literal
 

@@ -6,11 +6,11 @@ from typing import Any
 
 import numpy as np
 
+from aggregators._util.grouping import totals
 from aggregators.display import text
 from aggregators.display.charts import Chart, Matrix, Notice
 from aggregators.display.views import Member
-from aggregators.metrics.counts import two_by_two
-from aggregators.states.grouping import totals
+from aggregators.metrics.classification.counts import two_by_two
 from aggregators.states.label_table import LabelTable
 
 MAX_CLASSES = 20

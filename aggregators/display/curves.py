@@ -8,21 +8,21 @@ from typing import Any, Literal
 
 import numpy as np
 
-from aggregators.common import Array
+from aggregators._util.arrays import Array
 from aggregators.display import text, thinning
 from aggregators.display.charts import Chart, Curves, Estimate, Notice, Timeline, Trace
 from aggregators.display.survey import Survey, line_names
 from aggregators.display.views import Member, View
-from aggregators.metrics import intervals
-from aggregators.metrics.scores import AUC, AUPRC, AveragePrecision
-from aggregators.metrics.sweeps import ConfusionAtThresholds
-from aggregators.states import runs
-from aggregators.states.runs import Run
-from aggregators.states.scores import ClassScores, Scores
-from aggregators.states.stores import ExactStore
-from aggregators.states.values import quantiles
+from aggregators.metrics.scores.areas import AUC, AUPRC, AveragePrecision
+from aggregators.metrics.scores.curves import ConfusionAtThresholds
+from aggregators.states.scores import runs
+from aggregators.states.scores.buffers import ExactStore
+from aggregators.states.scores.by_class import ClassScores, Scores
+from aggregators.states.scores.runs import Run
+from aggregators.states.scores.values import quantiles
+from aggregators.stats import intervals
 
-Kind = Literal["roc", "pr", "det"]
+ColumnType = Literal["roc", "pr", "det"]
 MAX_TRACES = 6
 REPORT_BINS = 10
 _TITLES = {"roc": "ROC curve", "pr": "Precision-recall curve", "det": "DET curve"}
@@ -59,7 +59,9 @@ def _closed_form_level(survey: Survey, member: Member) -> float | None:
     return None if member.resampler and member.resampler.unit else survey.level
 
 
-def _area(survey: Survey, view: View, member: Member, kind: Kind, model: int, scores: ClassScores) -> str:
+def _area(
+    survey: Survey, view: View, member: Member, kind: ColumnType, model: int, scores: ClassScores
+) -> str:
     """The area under a curve, with the interval that the aggregator itself gives if there is one."""
     metric = member.metric
     of_precision = ("AUPRC", AUPRC) if type(metric) is AUPRC else ("AP", AveragePrecision)
@@ -75,7 +77,7 @@ def _area(survey: Survey, view: View, member: Member, kind: Kind, model: int, sc
     return f"{name} {Estimate(value)}"
 
 
-def score_curves(survey: Survey, view: View, member: Member, kind: Kind) -> Chart:
+def score_curves(survey: Survey, view: View, member: Member, kind: ColumnType) -> Chart:
     found, left_out = _scores(view, member)
     if not found:
         return Notice(_TITLES[kind], "", "A curve needs both positive and negative rows.")

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import Any, Literal
 
-from aggregators.metrics.errors import ErrorQuantile
+from aggregators.metrics.regression.errors import ErrorQuantile
 
 Direction = Literal["higher", "lower", "nearer zero"]
 

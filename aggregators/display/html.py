@@ -8,11 +8,11 @@ from html import escape
 from importlib.resources import files
 from itertools import islice
 
-from aggregators.base import Aggregator
-from aggregators.common import Array
-from aggregators.compose.decayed import Decayed
-from aggregators.compose.label_join import LabelJoin
+from aggregators._util.arrays import Array
+from aggregators.compose.join.label_join import LabelJoin
+from aggregators.compose.time.decayed import Decayed
 from aggregators.compose.wrapper import Wrapper
+from aggregators.core.aggregator import Aggregator
 from aggregators.display import slices, tables, text
 from aggregators.display.charts import Chart
 from aggregators.display.measures import Measure, Reading, report_of

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import copy
 import math
 from collections.abc import Sequence
 from numbers import Real
@@ -10,20 +9,20 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from aggregators.common import Array
-from aggregators.compose.compare import Compare
+from aggregators._util.arrays import Array
 from aggregators.compose.wrapper import Wrapper
+from aggregators.core.nodes import Members
+from aggregators.core.questions import VALUE, Interval, NoClosedForm, Question
 from aggregators.display import text
 from aggregators.display.charts import Estimate
 from aggregators.display.directions import Direction, direction
 from aggregators.display.views import Member, Path, View
-from aggregators.metrics.calibration import CalibrationCurve
-from aggregators.metrics.labels import ConfusionMatrix
-from aggregators.metrics.probabilities import LogLossReduction
-from aggregators.metrics.sweeps import Curve
+from aggregators.metrics.classification.calibration import CalibrationCurve
+from aggregators.metrics.classification.labels import ConfusionMatrix
+from aggregators.metrics.classification.probabilities import LogLossReduction
+from aggregators.metrics.scores.curves import Curve
 from aggregators.reports import Report
-from aggregators.results import UNKNOWN, VALUE, Ask, NoClosedForm, interval_at
-from aggregators.states.base import Bank
+from aggregators.stats.intervals import UNKNOWN
 
 _ACRONYMS = {"auc", "auprc", "f1", "mae", "mse", "rmse", "r2", "nmi", "ndcg", "dcg", "dr", "fpr"}
 
@@ -134,18 +133,9 @@ def badness(measure: Measure, by_model: Array) -> Array:
     return result
 
 
-class _Chosen:
-    """Stands in for a resampler's template, so that only some of its metrics are resampled."""
-
-    def __init__(self, members: Sequence[Member]) -> None:
-        self.members = members
-
-    def _evaluate(self, model: int, bank: Bank, ask: Ask) -> list[Any]:
-        answers = {each.path: each._replace(bank=bank).plain(model, ask) for each in self.members}
-        return [dict(zip(answers, slot, strict=True)) for slot in zip(*answers.values(), strict=True)]
-
-
-def _answers(members: Sequence[Member], ask: Ask | None) -> dict[Path, tuple[list[Any], list[Any] | None]]:
+def _answers(
+    members: Sequence[Member], question: Question | None
+) -> dict[Path, tuple[list[Any], list[Any] | None]]:
     """Each metric's value for each slot, and its intervals if it has any."""
     found: dict[Path, tuple[list[Any], list[Any] | None]] = {}
     resampled: dict[tuple[int, int], list[Member]] = {}
@@ -154,18 +144,15 @@ def _answers(members: Sequence[Member], ask: Ask | None) -> dict[Path, tuple[lis
             resampled.setdefault((id(member.resampler), id(member.draws)), []).append(member)
             continue
         try:
-            found[member.path] = member.plain(), ask and member.plain(0, ask)
+            found[member.path] = member.plain(), question and member.plain(0, question)
         except NoClosedForm:
             found[member.path] = member.plain(), None
     for together in resampled.values():
         resampler: Any = together[0].resampler
-        resampler, draws = resampler._twin(), copy.copy(together[0].draws)
-        assert draws
-        resampler.agg = _Chosen(together)
-        draws.answers = None  # what the original has kept is for all metrics
-        models = [0, 1] if isinstance(resampler, Compare) else 0
+        draws, sides = together[0].draws, range(len(together[0].nodes))
+        models = [Members(None, {each.path: each.nodes[side] for each in together}) for side in sides]  # type: ignore[misc]
         results = resampler._conclude(models, draws, VALUE)
-        ends = resampler._conclude(models, draws, ask) if ask else None
+        ends = resampler._conclude(models, draws, question) if question else None
         for path in (member.path for member in together):
             intervals = ends and [each.get(path, {}) for each in ends]
             found[path] = [each.get(path, {}) for each in results], intervals
@@ -181,7 +168,7 @@ def _comparison(result: dict[str, float], ends: dict[str, Any]) -> Reading:
 def readings(view: View, chosen: Sequence[Measure], level: float | None) -> list[list[Reading]]:
     """For each measure, a reading for each line. Call it on the few lines that will be shown."""
     paths = dict.fromkeys(measure.path for measure in chosen) if view.size else {}
-    answers = _answers([view.members[path] for path in paths], None if level is None else interval_at(level))
+    answers = _answers([view.members[path] for path in paths], None if level is None else Interval(level))
 
     def read(measure: Measure, slot: int) -> Reading:
         results, ends = answers[measure.path]

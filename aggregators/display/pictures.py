@@ -13,18 +13,18 @@ from aggregators.display.confusion import class_sizes, confusion, pair_confusion
 from aggregators.display.measures import Measure, readings, report_of
 from aggregators.display.survey import Survey
 from aggregators.display.views import Member, View
-from aggregators.metrics.calibration import Calibration
-from aggregators.metrics.labels import ConfusionMatrix
-from aggregators.metrics.pair_counts import PairConfusionMatrix
-from aggregators.metrics.predictions import LabelMetric
-from aggregators.metrics.scores import ScoreMetric
-from aggregators.metrics.sweeps import ConfusionAtThresholds, MetricAtThresholds
+from aggregators.metrics.classification.calibration import Calibration
+from aggregators.metrics.classification.labels import ConfusionMatrix
+from aggregators.metrics.classification.predictions import LabelMetric
+from aggregators.metrics.clustering.pair_counts import PairConfusionMatrix
+from aggregators.metrics.scores.areas import ScoreMetric
+from aggregators.metrics.scores.curves import ConfusionAtThresholds, MetricAtThresholds
 from aggregators.states.label_table import LabelTable
-from aggregators.states.scores import Scores
+from aggregators.states.scores.by_class import Scores
 
 MAX_DEPTHS = 40
 _BY_CLASS = {"Class accuracy": "Accuracy", "(class N)": "Log-loss"}
-_CURVE_KINDS: dict[str, curves.Kind] = {
+_CURVE_KINDS: dict[str, curves.ColumnType] = {
     "PRCurve": "pr",
     "AUPRC": "pr",
     "AveragePrecision": "pr",
@@ -34,7 +34,7 @@ _CURVE_KINDS: dict[str, curves.Kind] = {
 }
 
 
-def _kind(member: Member) -> curves.Kind:
+def _kind(member: Member) -> curves.ColumnType:
     return _CURVE_KINDS.get(type(member.metric).__name__, "roc")
 
 

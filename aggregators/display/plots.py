@@ -5,7 +5,7 @@ from __future__ import annotations
 from importlib.util import find_spec
 from typing import Any
 
-from aggregators.base import Aggregator
+from aggregators.core.aggregator import Aggregator
 from aggregators.display.pictures import natural_chart
 from aggregators.display.survey import surveys
 from aggregators.display.views import viewing

@@ -11,7 +11,7 @@ from typing import Any
 
 import numpy as np
 
-from aggregators.common import Array
+from aggregators._util.arrays import Array
 from aggregators.display import text, thinning
 from aggregators.display.charts import Chart, Dots, Estimate, Notice, Timeline, Trace
 from aggregators.display.measures import Measure, Reading, plain_values, readings

@@ -9,7 +9,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from aggregators.common import Array
+from aggregators._util.arrays import Array
+from aggregators.core.questions import Interval
 from aggregators.display import text
 from aggregators.display.measures import (
     Measure,
@@ -22,7 +23,6 @@ from aggregators.display.measures import (
     values,
 )
 from aggregators.display.views import Key, Member, View
-from aggregators.results import interval_at
 
 # A report has more numbers than fit beside each slice. These follow the first one.
 _TELLING = {
@@ -47,7 +47,7 @@ class Survey:
 
     def __init__(self, view: View, level: float | None = None, metric: str | None = None) -> None:
         if level is not None:
-            interval_at(level)
+            Interval(level)
         self.view, self.level, self.overall = view, level, view.overall()
         self.measures = measures(self.overall)
         self.asked: Member | None = None

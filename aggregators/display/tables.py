@@ -8,7 +8,7 @@ from html import escape
 
 import numpy as np
 
-from aggregators.base import Aggregator
+from aggregators.core.aggregator import Aggregator
 from aggregators.display import text
 from aggregators.display.charts import Estimate
 from aggregators.display.measures import Measure, Reading, readings

@@ -4,9 +4,9 @@ from __future__ import annotations
 
 import numpy as np
 
-from aggregators.common import Array
-from aggregators.states.grouping import starts
-from aggregators.states.runs import Ladder, Run, running_total
+from aggregators._util.arrays import Array
+from aggregators._util.grouping import starts
+from aggregators.states.scores.runs import CumulativeWeights, Run, running_total
 
 STEPS = 250
 # Even steps through a class's weight, and ever finer ones towards each end, which PR and DET curves magnify.
@@ -31,7 +31,10 @@ def operating_points(negatives: Run, positives: Run) -> tuple[Array, Array]:
     Between neighbours neither rate moves by more than 1 / `STEPS`, except across a tie, which is kept whole.
     """
     thresholds = np.unique(np.concatenate([_landmarks(negatives), _landmarks(positives)]))
-    fp, tp = (np.column_stack(Ladder(run).above(thresholds))[::-1].ravel() for run in (negatives, positives))
+    fp, tp = (
+        np.column_stack(CumulativeWeights(run).above(thresholds))[::-1].ravel()
+        for run in (negatives, positives)
+    )
     moved = np.r_[True, (np.diff(fp) > 0) | (np.diff(tp) > 0)]
     return fp[moved].astype(np.float64), tp[moved].astype(np.float64)
 

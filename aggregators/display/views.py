@@ -13,45 +13,29 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from aggregators.base import Aggregator
-from aggregators.common import Array
-from aggregators.compose.collection import Several
-from aggregators.compose.compare import Compare
-from aggregators.compose.groupby import GroupBy
-from aggregators.compose.label_join import LabelJoin
-from aggregators.compose.resampling import Resampling
-from aggregators.compose.windowed import Windowed
-from aggregators.compose.wrapper import Slices, Wrapper
+from aggregators._util.arrays import Array
+from aggregators.compose.bootstrap.compare import Compare
+from aggregators.compose.bootstrap.resampled import Resampled
+from aggregators.compose.bootstrap.resampling import ResampledNode, Resampling
+from aggregators.core.aggregator import Aggregator
+from aggregators.core.nodes import Key as Key
+from aggregators.core.nodes import Node
+from aggregators.core.questions import VALUE, Question
+from aggregators.core.results import Result
 from aggregators.display import text
-from aggregators.results import VALUE, Ask
-from aggregators.states.base import Bank, Guarded, Moves, Transaction
-from aggregators.states.resampled import Resampled
+from aggregators.states.base import Guarded, Moves, Transaction
+from aggregators.states.state_set import StateSet
 
 Path = tuple[str, ...]
 
 
-class Key(NamedTuple):
-    """A key column, with a value for each line. For windows, `step` is the seconds between starts."""
-
-    name: str
-    values: list[Any]
-    step: float = 0
-
-    @property
-    def is_time(self) -> bool:
-        return self.step > 0
-
-    def take(self, lines: Sequence[int]) -> Key:
-        return self._replace(values=[self.values[line] for line in lines])
-
-
 class Member(NamedTuple):
-    """One metric and its states: a wiring into `bank` for each model, of which `Compare` has two."""
+    """One metric and its states: a node for each model, of which `Compare` has two."""
 
     path: Path
     metric: Any
-    wirings: list[Any]
-    bank: Bank
+    nodes: list[Node]
+    state_set: StateSet
     resampler: Resampling | None = None
     draws: Resampled | None = None
 
@@ -65,43 +49,20 @@ class Member(NamedTuple):
         return [text.label(name, 24) for name in names]
 
     def states(self, model: int = 0) -> list[Any]:
-        return [self.bank.states[number] for number in self.wirings[model]]
+        return [self.state_set.states[number] for number in self.nodes[model].positions]
 
-    def plain(self, model: int = 0, ask: Ask = VALUE) -> list[Any]:
+    def plain(self, model: int = 0, question: Question = VALUE) -> list[Any]:
         """One model's answer for each slot, without resampling."""
-        answers: list[Any] = self.metric._evaluate(self.wirings[model], self.bank, ask)
+        answers: list[Any] = self.nodes[model].answers(self.state_set, question)
         return answers
 
 
-def _acting(agg: Aggregator) -> Aggregator:
-    """What does an aggregator's work: a join only feeds its template, and some wrappers move inwards."""
-    if isinstance(agg, LabelJoin):
-        return _acting(agg.agg)
-    turned: Aggregator | None = getattr(agg, "_turned", None)
-    return _acting(turned) if turned else agg
-
-
-def _is_sliced(agg: Aggregator) -> bool:
-    if isinstance(agg, Several):
-        return any(map(_is_sliced, agg._members().values()))
-    return isinstance(agg, GroupBy | Windowed) or (isinstance(agg, Wrapper) and _is_sliced(agg.agg))
-
-
-def _members(agg: Aggregator, wiring: Any, bank: Bank, path: Path = ()) -> Iterator[Member]:
-    agg = _acting(agg)
-    if isinstance(agg, Several):
-        for name, member in agg._members().items():
-            if not _is_sliced(member):  # such a member has a view of its own
-                yield from _members(member, wiring[name], bank, (*path, name))
-    elif isinstance(agg, Resampling):
-        state = bank.states[wiring[0]]
-        wirings = wiring[1] if isinstance(agg, Compare) else [wiring[1]]
-        for sides in zip(*(_members(agg.agg, each, state.whole, path) for each in wirings), strict=True):
-            yield sides[0]._replace(wirings=[side.wirings[0] for side in sides], resampler=agg, draws=state)
-    elif isinstance(agg, Wrapper):
-        yield from _members(agg.agg, wiring[1], agg._slices(bank.states[wiring[0]]).bank, path)
-    else:
-        yield Member(path, agg, [wiring], bank)
+def _member(path: Path, leaf: Result) -> Member:
+    node = leaf.node
+    if not isinstance(node, ResampledNode):
+        return Member(path, node.aggregator, [node], leaf.states)
+    state = leaf.states.states[node.index]
+    return Member(path, node.models[0].aggregator, list(node.models), state.whole, node.aggregator, state)
 
 
 def _moved_state(state: Any, moves: Moves, slots: int) -> Any:
@@ -144,12 +105,14 @@ class View:
         moved = cache(lambda state: _moved_state(state, moves, size))  # states that were shared stay so
         for path, member in self.members.items():
             if member.draws:
-                members[path] = member._replace(bank=moved(member.draws).whole, draws=moved(member.draws))
+                members[path] = member._replace(
+                    state_set=moved(member.draws).whole, draws=moved(member.draws)
+                )
             else:
-                bank, used = Bank((), size), member.wirings[0]
-                states = enumerate(member.bank.states)
-                bank.states = [moved(each) if at in used else None for at, each in states]
-                members[path] = member._replace(bank=bank)
+                state_set, used = StateSet((), size), member.nodes[0].positions
+                states = enumerate(member.state_set.states)
+                state_set.states = [moved(each) if at in used else None for at, each in states]
+                members[path] = member._replace(state_set=state_set)
         rows = np.zeros(size, np.int64)
         np.add.at(rows, targets, self.rows[lines])
         return View(self.name, self.agg, members, np.arange(size), rows, tuple(keys))
@@ -185,39 +148,18 @@ class View:
         return self._pooled([key for key in self.keys if key.is_time]) if self.groups else self
 
 
-class _Lines(NamedTuple):
-    """The lines found on the way in through the wrappers."""
-
-    bank: Bank
-    slots: Array
-    keys: tuple[Key, ...]
-
-    def inside(self, slices: Slices, step: float) -> _Lines:
-        line_of_slot = np.full(self.bank.slots, -1)
-        line_of_slot[self.slots] = np.arange(len(self.slots))
-        outer = line_of_slot[slices.outer]
-        order = outer.argsort(kind="stable")[np.count_nonzero(outer < 0) :]
-        keys = [key.take(outer[order].tolist()) for key in self.keys]
-        keys += [Key(*key, step).take(order.tolist()) for key in slices.keys]
-        return _Lines(slices.bank, slices.slots[order], tuple(keys))
-
-
-def _views(name: Path, agg: Aggregator, wiring: Any, lines: _Lines, each_row_once: bool) -> Iterator[View]:
-    agg = _acting(agg)
-    if isinstance(agg, Wrapper) and not isinstance(agg, Resampling):
-        state, step = lines.bank.states[wiring[0]], agg._lengths[1] / 1e6 if isinstance(agg, Windowed) else 0
-        if step and each_row_once:
-            outer = state.cells.index.decode()[0]
-            slices = Slices(state.cells.inner, np.arange(len(outer)), outer, [])
-        else:
-            slices = agg._slices(state)
-        yield from _views(name, agg.agg, wiring[1], lines.inside(slices, step), each_row_once)
-        return
-    if members := {member.path: member for member in _members(agg, wiring, lines.bank)}:
-        yield View(name, agg, members, lines.slots, lines.bank.counts[lines.slots], lines.keys)
-    for key, member in agg._members().items() if isinstance(agg, Several) else ():
-        if _is_sliced(member):
-            yield from _views((*name, key), member, wiring[key], lines, each_row_once)
+def _views(name: Path, result: Result, each_row_once: bool) -> Iterator[View]:
+    result = result.opened(each_row_once)
+    parts = {key: replace(result, node=node) for key, node in result.node.members.items()}
+    unkeyed = (
+        [((key,), part) for key, part in parts.items() if not part.node.is_keyed] if parts else [((), result)]
+    )
+    members = {path: _member(path, leaf) for key, part in unkeyed for path, leaf in part.leaves(path=key)}
+    if members:
+        yield View(name, result.node.aggregator, members, result.slots, result.rows, result.keys)
+    for key, part in parts.items():
+        if part.node.is_keyed:
+            yield from _views((*name, key), part, each_row_once)
 
 
 @contextmanager
@@ -228,10 +170,9 @@ def viewing(agg: Aggregator) -> Iterator[list[View]]:
     """
     if not isinstance(agg, Aggregator):
         raise TypeError(f"expected an aggregator, such as AUC(), not {agg!r:.60}")
-    with agg._tally.lock, np.errstate(all="ignore"):
-        lines, plan = _Lines(agg._tally.flush(), np.arange(1), ()), agg._tally.plan
-        views = list(_views((), plan.template, plan.wiring, lines, each_row_once=False))
+    with agg._reading() as result:
+        views = list(_views((), result, each_row_once=False))
         if any(view.time for view in views):
-            both = zip(views, _views((), plan.template, plan.wiring, lines, each_row_once=True), strict=True)
+            both = zip(views, _views((), result, each_row_once=True), strict=True)
             views = [replace(view, once=once) if view.time else view for view, once in both]
         yield views

@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 from typing import Any
 
-from aggregators.base import Aggregator
+from aggregators.core.aggregator import Aggregator
 
 
 def template_of(agg: Aggregator) -> Aggregator:

@@ -6,7 +6,7 @@ from typing import Any
 import apache_beam as beam
 from apache_beam.internal.cloudpickle import cloudpickle
 
-from aggregators.base import Aggregator
+from aggregators.core.aggregator import Aggregator
 from aggregators.engines._shared import template_of
 
 __all__ = ["AggregateFn"]

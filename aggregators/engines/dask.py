@@ -7,7 +7,7 @@ from typing import Any, TypeVar, cast
 import dask.array as da
 from dask.delayed import delayed
 
-from aggregators.base import Aggregator
+from aggregators.core.aggregator import Aggregator
 from aggregators.engines._shared import columns_read, merged, template_of
 
 __all__ = ["aggregate"]

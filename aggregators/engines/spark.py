@@ -10,7 +10,7 @@ from pyspark.ml.functions import vector_to_array
 from pyspark.ml.linalg import VectorUDT
 from pyspark.sql import Column, DataFrame, functions
 
-from aggregators.base import Aggregator
+from aggregators.core.aggregator import Aggregator
 from aggregators.engines._shared import columns_read, template_of
 
 __all__ = ["aggregate"]

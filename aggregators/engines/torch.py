@@ -5,7 +5,7 @@ from typing import Any, TypeVar, cast
 
 import torch.distributed as dist
 
-from aggregators.base import Aggregator
+from aggregators.core.aggregator import Aggregator
 from aggregators.engines._shared import template_of
 
 __all__ = ["aggregate"]

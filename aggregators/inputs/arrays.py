@@ -8,7 +8,8 @@ from typing import Any
 
 import numpy as np
 
-from aggregators.common import Array, InputError
+from aggregators._util.arrays import Array
+from aggregators._util.errors import InputError
 
 EXACT_INTEGERS = 2**53  # float64 holds every integer up to here
 _WORTH_ENCODING = 4096  # rows of text from which it pays to let their library find the distinct ones

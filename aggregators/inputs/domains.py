@@ -6,8 +6,9 @@ import math
 from dataclasses import dataclass
 from typing import Any
 
-from aggregators.common import Array, InputError
-from aggregators.inputs.kinds import LARGEST, Number, Seen, Whole
+from aggregators._util.arrays import Array
+from aggregators._util.errors import InputError
+from aggregators.inputs.column_types import LARGEST, Number, Seen, Whole
 from aggregators.inputs.labels import Label
 
 _OTHER_POWER = "clip it, or choose another power"

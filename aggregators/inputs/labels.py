@@ -11,12 +11,13 @@ from typing import Any, ClassVar
 
 import numpy as np
 
-from aggregators.common import Array, InputError, extremes
+from aggregators._util.arrays import Array, extremes
+from aggregators._util.errors import InputError
 from aggregators.inputs.arrays import EXACT_INTEGERS, is_missing
-from aggregators.inputs.kinds import (
+from aggregators.inputs.column_types import (
     INDICATOR,
     SCORES_HINT,
-    Kind,
+    ColumnType,
     Remembering,
     Seen,
     refuse_cell,
@@ -90,7 +91,7 @@ def _plain(values: Array, row: int, problem: str, keep_missing: bool) -> Any:
 
 
 @dataclass(frozen=True)
-class Id(Kind):
+class Id(ColumnType):
     """Strings, integers or booleans that name a query, a user or a message."""
 
     def read(self, values: Array) -> Array:
@@ -172,7 +173,7 @@ def _all_seen(values: Array, seen: Seen) -> bool:
 
 
 @dataclass(frozen=True)
-class Class(Kind):
+class Class(ColumnType):
     """Labels from a known list, read as their positions in it."""
 
     classes: tuple[Any, ...]
@@ -202,7 +203,7 @@ class Class(Kind):
 
 
 @dataclass(frozen=True)
-class OneHot(Kind):
+class OneHot(ColumnType):
     """A matrix with a single 1 in each row, read as its position."""
 
     def read(self, values: Array) -> Array:

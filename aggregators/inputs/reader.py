@@ -7,10 +7,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from aggregators.common import Array, InputError
+from aggregators._util.arrays import Array
+from aggregators._util.errors import InputError
 from aggregators.inputs.arrays import missing_rows
-from aggregators.inputs.batch import Source
-from aggregators.inputs.kinds import SCORES_HINT, Kind, Remembering, Seen
+from aggregators.inputs.binding import Source
+from aggregators.inputs.column_types import SCORES_HINT, ColumnType, Remembering, Seen
 
 Arrays = Sequence["Array | None"]
 
@@ -22,7 +23,7 @@ class Field(NamedTuple):
 
     column: int
     source: int
-    kind: Kind
+    kind: ColumnType
     memory: int | None
 
 

@@ -10,9 +10,9 @@ from typing import Any
 
 import numpy as np
 
-from aggregators.common import Array, extremes
+from aggregators._util.arrays import Array, extremes
 from aggregators.inputs.arrays import is_missing
-from aggregators.inputs.kinds import Number, Remembering, Seen, refuse_cell, refuse_first
+from aggregators.inputs.column_types import Number, Remembering, Seen, refuse_cell, refuse_first
 
 SECOND = 10**6  # in microseconds, which reach every datetime in 64 bits where nanoseconds end in 2262
 MAX_SECONDS = 10**11

@@ -7,26 +7,21 @@ from typing import Any, ClassVar
 
 import numpy as np
 
-from aggregators.base import Aggregator
-from aggregators.common import Array, InputError
-from aggregators.inputs.kinds import FINITE, as_floats, refuse_first
+from aggregators._util.arrays import Array
+from aggregators._util.errors import InputError
+from aggregators.core.aggregator import Aggregator, Value
+from aggregators.core.nodes import Leaf, by_slot
+from aggregators.core.plan import Scope
+from aggregators.core.questions import NoClosedForm, paired
+from aggregators.inputs.column_types import FINITE, as_floats, refuse_first
 from aggregators.inputs.labels import Label
-from aggregators.metrics import intervals
-from aggregators.plan import Scope
-from aggregators.results import Ask, NoClosedForm, paired
-from aggregators.states.base import Bank, State
-from aggregators.states.stores import Exact
+from aggregators.states.base import State
+from aggregators.states.scores.buffers import Exact
 from aggregators.states.sums import Sums
-
-__all__ = ["RowMean"]
+from aggregators.stats import intervals
 
 Samples = tuple[tuple[str, dict[str, Any]], ...]
 _UNSET = {"pos_label": 1, "buffer": Exact()}  # what these options mean when they are None
-
-
-def by_slot(answers: Any) -> list[Any]:
-    """A formula's answers as a list of Python floats, or of whatever else each slot has."""
-    return answers.tolist() if isinstance(answers, np.ndarray) and answers.ndim == 1 else list(answers)
 
 
 def pairs(low: Any, high: Any) -> list[Any]:
@@ -34,7 +29,7 @@ def pairs(low: Any, high: Any) -> list[Any]:
     return list(map(paired, by_slot(low), by_slot(high)))
 
 
-class Metric(Aggregator):
+class Metric(Aggregator[Value]):
     """Subclasses declare `_states`, and compute a value for every slot of them in `_formula`."""
 
     # The kinds of sample data, with options, on which `aggregators.testing` checks this metric.
@@ -53,11 +48,13 @@ class Metric(Aggregator):
     def _interval(self, /, *level_and_states: Any, **_: Any) -> Any:
         raise NoClosedForm(f"{self!r} has no closed-form interval; use Bootstrap({self!r}).interval()")
 
-    def _declare(self, on: Scope) -> Any:
-        return tuple(map(on.keep, self._states(on)))
+    def _formulas(self, states: tuple[State, ...]) -> Any:
+        """What has the formulas for these states, where the input's shape decides among several sets."""
+        return self
 
-    def _evaluate(self, wiring: Any, bank: Bank, ask: Ask) -> list[Any]:
-        return by_slot(getattr(self, ask.method)(*ask.arguments, *[bank.states[number] for number in wiring]))
+    def _declare(self, on: Scope) -> Leaf:
+        states = self._states(on)
+        return Leaf(self, self._formulas(states), tuple(map(on.keep, states)))
 
     def _meaning(self) -> dict[str, Any]:
         meaning = super()._meaning()

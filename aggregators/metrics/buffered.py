@@ -4,9 +4,9 @@ from __future__ import annotations
 
 from dataclasses import KW_ONLY
 
+from aggregators.core.plan import Scope
 from aggregators.metrics.base import Metric
-from aggregators.plan import Scope
-from aggregators.states.stores import Buffer
+from aggregators.states.scores.buffers import Buffer
 
 
 class Buffered(Metric):

@@ -5,9 +5,9 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import Any
 
+from aggregators.core.plan import Scope
 from aggregators.inputs.labels import Class
 from aggregators.metrics import columns
-from aggregators.plan import Scope
 
 BINARY = False, True
 

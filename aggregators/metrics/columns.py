@@ -7,10 +7,10 @@ from typing import Any
 
 import numpy as np
 
-from aggregators.common import Array
-from aggregators.inputs.kinds import FINITE
+from aggregators._util.arrays import Array
+from aggregators.core.plan import Scope
+from aggregators.inputs.column_types import FINITE
 from aggregators.inputs.labels import Binary, Class, OneHot
-from aggregators.plan import Scope
 
 Classes = tuple[Any, ...]
 _TILE = 1000

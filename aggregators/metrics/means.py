@@ -7,12 +7,12 @@ from typing import Any
 
 import numpy as np
 
-from aggregators.common import Array
-from aggregators.metrics import intervals
+from aggregators._util.arrays import Array
+from aggregators._util.options import require_choice
+from aggregators.core.plan import Scope
 from aggregators.metrics.base import Mean, Metric, pairs
-from aggregators.options import require_choice
-from aggregators.plan import Scope
 from aggregators.states.sums import Sums
+from aggregators.stats import intervals
 
 
 class MeanOrTotal(Mean):

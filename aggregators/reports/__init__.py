@@ -4,18 +4,16 @@ from __future__ import annotations
 
 import inspect
 from collections.abc import Mapping
+from dataclasses import replace
 from typing import Any
 
+from aggregators._util.options import require_choice
 from aggregators.compose.collection import Several
+from aggregators.core.aggregator import NanPolicy
+from aggregators.core.plan import Scope
 from aggregators.metrics.columns import class_list
-from aggregators.options import require_choice
-from aggregators.plan import Scope
 from aggregators.reports import default, mlnet
 from aggregators.reports.default import Members
-from aggregators.results import Ask
-from aggregators.states.base import Bank
-
-__all__ = ["Report", "report"]
 
 _CONVENTIONS = {"default": default.TASKS, "mlnet": mlnet.TASKS}
 
@@ -53,16 +51,10 @@ class Report(Several):
             class_list(on, (self.settings or {}).get("classes"))
         if self.task == "multilabel":
             on.matrix("y_true", "a column for each label")
-        return super()._declare(
+        node = super()._declare(
             on.but(one_hot=self.task == "multiclass", labels_optional=self.task == "cluster")
         )
-
-    def _evaluate(self, wiring: Any, bank: Bank, ask: Ask) -> list[Any]:
-        answers = super()._evaluate(wiring, bank, ask)
-        for answer in answers if mlnet.PER_CLASS in self._metrics else ():
-            per_class = answer.pop(mlnet.PER_CLASS)
-            answer |= {f"(class {label})": value for label, value in per_class.items()}
-        return answers
+        return replace(node, arrange=mlnet.spread_classes) if mlnet.PER_CLASS in self._metrics else node
 
     def _call(self) -> str:
         shown = {"convention": self.convention} if self.convention != "default" else {}
@@ -76,7 +68,7 @@ def report(
     convention: str = "default",
     *,
     columns: Mapping[str, Any] | None = None,
-    nan_policy: str | None = None,
+    nan_policy: NanPolicy | None = None,
     **options: Any,
 ) -> Report:
     """The usual metrics of a task: binary, multiclass, multilabel, regression, cluster, ranking or anomaly.
@@ -88,5 +80,5 @@ def report(
     >>> {name: round(value, 2) for name, value in errors.compute().items()}
     {'mae': 0.5, 'mse': 1.0, 'rmse': 1.0, 'r2': 0.2, 'loss': 1.0}
     """
-    policy = nan_policy or ("omit" if convention == "mlnet" else "raise")
+    policy: NanPolicy = nan_policy or ("omit" if convention == "mlnet" else "raise")
     return Report(task, convention, options, columns=columns, nan_policy=policy)

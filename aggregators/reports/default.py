@@ -6,18 +6,17 @@ import math
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from aggregators.base import Aggregator
-from aggregators.metrics import anomaly as detection
-from aggregators.metrics import labels, probabilities
-from aggregators.metrics.clustering import NMI, AvgMinScore
-from aggregators.metrics.ranking import DCG, NDCG
-from aggregators.metrics.regression import MAE, MSE, R2, RMSE, MeanLoss
-from aggregators.metrics.scores import AUC, AUPRC, AveragePrecision
-from aggregators.options import require_count, require_number
-from aggregators.states.stores import Buffer
+from aggregators._util.options import require_number
+from aggregators.core.aggregator import Aggregator
+from aggregators.metrics.classification import labels, probabilities
+from aggregators.metrics.clustering.information import NMI, AvgMinScore
+from aggregators.metrics.regression.basic import MAE, MSE, R2, RMSE, MeanLoss
+from aggregators.metrics.scores import anomaly as detection
+from aggregators.metrics.scores.areas import AUC, AUPRC, AveragePrecision
+from aggregators.reports.ranking import ranking
+from aggregators.states.scores.buffers import Buffer
 
 Members = dict[str, Aggregator]
-MAX_REPORTED_K = 1000
 
 
 def _cut(threshold: float | None, logits: bool, calibrated: bool) -> float:
@@ -99,24 +98,6 @@ def regression(loss: Any = "squared", multioutput: Any = "uniform_average") -> M
 
 def cluster(normalization: str = "arithmetic") -> Members:
     return {"nmi": NMI(normalization), "avg_min_score": AvgMinScore()}
-
-
-def ranking(
-    k: int = 10,
-    gains: Any = "linear",
-    base: float = 2,
-    ties: str = "average",
-    empty: str = "zero",
-    whole_queries: bool = False,
-) -> Members:
-    require_count("k", k, high=MAX_REPORTED_K)
-    return {
-        f"{name}@{depth}": metric(
-            depth, gains=gains, base=base, ties=ties, empty=empty, whole_queries=whole_queries
-        )
-        for name, metric in (("ndcg", NDCG), ("dcg", DCG))
-        for depth in range(1, k + 1)
-    }
 
 
 def anomaly(k: float = 10, p: float = 0.01, pos_label: Any = None, buffer: Buffer | None = None) -> Members:

@@ -2,17 +2,17 @@
 
 from __future__ import annotations
 
-import math
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from aggregators.metrics import anomaly as detection
-from aggregators.metrics import labels, probabilities
-from aggregators.metrics.scores import AUC, AUPRC
-from aggregators.options import require_number
+from aggregators._util.options import require_number
+from aggregators.metrics.classification import labels, probabilities
+from aggregators.metrics.scores import anomaly as detection
+from aggregators.metrics.scores.areas import AUC, AUPRC
 from aggregators.reports import default
 from aggregators.reports.default import Members
-from aggregators.states.stores import Buffer
+from aggregators.reports.ranking import mlnet_ranking
+from aggregators.states.scores.buffers import Buffer
 
 COLUMNS = {"y_true": "Label", "y_pred": "Score", "sample_weight": "Weight", "query": "GroupId"}
 PER_CLASS = "(class N)"  # a member whose dict is spread over the report's own keys
@@ -55,6 +55,12 @@ def multiclass(classes: Sequence[Any] | None = None, top_k: int | None = None) -
     return members | {PER_CLASS: probabilities.ClassLogLoss(**clamped)}
 
 
+def spread_classes(answer: dict[str, Any]) -> dict[str, Any]:
+    """ML.NET gives each class's log-loss a name of its own."""
+    per_class = answer.pop(PER_CLASS)
+    return answer | {f"(class {label})": value for label, value in per_class.items()}
+
+
 def _renamed(members: Members, *names: str) -> Members:
     return dict(zip(names, members.values(), strict=True))
 
@@ -65,11 +71,6 @@ def regression(loss: Any = "squared") -> Members:
 
 def cluster() -> Members:
     return _renamed(default.cluster("labels"), "NMI", "AvgMinScore")
-
-
-def ranking(k: int = 10, gains: Any = (0, 3, 7, 15, 31), whole_queries: bool = False) -> Members:
-    members = default.ranking(k, gains, math.e, "worst", whole_queries=whole_queries)
-    return _renamed(members, *map(str.upper, members))
 
 
 def anomaly(k: float = 10, p: float = 0.01, buffer: Buffer | None = None) -> Members:
@@ -84,5 +85,5 @@ def anomaly(k: float = 10, p: float = 0.01, buffer: Buffer | None = None) -> Mem
 
 
 TASKS: dict[str, Callable[..., Members]] = {
-    task.__name__: task for task in (binary, multiclass, regression, cluster, ranking, anomaly)
-}
+    task.__name__: task for task in (binary, multiclass, regression, cluster, anomaly)
+} | {"ranking": mlnet_ranking}

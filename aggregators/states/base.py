@@ -1,19 +1,19 @@
-"""What all states have in common, and the bank that holds an aggregator's states."""
+"""What all states have in common."""
 
 from __future__ import annotations
 
 import dataclasses
 import sys
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Iterator
 from types import TracebackType
 from typing import Any, NamedTuple, Self
 
 import numpy as np
 
-from aggregators.common import Array
-from aggregators.states.grouping import cells_of, grown, spans
+from aggregators._util.arrays import Array
+from aggregators._util.grouping import cells_of, spans
+from aggregators.states.dump_reader import DumpReader
 from aggregators.states.rows import Rows
-from aggregators.states.saved import Saved
 
 UNLIMITED = sys.maxsize
 
@@ -78,7 +78,45 @@ class Transaction:
 
 @dataclasses.dataclass(eq=False)
 class State:
-    """A summary of rows. Its dataclass fields say what it reads; `__post_init__` makes its empty data."""
+    """A summary of rows. Its dataclass fields say what it reads; `__post_init__` makes its empty data.
+
+    Wrappers know a state only by what it declares below. Each default is the safe one.
+    """
+
+    @property
+    def fades(self) -> bool:
+        """Whether a row's influence shrinks with its weight, and with the `factor` of a merge."""
+        return False
+
+    @property
+    def resamples(self) -> bool:
+        """Whether merging random parts, each a whole number of times, makes a fair bootstrap replicate."""
+        return False
+
+    @property
+    def fixed_size(self) -> bool:
+        """Whether each slot's memory stays bounded, however many rows it counts."""
+        return False
+
+    @property
+    def approximate(self) -> bool:
+        """Whether it keeps a sample or a sketch in place of the exact summary."""
+        return False
+
+    @property
+    def children(self) -> tuple[State, ...]:
+        """The layout of the states inside it."""
+        return ()
+
+    @property
+    def weight_column(self) -> int | None:
+        """The column of row weights that it reads."""
+        return None
+
+    @property
+    def query_column(self) -> int | None:
+        """The column of ids that join rows into queries, which wrappers must keep together."""
+        return None
 
     def key(self) -> tuple[Any, ...]:
         """Metrics that declare states with equal keys share one."""
@@ -106,9 +144,16 @@ class State:
         """The data as numeric arrays, lists, dicts and JSON scalars."""
         raise NotImplementedError
 
-    def restore(self, saved: Saved) -> None:
+    def restore(self, saved: DumpReader) -> None:
         """Fill an empty state, whose `slots` is set, from a dump that may be damaged."""
         raise NotImplementedError
+
+
+def nested_states(layout: Iterable[State]) -> Iterator[State]:
+    """The states of a layout, and all those inside them."""
+    for state in layout:
+        yield state
+        yield from nested_states(state.children)
 
 
 class Plain(State):
@@ -129,75 +174,3 @@ class Guarded(State):
 
     def merge(self, other: Self, moves: Moves, transaction: Transaction) -> None:
         raise NotImplementedError
-
-
-class Bank:
-    """States with the same slots, and the number of rows in each slot."""
-
-    def __init__(self, layout: Sequence[State], slots: int = 0) -> None:
-        self.states: list[Any] = [state.empty() for state in layout]
-        self._plain = [state for state in self.states if isinstance(state, Plain)]
-        self._guarded = [state for state in self.states if isinstance(state, Guarded)]
-        self._counts = np.zeros(0, np.int64)
-        self.slots = -1
-        self.resize(slots)
-
-    @property
-    def counts(self) -> Array:
-        return self._counts[: self.slots]
-
-    def resize(self, slots: int) -> None:
-        if slots > self.slots:
-            self.slots, self._counts = slots, grown(self._counts, slots)
-            for state in self.states:
-                state.resize(slots)
-
-    def room(self, weighted: bool) -> int:
-        return min([UNLIMITED, *(state.room(weighted) for state in self._guarded)])
-
-    def add(self, rows: Rows, slots: int, transaction: Transaction) -> None:
-        """Count rows, growing to `slots` slots."""
-        transaction.later(self.resize, slots)
-        if rows.size:
-            for state in self._guarded:
-                state.add(rows, transaction)
-            transaction.later(self._add_plain, rows)
-
-    def _add_plain(self, rows: Rows) -> None:
-        if rows.slots is None:
-            self._counts[0] += rows.size
-        else:
-            np.add.at(self._counts, rows.slots, 1)
-        if self._plain:
-            for block in rows.blocks():
-                for state in self._plain:
-                    state.add(block)
-
-    def merge(self, other: Bank, moves: Moves, slots: int, transaction: Transaction) -> None:
-        """Add another bank's slots, growing to `slots` slots."""
-        transaction.later(self.resize, slots)
-        if len(moves.source):
-            for ours, theirs in zip(self._guarded, other._guarded, strict=True):
-                ours.merge(theirs, moves, transaction)
-            transaction.later(self._merge_plain, other, moves)
-
-    def _merge_plain(self, other: Bank, moves: Moves) -> None:
-        np.add.at(self._counts, moves.target, other._counts[moves.source])
-        for ours, theirs in zip(self._plain, other._plain, strict=True):
-            ours.merge(theirs, moves)
-
-    def moved(self, moves: Moves, slots: int) -> Bank:
-        """A new bank of `slots` slots, filled from this one."""
-        bank = Bank(self.states)
-        with Transaction() as transaction:
-            bank.merge(self, moves, slots, transaction)
-        return bank
-
-    def dump(self) -> dict[str, Any]:
-        return {"rows": self.counts.copy(), "states": [state.dump() for state in self.states]}
-
-    def restore(self, saved: Saved, slots: int) -> None:
-        self._counts, self.slots = saved.array("rows", "i", (slots,), low=0).copy(), slots
-        for state, part in zip(self.states, saved.parts("states", len(self.states)), strict=True):
-            state.slots = slots
-            state.restore(part)

@@ -7,11 +7,12 @@ from typing import Any, NamedTuple, Self
 
 import numpy as np
 
-from aggregators.common import Array, dot
+from aggregators._util.arrays import Array, dot
+from aggregators._util.chunks import ChunkBuffer
+from aggregators._util.grouping import distinct, totals
 from aggregators.states.base import Moves, Plain
-from aggregators.states.grouping import Pile, distinct, totals
+from aggregators.states.dump_reader import DumpReader
 from aggregators.states.rows import Rows
-from aggregators.states.saved import Saved
 
 
 class Parts(NamedTuple):
@@ -69,12 +70,18 @@ class CoMoments(Plain):
     weights: int
     width: int = 1
 
+    fades = resamples = fixed_size = True
+
+    @property
+    def weight_column(self) -> int:
+        return self.weights
+
     def __post_init__(self) -> None:
-        self._pile = Pile(Parts(np.zeros(0, np.int64), *np.zeros((6, 0))), _pool)
+        self._chunks = ChunkBuffer(Parts(np.zeros(0, np.int64), *np.zeros((6, 0))), _pool)
 
     @property
     def products(self) -> Array:
-        parts = self._pile.whole()
+        parts = self._chunks.whole()
         return totals(parts.cell, parts.products, self.slots * self.width).reshape(-1, self.width)
 
     def add(self, rows: Rows) -> None:
@@ -83,21 +90,21 @@ class CoMoments(Plain):
             sides = rows[self.left], rows[self.right]
             left, right = (side.astype(np.float64, copy=False).ravel() for side in sides)
             spread = None if weights is None else weights.repeat(self.width)
-            self._pile.add(_summarise(rows.cells(self.width), left, right, spread))
+            self._chunks.add(_summarise(rows.cells(self.width), left, right, spread))
 
     def merge(self, other: Self, moves: Moves) -> None:
-        theirs = other._pile.whole()
+        theirs = other._chunks.whole()
         entries, cell, factor = moves.widened(self.width).of_entries(theirs.cell)
         parts = Parts(cell, *(column[entries] for column in theirs[1:]))
         if factor is not None:
             parts = parts._replace(weight=parts.weight * factor, products=parts.products * factor)
-        self._pile.add(Parts(*(column[parts.weight > 0] for column in parts)))
+        self._chunks.add(Parts(*(column[parts.weight > 0] for column in parts)))
 
     def dump(self) -> dict[str, Any]:
-        return self._pile.whole()._asdict()
+        return self._chunks.whole()._asdict()
 
-    def restore(self, saved: Saved) -> None:
+    def restore(self, saved: DumpReader) -> None:
         cell = saved.array("cell", "i", low=0, high=self.slots * self.width - 1)
         weight = saved.array("weight", "d", cell.shape, 0)
         others = (saved.array(name, "d", cell.shape) for name in Parts._fields[2:])
-        self._pile = Pile(Parts(cell, weight, *others), _pool)
+        self._chunks = ChunkBuffer(Parts(cell, weight, *others), _pool)

@@ -7,12 +7,13 @@ from typing import Any, NamedTuple, Self
 
 import numpy as np
 
-from aggregators.common import Array
+from aggregators._util.arrays import Array
+from aggregators._util.chunks import ChunkBuffer
+from aggregators._util.grouping import distinct, starts, totals
 from aggregators.states.base import Moves, Plain, State
-from aggregators.states.codebook import Codebook, dump_values, restore_values, sort_order
-from aggregators.states.grouping import Pile, distinct, starts, totals
+from aggregators.states.dump_reader import DumpReader, require
+from aggregators.states.keys.codebook import Codebook, dump_values, restore_values, sort_order
 from aggregators.states.rows import Rows
-from aggregators.states.saved import Saved, require
 
 
 class Pairs(NamedTuple):
@@ -77,9 +78,15 @@ class LabelTable(Plain):
     classes: tuple[Any, ...] | None = None
     outputs: int = 0
 
+    fades = resamples = fixed_size = True
+
+    @property
+    def weight_column(self) -> int:
+        return self.weights
+
     def __post_init__(self) -> None:
         self._book = Codebook()
-        self._pile = Pile(Pairs(*np.zeros((3, 0), np.int32), *np.zeros((2, 0))), _reduce, growth=1)
+        self._chunks = ChunkBuffer(Pairs(*np.zeros((3, 0), np.int32), *np.zeros((2, 0))), _reduce, growth=1)
         self.weighted = False
 
     def covers(self, other: State) -> bool:
@@ -90,7 +97,7 @@ class LabelTable(Plain):
 
     def read(self) -> tuple[list[Any], Pairs]:
         """The labels in order, and the pairs, sorted by slot, as positions among those labels."""
-        pairs = self._pile.whole()
+        pairs = self._chunks.whole()
         pairs = pairs._replace(slot=pairs.slot.astype(np.intp))
         if self.classes is not None:
             return list(self.classes), pairs
@@ -113,10 +120,10 @@ class LabelTable(Plain):
         if weights is not None:
             self.weighted, weights = True, weights.repeat(self.outputs or 1)
         squares = None if weights is None else weights * weights
-        self._pile.add(_count(rows.cells(self.outputs), true, predicted, weights, squares))
+        self._chunks.add(_count(rows.cells(self.outputs), true, predicted, weights, squares))
 
     def merge(self, other: Self, moves: Moves) -> None:
-        theirs = other._pile.whole()
+        theirs = other._chunks.whole()
         entries, slot, factor = moves.widened(self.outputs).of_entries(theirs.slot)
         _, true, predicted, weight, squares = (column[entries] for column in theirs)
         if self.classes is None:
@@ -125,16 +132,16 @@ class LabelTable(Plain):
         if factor is not None:
             weight, squares = weight * factor, squares * factor * factor
         self.weighted |= other.weighted or factor is not None
-        self._pile.add(Pairs(*(column[weight > 0] for column in (slot, true, predicted, weight, squares))))
+        self._chunks.add(Pairs(*(column[weight > 0] for column in (slot, true, predicted, weight, squares))))
 
     def dump(self) -> dict[str, Any]:
-        pairs = self._pile.whole()
+        pairs = self._chunks.whole()
         codes = {name: getattr(pairs, name).astype(np.int64) for name in Pairs._fields[:3]}
         return (
             pairs._asdict() | codes | {"labels": dump_values(self._book.values()), "weighted": self.weighted}
         )
 
-    def restore(self, saved: Saved) -> None:
+    def restore(self, saved: DumpReader) -> None:
         labels = restore_values(saved, "labels")
         self._book.encode(labels)
         require(len(self._book) == len(labels), "a label occurs twice")
@@ -142,5 +149,5 @@ class LabelTable(Plain):
         slot = saved.array("slot", "i", low=0, high=self.slots * (self.outputs or 1) - 1)
         codes = (saved.array(name, "i", slot.shape, 0, last) for name in ("true", "predicted"))
         sums = (saved.array(name, "d", slot.shape, 0) for name in ("weight", "squares"))
-        self._pile.add(Pairs(slot, *codes, *sums))
+        self._chunks.add(Pairs(slot, *codes, *sums))
         self.weighted = saved.value("weighted", bool)

@@ -7,11 +7,11 @@ from typing import Any, Self
 
 import numpy as np
 
-from aggregators.common import Array
+from aggregators._util.arrays import Array
+from aggregators._util.grouping import grown
 from aggregators.states.base import Moves, Plain
-from aggregators.states.grouping import grown
+from aggregators.states.dump_reader import DumpReader
 from aggregators.states.rows import Rows
-from aggregators.states.saved import Saved
 
 
 @dataclass(eq=False)
@@ -21,6 +21,12 @@ class Maximum(Plain):
     values: int
     weights: int
     width: int = 1
+
+    fixed_size = True  # it neither fades nor resamples: no resample exceeds the maximum
+
+    @property
+    def weight_column(self) -> int:
+        return self.weights
 
     def __post_init__(self) -> None:
         self._greatest = np.zeros(0)
@@ -51,5 +57,5 @@ class Maximum(Plain):
     def dump(self) -> dict[str, Any]:
         return {"greatest": self._greatest[: self.slots * self.width].copy()}
 
-    def restore(self, saved: Saved) -> None:
+    def restore(self, saved: DumpReader) -> None:
         self._greatest = saved.array("greatest", "d", (self.slots * self.width,), -np.inf).copy()

@@ -8,11 +8,12 @@ from typing import Any, NamedTuple, Self
 
 import numpy as np
 
-from aggregators.common import Array, dot
+from aggregators._util.arrays import Array, dot
+from aggregators._util.chunks import ChunkBuffer
+from aggregators._util.grouping import distinct, stable_order, starts, totals
 from aggregators.states.base import Moves, Plain
-from aggregators.states.grouping import Pile, distinct, stable_order, starts, totals
+from aggregators.states.dump_reader import DumpReader
 from aggregators.states.rows import Rows
-from aggregators.states.saved import Saved
 
 _ROWS_PER_SLOT = 256  # from here on, a call for each slot beats a cell number for each value
 
@@ -91,12 +92,18 @@ class Moments(Plain):
     weights: int
     width: int = 1
 
+    fades = resamples = fixed_size = True
+
+    @property
+    def weight_column(self) -> int:
+        return self.weights
+
     def __post_init__(self) -> None:
-        self._pile = Pile(Parts(np.zeros(0, np.int64), *np.zeros((4, 0))), _pool)
+        self._chunks = ChunkBuffer(Parts(np.zeros(0, np.int64), *np.zeros((4, 0))), _pool)
 
     def _dense(self, field: str) -> Array:
         """A field of the summaries in shape (slots, width), with 0 where there are no rows."""
-        parts = self._pile.whole()
+        parts = self._chunks.whole()
         return totals(parts.cell, getattr(parts, field), self.slots * self.width).reshape(-1, self.width)
 
     @property
@@ -118,25 +125,25 @@ class Moments(Plain):
                 matrix = rows[self.values] if index is None else rows[self.values].take(index, axis=0)
                 own = weights if weights is None or index is None else weights.take(index)
                 parts = _summarise(None, matrix.T.astype(np.float64, order="C"), own)
-                self._pile.add(parts._replace(cell=parts.cell + slot * self.width))
+                self._chunks.add(parts._replace(cell=parts.cell + slot * self.width))
         elif rows.size:
             values = rows[self.values].astype(np.float64, copy=False).ravel()
             spread = weights if weights is None or self.width == 1 else weights.repeat(self.width)
-            self._pile.add(_summarise(rows.cells(self.width), values, spread))
+            self._chunks.add(_summarise(rows.cells(self.width), values, spread))
 
     def merge(self, other: Self, moves: Moves) -> None:
-        theirs = other._pile.whole()
+        theirs = other._chunks.whole()
         entries, cell, factor = moves.widened(self.width).of_entries(theirs.cell)
         _, weight, centre, residue, scatter = (column[entries] for column in theirs)
         if factor is not None:
             weight, scatter = weight * factor, scatter * factor
-        self._pile.add(Parts(*(column[weight > 0] for column in (cell, weight, centre, residue, scatter))))
+        self._chunks.add(Parts(*(column[weight > 0] for column in (cell, weight, centre, residue, scatter))))
 
     def dump(self) -> dict[str, Any]:
-        return self._pile.whole()._asdict()
+        return self._chunks.whole()._asdict()
 
-    def restore(self, saved: Saved) -> None:
+    def restore(self, saved: DumpReader) -> None:
         cell = saved.array("cell", "i", low=0, high=self.slots * self.width - 1)
-        self._pile = Pile(
+        self._chunks = ChunkBuffer(
             Parts(cell, *(saved.array(name, "d", cell.shape) for name in Parts._fields[1:])), _pool
         )

@@ -7,8 +7,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from aggregators.common import Array
-from aggregators.states.grouping import cells_of
+from aggregators._util.arrays import Array
+from aggregators._util.grouping import cells_of
 
 BLOCK_ROWS = 1 << 16  # temporaries of this length stay in the processor's cache
 BLOCK_CELLS = 1 << 19

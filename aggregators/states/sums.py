@@ -7,11 +7,11 @@ from typing import Any, Self
 
 import numpy as np
 
-from aggregators.common import Array, dot
+from aggregators._util.arrays import Array, dot
+from aggregators._util.grouping import grown
 from aggregators.states.base import Moves, Plain
-from aggregators.states.grouping import grown
+from aggregators.states.dump_reader import DumpReader
 from aggregators.states.rows import Rows
-from aggregators.states.saved import Saved
 
 _STRETCH = 1 << 13
 _WEIGHT_POWERS = np.array([1, 1, 2, 2, 2])[:, np.newaxis]
@@ -28,6 +28,12 @@ class Sums(Plain):
     weights: int
     width: int = 1
     by: int | None = None
+
+    fades = resamples = fixed_size = True
+
+    @property
+    def weight_column(self) -> int:
+        return self.weights
 
     def __post_init__(self) -> None:
         self._sums = np.zeros((5, 0))
@@ -130,5 +136,5 @@ class Sums(Plain):
     def dump(self) -> dict[str, Any]:
         return {"sums": self.sums.copy()}
 
-    def restore(self, saved: Saved) -> None:
+    def restore(self, saved: DumpReader) -> None:
         self._sums = saved.array("sums", "d", (5, self.slots, self.width)).reshape(5, -1).copy()

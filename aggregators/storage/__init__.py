@@ -6,12 +6,10 @@ import json
 import os
 from typing import Any, BinaryIO
 
-from aggregators.base import Aggregator
-from aggregators.common import InputError
+from aggregators._util.errors import InputError
+from aggregators.core.aggregator import Aggregator
 from aggregators.storage import archive, atomic
 from aggregators.storage.tree import Decoder, Encoder, require_same_types
-
-__all__ = ["from_bytes", "load", "load_with_metadata"]
 
 
 def to_bytes(agg: Aggregator, metadata: Any = None) -> bytes:

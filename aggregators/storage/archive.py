@@ -12,7 +12,8 @@ from typing import Any, BinaryIO
 import numpy as np
 from numpy.lib import format as npy
 
-from aggregators.common import Array, helper_thread
+from aggregators._util.arrays import Array
+from aggregators._util.threads import helper_thread
 
 FORMAT = "aggregators"
 VERSION = 1

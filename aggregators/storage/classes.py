@@ -1,14 +1,9 @@
 """Naming a class in saved state, and finding it again among the classes already defined."""
 
-import aggregators.api  # noqa: F401  (defines all our classes, which otherwise load on first use)
-from aggregators.options import Configurable
+import aggregators
+from aggregators._util.options import Configurable, is_ours
 
 _LIBRARY = "aggregators"
-
-
-def is_ours(cls: type) -> bool:
-    """Whether a class is the library's, and not a user's."""
-    return cls.__module__.partition(".")[0] == _LIBRARY
 
 
 def name_of(cls: type) -> tuple[str, str]:
@@ -17,7 +12,9 @@ def name_of(cls: type) -> tuple[str, str]:
 
 
 def find(module: str, name: str) -> type[Configurable]:
-    """Look a class up, importing nothing."""
+    """Look a class up, importing nothing but the library's own modules."""
+    if module == _LIBRARY:
+        getattr(aggregators, name, None)  # our classes are defined on first use
     # Of two definitions with one name, as from a notebook cell run twice, the later wins.
     by_module = {name_of(cls)[0]: cls for cls in _defined() if cls.__qualname__ == name}
     if module in by_module:

@@ -8,8 +8,8 @@ from typing import Any
 
 import numpy as np
 
-from aggregators.common import Array
-from aggregators.options import Configurable
+from aggregators._util.arrays import Array
+from aggregators._util.options import Configurable, is_ours
 from aggregators.storage import classes
 from aggregators.storage.archive import DTYPES, damaged, falsely_sized, too_deep
 
@@ -141,7 +141,7 @@ def require_same_types(saved: Any, loaded: Any, option: str = "") -> None:
     if isinstance(saved, Configurable) and type(saved) is type(loaded):
         cls, again = type(saved), loaded.options()
         for key, value in saved.options().items():
-            require_same_types(value, again[key], "" if classes.is_ours(cls) else f"{cls.__name__}'s {key}")
+            require_same_types(value, again[key], "" if is_ours(cls) else f"{cls.__name__}'s {key}")
     elif isinstance(saved, dict) and isinstance(loaded, dict):
         require_same_types(list(saved.items()), list(loaded.items()), option)
     elif isinstance(saved, list | tuple) and isinstance(loaded, list | tuple):

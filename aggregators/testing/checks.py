@@ -10,11 +10,12 @@ from typing import Any
 
 import numpy as np
 
-from aggregators.base import Aggregator
-from aggregators.common import Array, InputError
+from aggregators._util.arrays import Array
+from aggregators._util.errors import InputError
+from aggregators._util.options import difference
+from aggregators.core.aggregator import Aggregator
 from aggregators.inputs.arrays import as_array, column_names
 from aggregators.metrics.base import RowMean
-from aggregators.options import difference
 from aggregators.testing.samples import MAKERS, sample_batch
 
 Batch = dict[str, Array]
@@ -65,7 +66,7 @@ def _suitable_sample(aggregator: Aggregator, seed: int) -> Batch:
     refusals = []
     for data in [*own, *(["regression"] if isinstance(aggregator, RowMean) else []), *MAKERS]:
         sample, batch = sample_batch(data, seed=seed), {}
-        for source in aggregator._tally.blank.sources:
+        for source in aggregator._plan.sources:
             if (
                 source.role in sample or source.required
             ):  # any other column, such as a key, gets small numbers
@@ -88,12 +89,12 @@ class _Trial:
         self.size = len(next(iter(batch.values())))
         self.whole = self.fed(batch)
         self.expected = self.whole.compute()
-        self.merges = not aggregator._tally.blank.why_unmergeable
-        self.names = {source.role: source.name for source in aggregator._tally.blank.sources}
+        self.merges = not aggregator._plan.why_unmergeable
+        self.names = {source.role: source.name for source in aggregator._plan.sources}
 
     @property
     def whole_queries(self) -> bool:
-        return self.template._tally.blank.promises_whole_queries and self.names["query"] in self.batch
+        return self.template._plan.promises_whole_queries and self.names["query"] in self.batch
 
     def rows(self, index: Any) -> Batch:
         return {name: column[index] for name, column in self.batch.items()}

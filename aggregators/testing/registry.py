@@ -4,8 +4,8 @@ from __future__ import annotations
 
 from typing import NamedTuple
 
-from aggregators import api
-from aggregators.base import Aggregator
+import aggregators
+from aggregators.core.aggregator import Aggregator
 from aggregators.metrics.base import Metric, RowMean
 
 
@@ -20,7 +20,7 @@ class Example(NamedTuple):
 
 
 def _examples() -> list[Example]:
-    public = vars(api).values()
+    public = [getattr(aggregators, name) for name in dir(aggregators) if not name.startswith("_")]
     metrics = [
         each for each in public if isinstance(each, type) and issubclass(each, Metric) and each is not RowMean
     ]
@@ -29,7 +29,9 @@ def _examples() -> list[Example]:
         assert metric._samples, f"{metric.__name__} names no sample data"
         examples += [Example(metric(**options), data) for data, options in metric._samples]
     tasks = "binary", "multiclass", "multilabel", "regression", "cluster", "ranking", "anomaly"
-    return examples + [Example(api.report(task), "binary" if task == "anomaly" else task) for task in tasks]
+    return examples + [
+        Example(aggregators.report(task), "binary" if task == "anomaly" else task) for task in tasks
+    ]
 
 
 REGISTRY = _examples()

@@ -6,7 +6,7 @@ from collections.abc import Callable
 
 import numpy as np
 
-from aggregators.common import Array
+from aggregators._util.arrays import Array
 
 Maker = Callable[[np.random.Generator, int], dict[str, Array]]
 CLASSES = 4

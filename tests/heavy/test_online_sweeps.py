@@ -2,9 +2,9 @@
 
 import numpy as np
 import pytest
+from compose.join.test_single_messages import LIMITS, TEMPLATES, require_same_as_batches
 from sklearn.metrics import average_precision_score, roc_auc_score
-from test_single_messages import LIMITS, TEMPLATES, require_same_as_batches
-from test_sketch import assert_bounds_hold, binormal, feed
+from states.test_sketch import assert_bounds_hold, binormal, feed
 
 import aggregators as ag
 

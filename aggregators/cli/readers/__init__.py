@@ -5,13 +5,13 @@ from collections.abc import Callable, Sequence
 from itertools import chain
 
 from aggregators.cli.errors import EmptyFile, Problem
-from aggregators.cli.readers.base import Piece, Reader
+from aggregators.cli.readers.base import Piece as Piece
+from aggregators.cli.readers.base import Reader as Reader
 from aggregators.cli.readers.delimited import Delimited
 from aggregators.cli.readers.jsonlines import JsonLines
 from aggregators.cli.readers.parquet import Parquet
-from aggregators.cli.readers.source import Source, decode
-
-__all__ = ["Piece", "Reader", "Source", "open_reader"]
+from aggregators.cli.readers.source import Source as Source
+from aggregators.cli.readers.source import decode
 
 
 def open_reader(source: Source, encoding: str, missing: Callable[[Sequence[str]], int]) -> Reader:

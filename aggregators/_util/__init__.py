@@ -1,0 +1,1 @@
+"""Errors, options and array tools that every layer uses."""

@@ -1,0 +1,239 @@
+"""States of all rows, and of random buckets of them: the state behind `Bootstrap` and `Compare`.
+
+A row falls in one bucket, and a replicate takes each bucket a Poisson number of times. So an update costs
+the same for any number of replicates, and a replicate of any state is a merge of its buckets, made when read.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, replace
+from typing import Any, Self, cast
+
+import numpy as np
+
+from aggregators._util.arrays import Array
+from aggregators._util.grouping import grown, starts, totals
+from aggregators.compose.bootstrap.draws import bucket_count, buckets_of, count_table
+from aggregators.compose.bootstrap.tagged import Tagged, for_buckets
+from aggregators.states.base import Guarded, Moves, State, Transaction
+from aggregators.states.dump_reader import DumpReader, require
+from aggregators.states.keys.codebook import Codebook, KeyIndex
+from aggregators.states.maximum import Maximum
+from aggregators.states.ranking.queries import Queries
+from aggregators.states.rows import Rows
+from aggregators.states.scores.buffers import Exact
+from aggregators.states.scores.reservoir import generator
+from aggregators.states.state_set import StateSet
+from aggregators.states.sums import Sums
+
+_CHUNK_CELLS = 1 << 19  # replicates are made a few at a time, with about this many values in all
+_CHECKSUM_CELLS = 1024
+
+Resampler = Callable[[Array], State]
+
+
+def is_approximate(state: State) -> bool:
+    """Whether a state has a reservoir or a sketch."""
+    return not isinstance(getattr(state, "buffer", None), Exact | None)
+
+
+@dataclass(eq=False)
+class Resampled(Guarded):
+    """The state set `whole` of all rows, and what it takes to make `replicates` resamples of it.
+
+    Rows that share a value in the column `unit`, or else a query, share a bucket. Approximate states cannot
+    be split into buckets within their memory, so each replicate has its own copy of those.
+    """
+
+    layout: tuple[State, ...]
+    weights: int
+    replicates: int
+    seed: int | None
+    unit: int | None
+    row_cells: int  # the values in the widest column's row
+
+    @property
+    def children(self) -> tuple[State, ...]:
+        return self.layout
+
+    def __post_init__(self) -> None:
+        self.whole = StateSet(self.layout)
+        self.answers: Any = None  # the replicates' results, which a reader may keep here until a change
+        self._buckets, self._draws = bucket_count(self.replicates), 0
+        self._index, self._weight = KeyIndex(1), np.zeros(0)  # for each (slot, bucket) that has rows
+        exact = [state for state in self.layout if not is_approximate(state)]
+        self._parts = StateSet(list(map(for_buckets, exact)))
+        approximate = list(filter(is_approximate, self.layout))
+        self._copies = [StateSet(approximate) for _ in range(self.replicates if approximate else 0)]
+        self._hashed, self._drawn = self._ids()
+
+    def _ids(self) -> tuple[int | None, int | None]:
+        """The column of ids that hold across batches, or else of those that hold within one."""
+        if self.unit is not None:
+            return self.unit, None
+        ranked: list[Any] = [state for state in self.layout if getattr(state, "query", None) is not None]
+        if len({state.query for state in ranked}) > 1:
+            raise ValueError("the metrics group rows by different columns; say which to resample with unit=")
+        if ranked and all(getattr(state, "whole", False) for state in ranked):
+            return None, ranked[0].query
+        return ranked[0].query if ranked else None, None
+
+    @property
+    def may_split_queries(self) -> bool:
+        queries = {getattr(state, "query", None) for state in self.layout}
+        return self.unit is not None and not queries <= {None, self.unit}
+
+    def resize(self, slots: int) -> None:
+        self.slots, self.answers = slots, None
+        for state_set in self.whole, *self._copies:
+            state_set.resize(slots)
+
+    def room(self, weighted: bool) -> int:
+        return self.whole.room(weighted)
+
+    def _deal(self, rows: Rows) -> Array:
+        """The bucket of each row."""
+        if self._hashed is not None:
+            return buckets_of(rows[self._hashed], self._buckets)
+        numbers = (each for each in rows.columns if each is not None and each.dtype.kind in "biuf")
+        random = generator(self.seed, self._draws, *(each.flat[:_CHECKSUM_CELLS] for each in numbers))
+        buckets = random.integers(self._buckets, size=rows.size)
+        return buckets if self._drawn is None else buckets.take(Codebook().encode(rows[self._drawn]))
+
+    def add(self, rows: Rows, transaction: Transaction) -> None:
+        self.whole.add(rows, 0, transaction)
+        rows, weights = rows.weighted(self.weights)
+        if rows.size:
+            buckets = self._deal(rows)
+            parts = self._index.encode(rows.slots, [buckets], transaction)
+            self._parts.add(rows.in_slots(parts), len(self._index), transaction)
+            transaction.later(self._note, parts, 1.0 if weights is None else weights, rows.size)
+            transaction.later(self._add_to_copies, rows, buckets)
+
+    def _note(self, parts: Array, weights: Array | float, draws: int) -> None:
+        self._weight = grown(self._weight, len(self._index))
+        np.add.at(self._weight, parts, weights)
+        self._draws, self.answers = self._draws + draws, None
+
+    def _table(self) -> Array:
+        # Copies were filled by one table on every worker, whatever its seed.
+        return count_table(self.replicates, self._buckets, 0 if self._copies else self.seed or 0)
+
+    def _add_to_copies(self, rows: Rows, buckets: Array) -> None:
+        for number, state_set in enumerate(self._copies):
+            with Transaction() as transaction:
+                taken = np.arange(rows.size).repeat(self._table()[number].take(buckets))
+                state_set.add(rows.take(taken), 0, transaction)
+
+    def merge(self, other: Self, moves: Moves, transaction: Transaction) -> None:
+        if (self._hashed is None) != (other._hashed is None):
+            raise ValueError("cannot merge: one side resamples rows, and the other resamples ids")
+        for ours, theirs in zip([self.whole, *self._copies], [other.whole, *other._copies], strict=True):
+            ours.merge(theirs, moves, 0, transaction)
+        outer, (buckets,) = other._index.decode()
+        source, target, factor = moves.of_entries(outer)
+        buckets = buckets[source].astype(np.int64)
+        if self._draws and self._hashed is None and not self._copies:
+            # Workers with one seed and equal rows, as short batches of labels often are, drew alike.
+            buckets = (buckets + generator(other._draws, self._draws).integers(self._buckets)) % self._buckets
+        parts = self._index.encode(target, [buckets], transaction)
+        self._parts.merge(other._parts, Moves(source, parts, factor), len(self._index), transaction)
+        weights = other._weight[source] * (1 if factor is None else factor)
+        transaction.later(self._note, parts, weights, other._draws)
+
+    def effective_draws(self) -> Array:
+        """For each slot, how many equal buckets its weight amounts to. Few mean a doubtful spread."""
+        outer, weight = self._index.decode()[0], self._weight[: len(self._index)]
+        shares = np.nan_to_num(weight / totals(outer, weight, self.slots)[outer])
+        concentration = totals(outer, shares * shares, self.slots)
+        return np.where(concentration > 0, 1 / concentration, 0)
+
+    def replicate_states(self, result_cells: int) -> Iterator[StateSet]:
+        """The replicates, a few in each state set: all slots of the first, then all of the next."""
+        cells = max(1, result_cells, int(self._parts.counts.sum()) * self.row_cells)
+        step = 1 if self._copies else max(1, _CHUNK_CELLS // cells)
+        table, assemble = self._table(), self._assembler()
+        for first in range(0, self.replicates, step):
+            yield assemble(table[first : first + step], self._copies[first].states if self._copies else ())
+
+    def reassembled(self) -> StateSet:
+        """Each bucket once. This equals `whole`, unless buckets have split a query."""
+        approximate = list(filter(is_approximate, self.whole.states))
+        return self._assembler()(np.ones((1, self._buckets), np.uint8), approximate)
+
+    def _assembler(self) -> Callable[[Array, Sequence[State]], StateSet]:
+        outer, (buckets,) = self._index.decode()
+        resamplers = [_resampler(state, outer, self.slots) for state in self._parts.states]
+
+        def assemble(table: Array, copies: Sequence[State]) -> StateSet:
+            counts, state_set = table.take(buckets, axis=1), StateSet((), len(table) * self.slots)
+            exact, approximate = (resample(counts) for resample in resamplers), iter(copies)
+            state_set.states = [
+                next(approximate if is_approximate(state) else exact) for state in self.layout
+            ]
+            return state_set
+
+        return assemble
+
+    def dump(self) -> dict[str, Any]:
+        return {
+            "whole": self.whole.dump(),
+            "buckets": self._index.dump(),
+            "parts": self._parts.dump(),
+            "weight": self._weight[: len(self._index)].copy(),
+            "copies": [state_set.dump() for state_set in self._copies],
+            "draws": self._draws,
+        }
+
+    def restore(self, saved: DumpReader) -> None:
+        self.whole.restore(saved.part("whole"), self.slots)
+        self._index.restore(saved.part("buckets"), self.slots)
+        buckets = self._index.decode()[1][0]
+        known = buckets.dtype.kind == "i" and ((buckets >= 0) & (buckets < self._buckets)).all()
+        require(known, "a bucket is out of range")
+        self._parts.restore(saved.part("parts"), len(buckets))
+        self._weight = saved.array("weight", "d", buckets.shape, 0).copy()
+        for state_set, part in zip(self._copies, saved.parts("copies", len(self._copies)), strict=True):
+            state_set.restore(part, self.slots)
+        self._draws = saved.count("draws")
+
+
+def _resampler(state: Any, outer: Array, slots: int) -> Resampler:
+    """A function from how often some replicates take each slot of `state`, to those replicates."""
+    if isinstance(state, Tagged):
+        return state.resampler(outer, slots)
+
+    def resample(counts: Array) -> State:
+        # Each query lies in one bucket, so it is measured once, and only its value is resampled.
+        result: Any = replace(state, whole=True) if type(state) is Queries else state.empty()
+        result.resize(len(counts) * slots)
+        if type(state) is Queries:
+            for measure in state.measures:
+                _add_up(state.sums(measure), outer, counts, result.sums(measure))
+        elif type(state) is not Maximum:  # no resample exceeds it, so its replicates are left undefined
+            (_add_up if type(state) is Sums else _merge)(state, outer, counts, result)
+        return cast(State, result)
+
+    return resample
+
+
+def _merge(state: Any, outer: Array, counts: Array, into: Any) -> None:
+    source, replicate = counts.T.nonzero()
+    target = replicate * (into.slots // len(counts)) + outer[source]
+    moves = Moves(source, target, counts[replicate, source].astype(np.float64))
+    if isinstance(into, Guarded):
+        with Transaction() as transaction:
+            into.merge(state, moves, transaction)
+    else:
+        into.merge(state, moves)
+
+
+def _add_up(state: Sums, outer: Array, counts: Array, into: Sums) -> None:
+    """Like `_merge`, many times faster. It leaves out the squares, which only closed forms read."""
+    order = outer.argsort(kind="stable")
+    firsts, counts = starts(outer[order]), counts.take(order, axis=1).astype(np.float64)
+    for ours, theirs in (into.weight, state.weight), (into.total, state.total):
+        by_replicate = ours.reshape(len(counts), -1, state.width)
+        for column, values in enumerate(theirs[order].T if len(order) else ()):
+            by_replicate[:, outer[order[firsts]], column] = np.add.reduceat(counts * values, firsts, axis=1)

@@ -1,0 +1,1 @@
+"""Matching predictions to labels that arrive apart from them."""

@@ -1,0 +1,1 @@
+"""A metric over the last rows of a stream."""

@@ -1,0 +1,1 @@
+"""The path of rows from `update` to the states, and of values from the states to `compute`."""

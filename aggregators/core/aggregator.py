@@ -1,0 +1,240 @@
+"""The base of every metric, report and wrapper."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import AbstractContextManager, contextmanager
+from dataclasses import KW_ONLY
+from typing import TYPE_CHECKING, Any, Generic, Literal, Self
+
+import numpy as np
+
+from aggregators._util.options import Configurable
+from aggregators.core.accumulator import LANE_VALUES, Accumulator
+from aggregators.core.nodes import Node
+from aggregators.core.plan import Plan, Scope
+from aggregators.core.questions import BOUNDS, VALUE, Interval, Question
+from aggregators.core.results import Result
+from aggregators.core.tables import Table, tidy
+from aggregators.inputs.binding import ABSENT, STANDARD_ROLES
+from aggregators.states.base import Transaction
+from aggregators.states.dump_reader import DumpReader
+from aggregators.states.state_set import StateSet
+
+if TYPE_CHECKING:
+    from typing_extensions import TypeVar
+
+    Value = TypeVar("Value", covariant=True, default=Any)  # what `compute` returns
+else:
+    from typing import TypeVar  # which takes no default before Python 3.13
+
+    Value = TypeVar("Value", covariant=True)
+
+NanPolicy = Literal["raise", "omit"]
+
+
+class Aggregator(Configurable, Generic[Value]):
+    """Counts batches of rows, merges with others of its kind, and computes a result at any time.
+
+    Args:
+        columns: Which of a table's columns play which role, as in `{"y_true": "label"}`.
+        nan_policy: "raise" refuses a batch with a missing value, and "omit" skips those rows.
+    """
+
+    _: KW_ONLY
+    columns: Mapping[str, Any] | None = None
+    nan_policy: NanPolicy = "raise"
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if not isinstance(self.columns, dict | None):
+            raise TypeError(f'columns must be a mapping, such as {{"y_true": "label"}}, not {self.columns!r}')
+        if () in (self.columns or {}).values():
+            raise ValueError(f"columns has an empty list of names: {self.columns!r}")
+        # All our copies share the plan, so it refers to an empty copy, which keeps nobody's rows alive.
+        template = self._without_data()
+        template._accumulator = Accumulator(Plan(template))
+        self._accumulator: Accumulator = Accumulator(template._plan)
+        roles = dict.fromkeys([*STANDARD_ROLES, *self._plan.binder.by_role])
+        if unread := [role for role in self.columns or () if role not in roles]:
+            remedy = f"it reads {', '.join(roles)}; name a wrapper's key or time on the wrapper"
+            raise ValueError(
+                f"columns has {unread[0]!r}, which {type(self).__name__} does not read: {remedy}"
+            )
+
+    def _declare(self, on: Scope) -> Node:
+        """Declare columns and states, and return the node that reads them."""
+        raise NotImplementedError
+
+    def _omits(self) -> bool:
+        return self.nan_policy == "omit"
+
+    @property
+    def _plan(self) -> Plan:
+        """The plan before any batch has shown its shapes."""
+        return self._accumulator.blank
+
+    def update(
+        self, y_true: Any = ABSENT, y_pred: Any = ABSENT, sample_weight: Any = None, **columns: Any
+    ) -> None:
+        """Count arrays, one row of scalars, or a table. Bad input raises, and then nothing is counted."""
+        true, pred, waiting = self._accumulator.pair
+        # `FastCheck.passes`, inlined for the commonest call: a method call would cost as much as all this.
+        if (
+            type(y_pred) in pred.types
+            and type(y_true) in true.types
+            and sample_weight is None
+            and not columns
+            and (true.low <= y_true and y_true <= true.high if true.known is None else y_true in true.known)
+            and (pred.low <= y_pred and y_pred <= pred.high if pred.known is None else y_pred in pred.known)
+        ):
+            waiting += y_true, y_pred
+            if len(waiting) > LANE_VALUES:
+                self._accumulator.drain()
+        else:
+            self._accumulator.update(y_true, y_pred, sample_weight, columns)
+
+    def merge(self, other: Self) -> Self:
+        """Add the rows of another aggregator with the same options, which keeps its value. Returns self."""
+        self._require_mergeable(other)
+        self._accumulator.merge((other.copy() if other is self else other)._accumulator)
+        return self
+
+    def _require_mergeable(self, other: Self) -> None:
+        if type(other) is not type(self):
+            raise TypeError(f"cannot merge {type(other).__name__} into {type(self).__name__}")
+        if problem := self._plan.conflict(other._plan):
+            raise ValueError(f"cannot merge: {problem}")
+
+    def __add__(self, other: Self) -> Self:
+        return self.copy().merge(other)
+
+    def __iadd__(self, other: Self) -> Self:
+        return self.merge(other)
+
+    def __radd__(self, other: Any) -> Self:
+        return self.copy() if isinstance(other, int) and other == 0 else NotImplemented  # for sum()
+
+    @property
+    def rows(self) -> int:
+        """How many rows were counted, including those of weight 0."""
+        return self._accumulator.rows
+
+    @property
+    def skipped(self) -> int:
+        """How many rows were omitted for a missing value."""
+        return self._accumulator.skipped
+
+    def needed_columns(self, available: Iterable[Any]) -> list[Any]:
+        """Those of a table's column names that `update` would read."""
+        names = {name for source in self._plan.sources for name in source.names}
+        return [name for name in available if name in names]
+
+    def _without_data(self) -> Self:
+        empty = object.__new__(type(self))
+        vars(empty).update(vars(self), _frozen=True)
+        return empty
+
+    def fresh(self) -> Self:
+        """A new aggregator with the same options and no rows."""
+        empty = self._without_data()
+        empty._accumulator = Accumulator(self._plan)
+        return empty
+
+    def copy(self) -> Self:
+        """An independent aggregator with the same options and rows."""
+        copy = self.fresh()
+        copy._accumulator.merge(self._accumulator)
+        return copy
+
+    def reset(self) -> None:
+        """Forget all rows."""
+        self._accumulator.clear()
+
+    @contextmanager
+    def _reading(self) -> Iterator[Result]:
+        """The result for all rows so far. Updates and signal handlers wait until the block ends."""
+        with self._accumulator.lock, np.errstate(all="ignore"):
+            states = self._accumulator.flush()
+            yield Result(self._accumulator.plan.tree, states, np.arange(1))
+
+    def _changing(self) -> AbstractContextManager[tuple[StateSet, Transaction]]:
+        """The states, to be changed other than by rows: whole or not at all."""
+        return self._accumulator.changing()
+
+    def _fresh_like(self, other: Aggregator) -> Self:
+        """An empty copy with the shapes and labels that `other` has seen, ready for its states."""
+        empty = self.fresh()
+        empty._accumulator.follow(other._accumulator)
+        return empty
+
+    def _answer(self, question: Question) -> Any:
+        accumulator = self._accumulator
+        with accumulator.lock, np.errstate(all="ignore"):
+            states = accumulator.flush()
+            return accumulator.plan.tree.answers(states, question)[0]
+
+    def compute(self) -> Value:
+        """The result for all rows so far: a float, or a dict for collections, groups and per-class values."""
+        value: Value = self._answer(VALUE)
+        return value
+
+    def bounds(self) -> Any:
+        """(low, high), certain to hold the exact value. They differ only for a full `Sketch`."""
+        return self._answer(BOUNDS)
+
+    def interval(self, level: float = 0.95, sequential: bool = False) -> Any:
+        """(low, high), a confidence interval for the value on the rows' whole population.
+
+        A `sequential` one is wider, and holds its level however often it is read as rows arrive.
+        """
+        return self._answer(Interval(level, sequential))
+
+    def table(self, level: float | None = None, sequential: bool = False) -> Table:
+        """Columns for pandas or polars, with a line per group and window; with `level`, intervals too."""
+        interval = None if level is None else Interval(level, sequential)
+        with self._reading() as result:
+            return tidy(result, interval)
+
+    def to_bytes(self) -> bytes:
+        """The options and state, in a safe format that `aggregators.from_bytes` reads."""
+        from aggregators import storage
+
+        return storage.to_bytes(self)
+
+    def save(self, path: str | os.PathLike[str], metadata: Any = None) -> None:
+        """Write the state, and any JSON `metadata`, to a file for `aggregators.load`: whole or not at all."""
+        from aggregators import storage
+
+        storage.save(self, path, metadata)
+
+    def plot(self, ax: Any = None, level: float | None = None, *, metric: str | None = None) -> Any:
+        """Draw the natural picture, or a report's `metric`, with intervals at `level`. Returns the axes."""
+        from aggregators.display import plots
+
+        return plots.plot(self, ax, level, metric=metric)
+
+    def _repr_html_(self) -> str | None:
+        from aggregators.display import tables
+
+        return tables.notebook(self)
+
+    def _dump(self) -> dict[str, Any]:
+        return self._accumulator.dump()
+
+    def _restore(self, tree: Any) -> None:
+        self._accumulator.restore(DumpReader(tree))
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return _unpickle, (type(self), self.options(), self._dump())
+
+    def __repr__(self) -> str:
+        rows = self.rows if hasattr(self, "_accumulator") else 0
+        return f"<{self._call()}: {rows:,} row{'s' * (rows > 1)}>" if rows else self._call()
+
+
+def _unpickle(cls: type[Aggregator], options: dict[str, Any], tree: dict[str, Any]) -> Aggregator:
+    aggregator = cls(**options)
+    aggregator._restore(tree)
+    return aggregator

@@ -1,0 +1,200 @@
+"""What an aggregator reads, derives and keeps, worked out from its metrics' declarations."""
+
+from __future__ import annotations
+
+import dataclasses
+from collections.abc import Callable, Hashable, Mapping, Sequence
+from functools import partial
+from typing import TYPE_CHECKING, Any
+from weakref import WeakSet
+
+from aggregators._util.arrays import Array
+from aggregators._util.errors import InputError
+from aggregators._util.options import difference
+from aggregators.core.nodes import Node
+from aggregators.inputs.binding import STANDARD_ROLES, Binder, Source
+from aggregators.inputs.column_types import WEIGHT, ColumnType, Remembering
+from aggregators.inputs.reader import Field, Reader, shape_name
+from aggregators.states.base import State
+from aggregators.states.rows import Step
+from aggregators.states.scores.buffers import Buffer, Exact
+
+if TYPE_CHECKING:
+    from aggregators.core.aggregator import Aggregator
+
+
+class Plan:
+    """The columns and states of one aggregator, each distinct one once. It holds no data, and never changes.
+
+    The blank plan is made at construction, and finds the sources. The first batch then says which of them
+    are matrices, and `for_widths` plans again.
+    """
+
+    def __init__(self, template: Any, blank: Plan | None = None, widths: Sequence[int] = ()) -> None:
+        self.template, self.is_blank = template, blank is None
+        self.sources: list[Source] = [] if blank is None else blank.sources
+        self.widths = list(widths)
+        self.reader = Reader(self.sources, self.widths)
+        self.steps: list[Step | None] = []
+        self.eager: list[int] = []  # derived columns that may raise, and so are computed inside `update`
+        self.layout: list[State] = []
+        self.why_unmergeable: str | None = None
+        self.promises_whole_queries = False  # whether the caller must keep each query in one batch
+        self._columns: dict[Hashable, int] = {}
+        self._memories: dict[Hashable, int] = {}
+        self._exact_widths: set[int] = set()
+        self._last: Plan | None = None
+        self._agreeing: WeakSet[Plan] = WeakSet()
+        self.tree = Scope(self, self.layout).declare(template)
+        self.reader.flexible -= self._exact_widths
+        self.binder: Binder = Binder(self.sources) if blank is None else blank.binder
+        self.staged = [field.column for field in self.reader.fields] + self.eager
+
+    def for_widths(self, widths: Sequence[int]) -> Plan:
+        """The plan for batches of these widths. Copies of one template share it."""
+        plan = self._last
+        if plan is None or plan.widths != list(widths):
+            plan = self._last = Plan(self.template, self, widths)
+        return plan
+
+    def conflict(self, other: Plan) -> str | None:
+        """Why aggregators with these blank plans cannot merge. Parts often share one: compare it once."""
+        if other not in self._agreeing:
+            if problem := self.why_unmergeable or difference(self.template, other.template):
+                return problem
+            self._agreeing.add(other)
+        return None
+
+    def column(self, key: Hashable, step: Step | None) -> tuple[int, bool]:
+        """The number of a column, and whether it is new."""
+        number = self._columns.setdefault(key, len(self.steps))
+        if new := number == len(self.steps):
+            self.steps.append(step)
+        return number, new
+
+
+@dataclasses.dataclass
+class Scope:
+    """Where a metric declares its needs. Enclosing reports and wrappers pass their settings down in it."""
+
+    plan: Plan
+    layout: list[State]
+    names: Mapping[str, Any] = dataclasses.field(default_factory=dict)  # from `columns=`
+    usual_names: Mapping[str, Any] = dataclasses.field(default_factory=dict)  # a convention's; may be absent
+    forced_names: Mapping[str, Any] = dataclasses.field(default_factory=dict)  # these override `columns=`
+    omit: bool = False
+    within: tuple[Aggregator, ...] = ()  # outermost first, ending with the aggregator that is declaring
+    buffer: Buffer = dataclasses.field(default_factory=Exact)  # for metrics that name none
+    one_hot: bool = False  # whether a matrix of labels is one-hot, not multilabel
+    above_zero: bool = False  # whether any label above 0 is positive
+    labels_optional: bool = False  # whether a clustering may come without labels
+    needs_whole_queries: str | None = None  # the wrapper that does
+
+    def but(self, **settings: Any) -> Scope:
+        return Scope(**vars(self) | settings)
+
+    def declare(self, aggregator: Aggregator) -> Node:
+        """Let an aggregator declare its columns and states. Returns the node that reads them."""
+        names, omit = {**self.names, **(aggregator.columns or {})}, self.omit or aggregator._omits()
+        self.plan.promises_whole_queries |= getattr(aggregator, "whole_queries", False)
+        return aggregator._declare(self.but(names=names, omit=omit, within=(*self.within, aggregator)))
+
+    def inside(self, aggregator: Aggregator, **settings: Any) -> tuple[tuple[State, ...], Node]:
+        """Declare an aggregator with a state set of its own. Returns that set's layout, and the node."""
+        layout: list[State] = []
+        node = self.but(layout=layout, **settings).declare(aggregator)
+        return tuple(layout), node
+
+    def keep(self, state: State) -> int:
+        """The position in the state set of this state, or of an equal one declared before."""
+        for position, earlier in enumerate(self.layout):
+            if earlier.covers(state):
+                earlier.include(state)
+                return position
+        self.layout.append(state)
+        return len(self.layout) - 1
+
+    def _source(self, role: str) -> int:
+        name = self.forced_names.get(role) or self.names.get(role, self.usual_names.get(role, role))
+        for number, source in enumerate(self.plan.sources):
+            if source.role == role and source.name == name:
+                return number
+        assert self.plan.is_blank, "the blank plan must name every source"
+        self.plan.sources.append(Source(role, name, required_in_tables=role in self.names))
+        self.plan.widths.append(0)
+        return len(self.plan.sources) - 1
+
+    def refuse(self, role: str, problem: str) -> None:
+        """Refuse the first batch for the shape of a column."""
+        if not self.plan.is_blank:
+            raise InputError(problem, column=self.plan.sources[self._source(role)].name)
+
+    def is_matrix(self, role: str) -> bool:
+        return bool(self.plan.widths[self._source(role)])
+
+    def width(self, role: str) -> int:
+        """The columns of a matrix, which every later batch must then have; 0 for a vector."""
+        self.plan._exact_widths.add(self._source(role))
+        return self.plan.widths[self._source(role)]
+
+    def matrix(self, role: str, holding: str, likely_width: int = 2) -> int:
+        """Like `width`, for a column that must be a matrix."""
+        if not self.width(role):
+            self.refuse(role, f"has one value a row; pass a matrix with {holding}")
+            self.plan.widths[self._source(role)] = likely_width
+        return self.width(role)
+
+    def same_width(self) -> int:
+        """The width of `y_true` and of `y_pred`, which must be equal."""
+        true, predicted = self.width("y_true"), self.width("y_pred")
+        if true != predicted:
+            self.refuse(
+                "y_pred", f"has {shape_name(predicted)}, but the labels have {shape_name(true)}; match them"
+            )
+        return true
+
+    def read(
+        self,
+        role: str,
+        kind: ColumnType,
+        *,
+        matrix: bool = False,
+        optional: bool = False,
+        memory_of: str | None = None,
+    ) -> int:
+        """The column that holds a source, checked as `kind`. `memory_of` shares another role's labels."""
+        plan, number = self.plan, self._source(role)
+        if matrix:
+            plan.reader.flexible.add(number)
+        elif plan.widths[number]:
+            self.refuse(role, f"has {shape_name(plan.widths[number])}; pass one value a row")
+        if plan.is_blank:
+            plan.sources[number].required |= not optional
+            plan.sources[number].omits &= self.omit or kind.keeps_missing
+        elif not optional:
+            plan.reader.needed.add(number)
+        memory = None
+        if isinstance(kind, Remembering):
+            memory = plan._memories.setdefault((kind, self._source(memory_of or role)), len(plan._memories))
+            plan.reader.memories[memory : memory + 1] = [kind]
+        column, new = plan.column((number, kind, memory), None)
+        if new:
+            plan.reader.fields.append(Field(column, number, kind, memory))
+        return column
+
+    @property
+    def weights(self) -> int:
+        """The column of row weights."""
+        return self.read(STANDARD_ROLES[2], WEIGHT, optional=True)
+
+    def derive(self, function: Callable[..., Array], *inputs: int, **constants: Hashable) -> int:
+        """A column computed from others, block by block. The function must not fail or change inputs."""
+        step = Step(partial(function, **constants) if constants else function, inputs)
+        return self.plan.column((function, inputs, *constants.items()), step)[0]
+
+    def derive_at_once(self, function: Callable[..., Array], *inputs: int, **constants: Hashable) -> int:
+        """Like `derive`, but computed inside `update`: for users' functions and checks that may raise."""
+        column = self.derive(function, *inputs, **constants)
+        if column not in self.plan.eager:
+            self.plan.eager.append(column)
+        return column

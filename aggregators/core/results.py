@@ -1,0 +1,105 @@
+"""An aggregator's result as lines, one for each group and window, that can be picked, pooled and read.
+
+Nothing is computed until it is asked for, and then only for the metrics and lines that are left.
+"""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+import numpy as np
+
+from aggregators._util.arrays import Array
+from aggregators.core.nodes import Key, Node, Path, Slices
+from aggregators.core.questions import VALUE, Question
+from aggregators.states.base import Moves
+from aggregators.states.state_set import StateSet
+
+_WINDOW = re.compile("(inner_)*window")  # the names of windows within windows
+
+
+@dataclass(frozen=True)
+class Result:
+    """The metrics of `node`, with a slot of `states` for each line. Valid while the aggregator is locked.
+
+    `keys` and `status` are columns with a value for each line.
+    """
+
+    node: Node
+    states: StateSet
+    slots: Array
+    keys: tuple[Key, ...] = ()
+    status: Mapping[str, Array] = field(default_factory=dict)
+
+    @property
+    def size(self) -> int:
+        return len(self.slots)
+
+    @property
+    def rows(self) -> Array:
+        """How many rows each line has."""
+        rows: Array = self.states.counts[self.slots]
+        return rows
+
+    def answers(self, question: Question = VALUE) -> list[Any]:
+        """The answer on each line."""
+        answers = self.node.answers(self.states, question) if self.size else []
+        return list(map(answers.__getitem__, self.slots.tolist()))
+
+    def opened(self, each_row_once: bool = False) -> Result:
+        """A line for each group and window of the wrappers at the top, with what they wrap as the node.
+
+        Sliding windows overlap. With `each_row_once`, they give disjoint parts instead, without their key.
+        """
+        inside = self.node.opened(self.states, each_row_once)
+        return self if inside is None else self._inside(*inside).opened(each_row_once)
+
+    def _inside(self, node: Node, slices: Slices) -> Result:
+        line_of_slot = np.full(self.states.slots, -1)
+        line_of_slot[self.slots] = np.arange(self.size)
+        outer = line_of_slot[slices.outer]
+        order = outer.argsort(kind="stable")[np.count_nonzero(outer < 0) :]
+        lines = self.take(outer[order])
+        prefix = "inner_" * sum(key.is_time for key in self.keys)
+        keys = [key.take(order.tolist()) for key in slices.keys]
+        keys = [key._replace(name=prefix + key.name) if _WINDOW.fullmatch(key.name) else key for key in keys]
+        status = {**lines.status, **{name: column[order] for name, column in slices.status.items()}}
+        return Result(node, slices.states, slices.slots[order], (*lines.keys, *keys), status)
+
+    def leaves(self, each_row_once: bool = False, path: Path = ()) -> Iterator[tuple[Path, Result]]:
+        """Each metric by itself, opened, with the names that lead to it."""
+        opened = self.opened(each_row_once)
+        if not opened.node.members:
+            yield path, opened
+        for name, member in opened.node.members.items():
+            yield from replace(opened, node=member).leaves(each_row_once, (*path, name))
+
+    def only(self, *paths: Path) -> Result:
+        """The same lines with fewer metrics."""
+        return replace(self, node=self.node.only(paths))
+
+    def take(self, lines: Sequence[int] | Array) -> Result:
+        """Some of the lines, in the order given. They still share the states of all lines."""
+        chosen = np.asarray(lines, np.intp)
+        keys = tuple(key.take(chosen.tolist()) for key in self.keys)
+        status = {name: column[chosen] for name, column in self.status.items()}
+        return Result(self.node, self.states, self.slots[chosen], keys, status)
+
+    def compacted(self) -> Result:
+        """The same lines with states of their own, so that reading them costs nothing for other lines."""
+        return replace(self._merged(np.arange(self.size), self.size), keys=self.keys, status=self.status)
+
+    def pooled(self, keys: Sequence[Key] = ()) -> Result:
+        """A line for each distinct value of these keys, which merges the lines that have it."""
+        numbers: dict[Any, int] = {}
+        lines = zip(*(key.values for key in keys), strict=True) if keys else [()] * self.size
+        targets = np.array([numbers.setdefault(line, len(numbers)) for line in lines], np.intp)
+        kept = tuple(key._replace(values=[line[at] for line in numbers]) for at, key in enumerate(keys))
+        return replace(self._merged(targets, len(numbers) if keys else 1), keys=kept)
+
+    def _merged(self, targets: Array, size: int) -> Result:
+        states = self.states.moved(Moves(self.slots, targets), size, self.node.positions)
+        return Result(self.node, states, np.arange(size))

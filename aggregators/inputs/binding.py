@@ -1,0 +1,182 @@
+"""From the arguments of `update` to one array for each column that an aggregator reads."""
+
+from __future__ import annotations
+
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass
+from itertools import count
+from typing import Any
+
+import numpy as np
+
+from aggregators._util.arrays import Array
+from aggregators._util.errors import InputError
+from aggregators.inputs.arrays import as_array, column_names, side_by_side
+
+MAX_WIDTH = 1 << 20  # columns in a matrix
+STANDARD_ROLES = ("y_true", "y_pred", "sample_weight")
+
+
+class _Absent:
+    """An argument or column that was not given. None will not do: it is a missing value."""
+
+    def __repr__(self) -> str:
+        return "..."
+
+
+ABSENT: Any = _Absent()
+
+
+@dataclass
+class Source:
+    """A column that is read: its `role`, and its `name` in a table (several names for a matrix)."""
+
+    role: str
+    name: Any
+    required: bool = False
+    required_in_tables: bool = False
+    omits: bool = True  # whether a missing value drops the row, rather than raising
+
+    @property
+    def names(self) -> tuple[Any, ...]:
+        return self.name if isinstance(self.name, tuple) else (self.name,)
+
+
+def flat_call(
+    y_true: Any, y_pred: Any, sample_weight: Any, keywords: dict[str, Any]
+) -> tuple[tuple[Any, ...], tuple[Any, ...]]:
+    """The form of a call to `update`, and its values. Calls of one form have the sources in one order."""
+    form: tuple[Any, ...] = y_true is ABSENT, y_pred is ABSENT, sample_weight is None
+    values: tuple[Any, ...] = y_true, y_pred, sample_weight
+    if keywords:
+        form, values = (*form, *keywords), (*values, *keywords.values())
+    if type(y_true) is dict:
+        form, values = (*form, ABSENT, *y_true), (*values, *y_true.values())
+    return form, values
+
+
+class Binder:
+    """Finds each source among the arguments of `update`."""
+
+    def __init__(self, sources: Sequence[Source]) -> None:
+        self.sources = sources
+        self.by_role: dict[str, list[int]] = {role: [] for role in STANDARD_ROLES}
+        for number, source in enumerate(sources):
+            self.by_role.setdefault(source.role, []).append(number)
+        self._keywords = {*self.by_role, *(name for source in sources for name in source.names)}
+
+    def bind(self, y_true: Any, y_pred: Any, sample_weight: Any, keywords: dict[str, Any]) -> list[Any]:
+        """What the caller gave for each source, as it was given, or `ABSENT`."""
+        for keyword in keywords:
+            if keyword not in self._keywords:
+                known = ", ".join(sorted(map(str, self._keywords)))
+                raise TypeError(f"nothing reads the keyword {keyword!r}; update() takes {known}")
+        table = names = None
+        if y_pred is ABSENT and (names := column_names(y_true)) is not None:
+            table, y_true = y_true, ABSENT
+        elif y_pred is ABSENT and not self.by_role["y_true"]:
+            y_pred = y_true  # a lone array, for a metric that needs no labels
+        elif not self.by_role["y_true"] and np.isscalar(y_true) and np.ndim(y_pred) == 1:
+            y_pred = [y_pred]  # a single label, though unread, still says that this is one row
+        weights = ABSENT if sample_weight is None else sample_weight
+        by_role = {"y_true": y_true, "y_pred": y_pred, "sample_weight": weights, **keywords}
+        given = []
+        for source in self.sources:
+            value = by_role.get(source.role, ABSENT)
+            if value is ABSENT:
+                if keywords or names is not None or source.required:
+                    value = self._by_name(source, keywords, table, names)
+            elif len(self.by_role[source.role]) > 1:
+                shown = [self.sources[number].name for number in self.by_role[source.role]]
+                raise TypeError(f"{source.role} could be any of {shown}; pass a table, or each as a keyword")
+            given.append(value)
+        return given
+
+    def places(
+        self, y_true: Any, y_pred: Any, sample_weight: Any, keywords: dict[str, Any]
+    ) -> dict[int, int]:
+        """Where each given source is among the values of `flat_call`; nothing, if inside some other table."""
+        if any(isinstance(source.name, tuple) for source in self.sources):
+            return {}
+        first: Any = y_true if y_true is ABSENT else 0
+        if type(y_true) is dict:
+            first = dict(zip(y_true, count(3 + len(keywords))))
+        elif column_names(y_true) is not None:
+            return {}
+        second, third = y_pred if y_pred is ABSENT else 1, None if sample_weight is None else 2
+        found = self.bind(first, second, third, dict(zip(keywords, count(3))))
+        return {s: found[s] for sources in self.by_role.values() for s in sources if found[s] is not ABSENT}
+
+    def _by_name(
+        self, source: Source, keywords: dict[str, Any], table: Any, names: Collection[Any] | None
+    ) -> Any:
+        found = []
+        for name in source.names:
+            if name in keywords:
+                found.append(keywords[name])
+            elif names is not None and name in names:
+                found.append(table[name])
+                if getattr(found[-1], "ndim", 0) == 2 and list(names).count(name) > 1:
+                    raise InputError("the table has several columns of this name; keep one", column=name)
+            elif names is not None and (source.required or source.required_in_tables):
+                has = ", ".join(map(repr, list(names)[:30]))
+                remedy = f"add it, or name another with columns={{{source.role!r}: ...}}"
+                raise InputError(f"the table has no such column, only {has}; {remedy}", column=name)
+            elif source.required:
+                raise TypeError(
+                    f"update() needs {name!r}; pass it as an argument, or in a dict or data frame"
+                )
+            else:
+                return ABSENT
+        if isinstance(source.name, tuple):
+            return side_by_side(found)
+        return found[0]
+
+    def arrays(self, given: Sequence[Any]) -> tuple[list[Array | None], int]:
+        """A vector or matrix for each source that was given, all of one length; and that length."""
+        arrays: list[Array | None] = []
+        size, aligned = -1, True
+        for number, value in enumerate(given):
+            if value is ABSENT:
+                arrays.append(None)
+                continue
+            try:
+                array = as_array(value)
+            except InputError as error:
+                error.column = self.sources[number].name
+                raise
+            arrays.append(array)
+            if array.ndim != 1 or (size != len(array) and size >= 0):
+                aligned = False
+            else:
+                size = len(array)
+        return (arrays, max(size, 0)) if aligned else self._align(arrays)
+
+    def _align(self, arrays: list[Array | None]) -> tuple[list[Array | None], int]:
+        present = [(number, array) for number, array in enumerate(arrays) if array is not None]
+        # The labels say how many rows there are; a scalar key, time or weight applies to all of them.
+        lead, labels = min(present, key=lambda item: _LEAD_ORDER.get(self.sources[item[0]].role, 2))
+        size = len(labels) if labels.ndim else 1
+        for number, array in present:
+            source = self.sources[number]
+            if source.role == "sample_weight" and labels.ndim and not array.ndim and array.item() is None:
+                arrays[number] = None  # beside columns, None means no weights; in a single row, a missing one
+                continue
+            if not labels.ndim and not (array.ndim and len(array) == 1):
+                array = array[np.newaxis]
+            elif not array.ndim and source.role not in _LEAD_ORDER:
+                array = np.broadcast_to(array, size)
+            if not array.ndim or len(array) != size:
+                has = f"{len(array)} rows" if array.ndim else "a single value"
+                problem = (
+                    f"has {has}, but {self.sources[lead].name!r} has {size}; give both one value per row"
+                )
+                raise InputError(problem, column=source.name)
+            if size and (array.ndim > 2 or not 0 < array.size <= size * MAX_WIDTH):
+                problem = f"has shape {array.shape}; pass a vector, or a matrix of 1 to {MAX_WIDTH:,} columns"
+                raise InputError(problem, column=source.name)
+            arrays[number] = array[:, 0] if array.shape[1:] == (1,) else array
+        return arrays, size
+
+
+_LEAD_ORDER = {"y_true": 0, "y_pred": 1}

@@ -1,0 +1,142 @@
+"""Whether predicted probabilities come true as often as they say."""
+
+from __future__ import annotations
+
+from dataclasses import KW_ONLY
+from typing import Any, ClassVar
+
+import numpy as np
+
+from aggregators._util.arrays import Array
+from aggregators._util.grouping import totals
+from aggregators._util.options import require_choice, require_count
+from aggregators.core.plan import Scope
+from aggregators.metrics import columns
+from aggregators.metrics.base import Samples, pairs
+from aggregators.metrics.buffered import Buffered
+from aggregators.metrics.classes import refuse_pos_label
+from aggregators.metrics.classification.probabilities import ProbabilityMetric
+from aggregators.states.base import State
+from aggregators.states.scores import runs
+from aggregators.states.scores.by_class import ClassScores, Scores
+from aggregators.states.scores.values import is_exact, quantiles
+from aggregators.states.sums import Sums
+from aggregators.stats.intervals import UNKNOWN
+
+MAX_BINS = 100_000
+
+
+def _equal_bins(chances: Array, n_bins: int) -> Array:
+    """Each chance's bin; an edge belongs to the bin below. The nearest edge decides, with no search."""
+    nearest = (np.multiply(chances, n_bins, dtype=np.float64) + 0.5).astype(np.intp)
+    edges = np.linspace(0, 1, n_bins + 1)
+    edges[0] = -1
+    nearest -= chances <= edges.take(nearest)
+    return nearest
+
+
+def _quantile_bins(scores: ClassScores, n_bins: int) -> Array:
+    """The weight, the weight that came true, and the weighted sum of chances in bins of equal weight."""
+    negatives, positives = scores.runs()
+    edges = quantiles(runs.merge_sorted(negatives, positives), np.arange(1, n_bins) / n_bins)[0]
+    sums = np.zeros((3, n_bins))
+    for came_true, run in enumerate((negatives, positives)):
+        chances = run.scores.astype(np.float64, copy=False)
+        sizes = np.diff(chances.searchsorted(edges, "right"), prepend=0, append=run.size)
+        bins = np.arange(n_bins).repeat(sizes)
+        weight = totals(bins, run.weights, n_bins)
+        sums += weight, weight * came_true, totals(bins, chances * run.each_weight(), n_bins)
+    return sums
+
+
+class Calibration(Buffered, ProbabilityMetric):
+    """Rows in bins of equal width ("uniform") or equal weight ("quantile", whose scores `buffer` keeps).
+
+    Of a probability per class, the highest is binned, and it comes true if its class is the label.
+    """
+
+    n_bins: int = 10
+    _: KW_ONLY
+    strategy: str = "uniform"
+
+    _samples: ClassVar[Samples] = (("binary", {}), ("binary", {"strategy": "quantile"}), ("multiclass", {}))
+
+    def _check_options(self) -> None:
+        super()._check_options()
+        require_count("n_bins", self.n_bins, high=MAX_BINS)
+        require_choice("strategy", self.strategy, ("uniform", "quantile"))
+
+    def _states(self, on: Scope) -> tuple[State, ...]:
+        came_true, chances = self._truth(on)[0], self._probabilities(on)
+        if on.width("y_pred"):
+            if self.pos_label is not None:
+                refuse_pos_label(on)
+            best = on.derive(columns.first_best, chances)
+            came_true, chances = on.derive(np.equal, came_true, best), on.derive(columns.pick, chances, best)
+        if self.strategy == "quantile":
+            return (Scores(came_true, chances, on.weights, self._buffer(on)),)
+        bins = on.derive(_equal_bins, chances, n_bins=self.n_bins)
+        return tuple(Sums(values, on.weights, self.n_bins, by=bins) for values in (came_true, chances))
+
+    def _bins(self, *states: Any) -> tuple[Array, Array, Array]:
+        """Each bin's weight, share that came true, and mean chance, in shape (slots, bins)."""
+        if self.strategy == "uniform":
+            return states[0].weight, states[0].mean, states[1].mean
+        sums = [_quantile_bins(scores, self.n_bins) for scores in states[0].read()]
+        weight, came_true, chances = np.reshape(sums, (-1, 3, self.n_bins)).swapaxes(0, 1)
+        return weight, came_true / weight, chances / weight
+
+    def _curves(self, *states: Any) -> list[tuple[Array, Array]]:
+        slots = zip(*self._bins(*states), strict=True)
+        return [(observed[weight > 0], predicted[weight > 0]) for weight, observed, predicted in slots]
+
+    def _bounds(self, *states: Any, **_: Any) -> Any:
+        values = self._formula(*states)
+        if self.strategy == "uniform":
+            return pairs(values, values)
+        known = (is_exact(each.negatives) and is_exact(each.positives) for each in states[0].read())
+        return [pair if exact else UNKNOWN for pair, exact in zip(pairs(values, values), known, strict=True)]
+
+    def curve(self) -> tuple[Array, Array]:
+        """The points of the reliability plot, as `CalibrationCurve` computes them."""
+        points: tuple[Array, Array] = self._answer(lambda metric, states: metric._curves(*states))
+        return points
+
+
+class CalibrationCurve(Calibration):
+    """The share that came true, and the mean probability, in each bin that has rows.
+
+    >>> curve = ag.CalibrationCurve(n_bins=2)
+    >>> curve.update([0, 0, 1, 0], [0.125, 0.375, 0.75, 1.0])
+    >>> curve.compute()
+    (array([0. , 0.5]), array([0.25 , 0.875]))
+    """
+
+    n_bins: int = 5
+
+    def _formula(self, *states: Any, **_: Any) -> Any:
+        return self._curves(*states)
+
+
+class CalibrationError(Calibration):
+    """The gap between those two in each bin: its mean ("l1", the ECE), root mean square ("l2") or "max".
+
+    >>> error = ag.CalibrationError(n_bins=2)
+    >>> error.update([0, 0, 1, 0], [0.125, 0.375, 0.75, 1.0])
+    >>> error.compute()
+    0.3125
+    """
+
+    _: KW_ONLY
+    norm: str = "l1"
+
+    def _check_options(self) -> None:
+        super()._check_options()
+        require_choice("norm", self.norm, ("l1", "l2", "max"))
+
+    def _formula(self, *states: Any, **_: Any) -> Any:
+        weight, observed, predicted = self._bins(*states)
+        gaps, power = np.abs(observed - predicted), 1 if self.norm == "l1" else 2
+        if self.norm == "max":
+            return np.fmax.reduce(gaps, axis=1)
+        return (np.nansum(weight * gaps**power, axis=1) / weight.sum(axis=1)) ** (1 / power)

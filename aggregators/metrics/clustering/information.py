@@ -1,0 +1,159 @@
+"""Metrics of clusterings."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import ClassVar
+
+import numpy as np
+
+from aggregators._util.arrays import Array
+from aggregators._util.grouping import totals
+from aggregators._util.options import require_choice, require_number
+from aggregators.core.plan import Scope
+from aggregators.inputs.column_types import FINITE, LARGEST
+from aggregators.inputs.labels import Label
+from aggregators.metrics import columns
+from aggregators.metrics.base import Mean, Metric, Samples
+from aggregators.metrics.classification.counts import Margin, margin
+from aggregators.states.base import State
+from aggregators.states.label_table import LabelTable
+
+NORMALIZATIONS: dict[str, Callable[[Array, Array], Array]] = {
+    "arithmetic": lambda labels, clusters: (labels + clusters) / 2,
+    "geometric": lambda labels, clusters: np.sqrt(labels * clusters),
+    "min": np.minimum,
+    "max": np.maximum,
+    "labels": lambda labels, clusters: labels,
+}
+
+
+def clusters(on: Scope) -> int:
+    """The column of each row's cluster: its id, or the nearest of a matrix of distances."""
+    if on.width("y_pred"):
+        return on.derive(columns.first_best, on.read("y_pred", FINITE, matrix=True), lowest=True)
+    return on.read("y_pred", Label())
+
+
+def mutual_information(table: LabelTable, labels: Margin, found: Margin) -> Array:
+    """In nats, for each slot."""
+    pairs, everything = table.read()[1], labels.total(labels.weight)
+    share_of_label = pairs.weight / labels.weight[labels.of_pair]
+    lift = share_of_label * (everything[pairs.slot] / found.weight[found.of_pair])
+    information = totals(pairs.slot, pairs.weight * np.log(lift), table.slots) / everything
+    undivided = (labels.total(None) == 1) | (found.total(None) == 1)
+    return np.where(undivided | (information < 1e-15), 0, information)
+
+
+class Agreement(Metric):
+    """A metric of how clusters agree with labels, whatever either is called."""
+
+    _samples: ClassVar[Samples] = (("labels", {}), ("cluster", {}))
+
+    def _states(self, on: Scope) -> tuple[State, ...]:
+        labels = on.read("y_true", Label(), optional=on.labels_optional)
+        return (LabelTable(labels, clusters(on), on.weights),)
+
+
+class NMI(Agreement):
+    """Mutual information over a mean of the two entropies, or with `normalization="labels"` over the labels'.
+
+    >>> nmi = ag.NMI()
+    >>> nmi.update(["a", "a", "b", "b"], [7, 7, 3, 3])
+    >>> nmi.compute()
+    1.0
+    """
+
+    normalization: str = "arithmetic"
+
+    def _check_options(self) -> None:
+        require_choice("normalization", self.normalization, NORMALIZATIONS)
+
+    def _formula(self, table: LabelTable) -> Array:
+        labels, found = margin(table, "true"), margin(table, "predicted")
+        information = mutual_information(table, labels, found)
+        scale = NORMALIZATIONS[self.normalization](labels.entropy(), found.entropy())
+        shares = np.where(information == 0, 0, np.minimum(information / scale, 1))
+        return np.where((labels.total(None) == 1) & (found.total(None) == 1), 1.0, shares)
+
+
+class MutualInformation(Agreement):
+    """How much a row's cluster says about its label, in nats.
+
+    >>> information = ag.MutualInformation()
+    >>> information.update(["a", "a", "b", "b"], [7, 7, 3, 3])
+    >>> round(information.compute(), 4)
+    0.6931
+    """
+
+    def _formula(self, table: LabelTable) -> Array:
+        return mutual_information(table, margin(table, "true"), margin(table, "predicted"))
+
+
+def _entropy_shares(table: LabelTable) -> list[Array]:
+    """Mutual information over the labels' entropy, and over the clusters'; 1 where there is no entropy."""
+    sides = margin(table, "true"), margin(table, "predicted")
+    information = mutual_information(table, *sides)
+    return [np.where(side.total(None) == 1, 1, np.minimum(information / side.entropy(), 1)) for side in sides]
+
+
+class Homogeneity(Agreement):
+    """How nearly each cluster holds a single label, from 0 to 1.
+
+    >>> homogeneity = ag.Homogeneity()
+    >>> homogeneity.update([0, 0, 1, 1], [0, 1, 2, 3])
+    >>> homogeneity.compute()
+    1.0
+    """
+
+    def _formula(self, table: LabelTable) -> Array:
+        return _entropy_shares(table)[0]
+
+
+class Completeness(Agreement):
+    """How nearly each label lies in a single cluster, from 0 to 1.
+
+    >>> completeness = ag.Completeness()
+    >>> completeness.update([0, 0, 1, 1], [0, 1, 2, 3])
+    >>> completeness.compute()
+    0.5
+    """
+
+    def _formula(self, table: LabelTable) -> Array:
+        return _entropy_shares(table)[1]
+
+
+class VMeasure(Agreement):
+    """The harmonic mean of homogeneity and completeness, with the latter counting `beta` times as much.
+
+    >>> v = ag.VMeasure()
+    >>> v.update([0, 0, 1, 1], [0, 1, 2, 3])
+    >>> round(v.compute(), 4)
+    0.6667
+    """
+
+    beta: float = 1.0
+
+    def _check_options(self) -> None:
+        require_number("beta", self.beta, 0, LARGEST)
+
+    def _formula(self, table: LabelTable) -> Array:
+        homogeneity, completeness = _entropy_shares(table)
+        both = homogeneity * completeness
+        return np.where(both == 0, 0, (1 + self.beta) * both / (self.beta * homogeneity + completeness))
+
+
+class AvgMinScore(Mean):
+    """The mean distance to the nearest centroid, from a distance to each. It needs no labels.
+
+    >>> nearest = ag.AvgMinScore()
+    >>> nearest.update(y_pred=[[1.0, 4.0], [5.0, 2.0]])
+    >>> nearest.compute()
+    1.5
+    """
+
+    _samples: ClassVar[Samples] = (("cluster", {}),)
+
+    def _values(self, on: Scope) -> int:
+        on.matrix("y_pred", "a row of distances, one to each centroid; of cluster ids only NMI is defined")
+        return on.derive(columns.pick, on.read("y_pred", FINITE, matrix=True), clusters(on))

@@ -1,0 +1,1 @@
+"""Metrics and curves of how scores order the rows."""

@@ -1,0 +1,207 @@
+"""Detection rates: how many anomalies a threshold catches, where higher scores are more anomalous."""
+
+from __future__ import annotations
+
+import math
+from dataclasses import KW_ONLY, field
+from typing import Any, ClassVar
+
+import numpy as np
+
+from aggregators._util.arrays import Array
+from aggregators._util.options import require_number
+from aggregators.core.plan import Scope
+from aggregators.metrics import columns
+from aggregators.metrics.base import Metric, Samples
+from aggregators.metrics.scores import bounds
+from aggregators.metrics.scores.areas import ScoreMetric
+from aggregators.states.base import State
+from aggregators.states.scores import runs
+from aggregators.states.scores.by_class import ClassScores
+from aggregators.states.scores.runs import CumulativeWeights, Run
+from aggregators.states.sums import Sums
+
+_ROUNDING = 1e-13  # 0.29 * 100 must count as 29, and ten weights of 0.1 as 1
+
+
+def score_at(run: Run, weight: float, *, exceed: bool = False) -> float:
+    """Going down, the score at which the running weight reaches (or exceeds) `weight`, or else NaN."""
+    target = weight * (1 + _ROUNDING if exceed else 1 - _ROUNDING)
+    if run.weights is None:
+        entries = math.floor(target) + 1 if exceed else math.ceil(target)
+    else:
+        through = runs.running_total(run.weights[::-1])
+        entries = int(through.searchsorted(target, "right" if exceed else "left"))
+    return float(run.scores[-entries]) if 0 < entries <= run.size else math.nan
+
+
+def _weight_above(run: Run, score: float) -> tuple[float, float]:
+    """The weight strictly above a score, and at it."""
+    above, at_or_above = CumulativeWeights(run).above(np.array([score]))
+    return float(above[0]), float(at_or_above[0] - above[0])
+
+
+class Detection(ScoreMetric):
+    """A value at a cut through the scores. NaN if the buffer cannot place that cut."""
+
+    unreached = math.nan  # the rate if there are too few rows for the cut; an option where there may be
+
+    def _check_options(self) -> None:
+        super()._check_options()
+        if self.unreached == self.unreached:  # NaN is allowed too
+            require_number("unreached", self.unreached, 0, 1)
+
+    def _positives(self, on: Scope) -> int:
+        # scikit-learn marks outliers with -1, so {-1, 1} needs pos_label.
+        return columns.positives(on, self.pos_label, signed=False)
+
+    def _cut(self, normal: Run, anomalies: Run) -> float:
+        raise NotImplementedError
+
+    def _at_cut(self, normal: Run, anomalies: Run) -> float:
+        """The detection rate: the share of the anomalies strictly above the cut."""
+        cut = self._cut(normal, anomalies)
+        if not anomalies.size or math.isnan(cut):
+            return float(self.unreached) if anomalies.size else math.nan
+        return min(1.0, _weight_above(anomalies, cut)[0] / anomalies.total)
+
+    def _value(self, scores: ClassScores) -> float:
+        cut = self._cut(*scores.runs())
+        return self._at_cut(*scores.runs()) if math.isnan(cut) or scores.negatives.resolves(cut) else math.nan
+
+    def _limits(self, scores: ClassScores) -> tuple[float, float]:
+        return bounds.monotone(self._at_cut, scores)
+
+
+class Threshold(Detection):
+    """The score at the cut, in place of the rate."""
+
+    unreached: float = field(default=math.nan, init=False)
+
+    def _at_cut(self, normal: Run, anomalies: Run) -> float:
+        return self._cut(normal, anomalies)
+
+    def _limits(self, scores: ClassScores) -> tuple[float, float]:
+        lows, highs = zip(scores.negatives.envelope(), scores.positives.envelope(), strict=True)
+        return self._cut(*lows), self._cut(*highs)
+
+
+class DetectionRateAtK(Detection):
+    """The share of anomalies above the `k`-th highest normal row; `unreached` if there are too few of those.
+
+    >>> rate = ag.DetectionRateAtK(k=1)
+    >>> rate.update([0, 1, 0, 1], [0.1, 0.3, 0.5, 0.9])
+    >>> rate.compute()
+    0.5
+    """
+
+    k: float = 10
+    _: KW_ONLY
+    unreached: float = math.nan
+
+    def _check_options(self) -> None:
+        super()._check_options()
+        require_number("k", self.k, 1e-300, 1e300)
+
+    def _cut(self, normal: Run, anomalies: Run) -> float:
+        return score_at(normal, self.k)
+
+
+class DetectionRateAtFPR(Detection):
+    """The share of anomalies caught when at most the share `p` of normal rows raise an alarm.
+
+    >>> rate = ag.DetectionRateAtFPR(p=0.5)
+    >>> rate.update([0, 1, 0, 1], [0.1, 0.3, 0.5, 0.9])
+    >>> rate.compute()
+    1.0
+    """
+
+    p: float = 0.01
+    _: KW_ONLY
+    unreached: float = math.nan
+
+    def _check_options(self) -> None:
+        super()._check_options()
+        require_number("p", self.p, 0, 1)
+
+    def _cut(self, normal: Run, anomalies: Run) -> float:
+        return score_at(normal, self.p * normal.total, exceed=True)
+
+
+class DetectionRateAtNumAnomalies(Detection):
+    """With D anomalies, their share of the D highest rows. A tie across the cut counts in proportion.
+
+    >>> rate = ag.DetectionRateAtNumAnomalies()
+    >>> rate.update([0, 1, 0, 1], [0.1, 0.3, 0.5, 0.9])
+    >>> rate.compute()
+    0.5
+    """
+
+    def _cut(self, normal: Run, anomalies: Run) -> float:
+        if not anomalies.size:
+            return math.nan
+        lowest = anomalies.scores[0].astype(normal.scores.dtype)
+        reachable = normal.take(slice(int(normal.scores.searchsorted(lowest)), None))
+        return score_at(runs.merge_sorted(reachable, anomalies), anomalies.total)
+
+    def _at_cut(self, normal: Run, anomalies: Run) -> float:
+        cut = self._cut(normal, anomalies)
+        if math.isnan(cut):
+            return math.nan
+        (caught, tied), (alarms, tied_normal) = _weight_above(anomalies, cut), _weight_above(normal, cut)
+        room = max(0.0, anomalies.total - caught - alarms)
+        return min(1.0, (caught + (room * (tied / (tied + tied_normal)) if tied else 0)) / anomalies.total)
+
+
+class ThresholdAtK(Threshold, DetectionRateAtK):
+    """The score of the `k`-th highest normal row.
+
+    >>> threshold = ag.ThresholdAtK(k=1)
+    >>> threshold.update([0, 1, 0, 1], [0.1, 0.3, 0.5, 0.9])
+    >>> threshold.compute()
+    0.5
+    """
+
+
+class ThresholdAtFPR(Threshold, DetectionRateAtFPR):
+    """The lowest threshold above which lies at most the share `p` of normal rows.
+
+    >>> threshold = ag.ThresholdAtFPR(p=0.5)
+    >>> threshold.update([0, 1, 0, 1], [0.1, 0.3, 0.5, 0.9])
+    >>> threshold.compute()
+    0.1
+    """
+
+
+class ThresholdAtNumAnomalies(Threshold, DetectionRateAtNumAnomalies):
+    """With D anomalies, the score of the D-th highest row.
+
+    >>> threshold = ag.ThresholdAtNumAnomalies()
+    >>> threshold.update([0, 1, 0, 1], [0.1, 0.3, 0.5, 0.9])
+    >>> threshold.compute()
+    0.5
+    """
+
+
+class NumAnomalies(Metric):
+    """The number of anomalies, or their total weight.
+
+    >>> anomalies = ag.NumAnomalies()
+    >>> anomalies.update([0, 1, 1])
+    >>> anomalies.compute()
+    2.0
+    """
+
+    _: KW_ONLY
+    pos_label: Any = None
+
+    _samples: ClassVar[Samples] = (("binary", {}),)
+
+    def _check_options(self) -> None:
+        columns.check_labels(None, self.pos_label)
+
+    def _states(self, on: Scope) -> tuple[State, ...]:
+        return (Sums(columns.positives(on, self.pos_label, signed=False), on.weights),)
+
+    def _formula(self, sums: Sums) -> Array:
+        return sums.total[:, 0]

@@ -1,0 +1,179 @@
+"""Curves: what happens as a threshold sweeps over the distinct scores."""
+
+from __future__ import annotations
+
+from dataclasses import KW_ONLY
+from typing import ClassVar
+
+import numpy as np
+
+from aggregators._util.arrays import Array
+from aggregators._util.options import require_choice
+from aggregators.core.accumulator import Accumulator
+from aggregators.core.questions import VALUE
+from aggregators.metrics.base import Samples
+from aggregators.metrics.classification.labels import Accuracy
+from aggregators.metrics.classification.predictions import LabelMetric
+from aggregators.metrics.scores import cuts as curves
+from aggregators.metrics.scores.areas import OneVsRest
+from aggregators.metrics.scores.cuts import Cuts
+from aggregators.states.base import Moves, Transaction
+from aggregators.states.scores.by_class import ClassScores
+from aggregators.states.state_set import StateSet
+
+_CUTS_AT_ONCE = 1 << 14
+_HOW_TO_READ = "threshold", "pos_label", "classes", "columns"
+
+
+class Curve(OneVsRest):
+    """A tuple of arrays; for a matrix of scores, a dict of them by class, or one with `average="micro"`."""
+
+    _: KW_ONLY
+    average: str | None = None
+
+    _samples: ClassVar[Samples] = (("binary", {}), ("multiclass", {}))
+    _averages = ("micro", None)
+
+
+class ThinnedCurve(Curve):
+    """A curve that may leave out points that do not change its shape."""
+
+    _: KW_ONLY
+    drop_intermediate: bool = False
+
+    def _check_options(self) -> None:
+        super()._check_options()
+        require_choice("drop_intermediate", self.drop_intermediate, (False, True))
+
+    def _thinned(self, cuts: Cuts) -> Cuts:
+        """If asked, without the cuts that have the same true positives as both their neighbours."""
+        if not self.drop_intermediate or len(cuts.tp) < 3:
+            return cuts
+        kept = np.flatnonzero(np.r_[True, cuts.tp[2:] != cuts.tp[:-2], True])
+        return Cuts(*(column[kept] for column in cuts))
+
+
+class ROCCurve(ThinnedCurve):
+    """False positive rates, true positive rates and thresholds, as from scikit-learn's `roc_curve`.
+
+    >>> curve = ag.ROCCurve()
+    >>> curve.update([0, 0, 1, 1], [0.1, 0.4, 0.35, 0.8])
+    >>> curve.compute()[1].tolist()
+    [0.0, 0.5, 0.5, 1.0, 1.0]
+    """
+
+    _: KW_ONLY
+    drop_intermediate: bool = True
+
+    def _value(self, scores: ClassScores) -> tuple[Array, Array, Array]:
+        thresholds, tp, fp = curves.cuts(*scores.runs())
+        if self.drop_intermediate and len(tp) > 2:
+            # A bend smaller than rounding must not count, or the points would depend on how rows were split.
+            bends = (np.abs(np.diff(tp, 2)) > 1e-14 * tp[2:]) | (np.abs(np.diff(fp, 2)) > 1e-14 * fp[2:])
+            kept = np.flatnonzero(np.r_[True, bends, True])
+            thresholds, tp, fp = thresholds[kept], tp[kept], fp[kept]
+        fp, tp = np.r_[0, fp], np.r_[0, tp]
+        return fp / fp[-1], tp / tp[-1], np.r_[np.inf, thresholds]
+
+
+class PRCurve(ThinnedCurve):
+    """Precisions, recalls and thresholds, as from scikit-learn's `precision_recall_curve`.
+
+    >>> curve = ag.PRCurve()
+    >>> curve.update([0, 0, 1, 1], [0.1, 0.4, 0.35, 0.8])
+    >>> curve.compute()[1].tolist()
+    [1.0, 1.0, 0.5, 0.5, 0.0]
+    """
+
+    def _value(self, scores: ClassScores) -> tuple[Array, Array, Array]:
+        cuts = self._thinned(curves.cuts(*scores.runs()))
+        thresholds, tp, fp = (column[::-1] for column in cuts)
+        recall = tp / tp[0] if len(tp) and tp[0] else np.ones(len(tp))
+        return np.r_[tp / (tp + fp), 1], np.r_[recall, 0], thresholds.copy()
+
+
+class DETCurve(ThinnedCurve):
+    """False positive rates, false negative rates and thresholds, as from scikit-learn's `det_curve`.
+
+    >>> curve = ag.DETCurve()
+    >>> curve.update([0, 0, 1, 1], [0.1, 0.4, 0.35, 0.8])
+    >>> curve.compute()[1].tolist()
+    [0.0, 0.5, 0.5]
+    """
+
+    def _value(self, scores: ClassScores) -> tuple[Array, Array, Array]:
+        thresholds, tp, fp = curves.cuts(*scores.runs())
+        cuts = Cuts(np.r_[np.inf, thresholds], np.r_[0, tp], np.r_[0, fp])
+        thresholds, tp, fp = self._thinned(cuts)
+        # Beyond the last cut without a false positive, or the first without a miss, errors only grow.
+        useful = np.arange(tp.searchsorted(tp[-1]), fp.searchsorted(0, "right") - 2, -1)
+        return fp[useful] / fp[-1], (tp[-1] - tp[useful]) / tp[-1], thresholds[useful]
+
+
+def _confusions(scores: ClassScores) -> tuple[Array, Array, Array, Array, Array]:
+    thresholds, tp, fp = curves.cuts(*scores.runs())
+    return fp[-1:] - fp, fp, tp[-1:] - tp, tp, thresholds
+
+
+class ConfusionAtThresholds(Curve):
+    """True negatives, false positives, false negatives and true positives at each score, and those scores.
+
+    >>> counts = ag.ConfusionAtThresholds()
+    >>> counts.update([0, 0, 1, 1], [0.1, 0.4, 0.35, 0.8])
+    >>> counts.compute()[3].tolist()
+    [1.0, 1.0, 2.0, 2.0]
+    """
+
+    def _value(self, scores: ClassScores) -> tuple[Array, ...]:
+        return _confusions(scores)
+
+
+class MetricAtThresholds(Curve):
+    """A label `metric` (by default, accuracy) with the rows from each score up positive; and those scores.
+
+    >>> recalls = ag.MetricAtThresholds(ag.Recall())
+    >>> recalls.update([0, 0, 1, 1], [0.1, 0.4, 0.35, 0.8])
+    >>> recalls.compute()[0].tolist()
+    [0.5, 0.5, 1.0, 1.0]
+    """
+
+    metric: LabelMetric | None = None
+
+    _samples: ClassVar[Samples] = (("binary", {}),)
+
+    def _check_options(self) -> None:
+        super()._check_options()
+        metric = Accuracy() if self.metric is None else self.metric
+        if not isinstance(metric, LabelMetric) or not isinstance(metric.fresh().compute(), float):
+            raise TypeError(f"metric must be a label metric of one number, such as F1(), not {metric!r}")
+        if any(metric.options()[name] is not None for name in _HOW_TO_READ):
+            raise ValueError(f"{metric!r} will see only 0 and 1; pass pos_label= and columns= here instead")
+        self.metric = metric.fresh()
+        self._outcomes()  # a metric that cannot take 0 and 1 refuses now, not at a later read
+
+    def _outcomes(self) -> list[Accumulator]:
+        """The metric's states after one true negative, false positive, false negative or true positive."""
+        assert self.metric is not None
+        outcomes = [self.metric.fresh() for _ in range(4)]
+        for outcome, metric in enumerate(outcomes):
+            metric.update([outcome >> 1], [outcome & 1])
+        return [metric._accumulator for metric in outcomes]
+
+    def _value(self, scores: ClassScores) -> tuple[Array, Array]:
+        *counts, thresholds = _confusions(scores)
+        values, outcomes = np.zeros(len(thresholds)), self._outcomes()
+        for start in range(0, len(values), _CUTS_AT_ONCE):
+            part = slice(start, start + _CUTS_AT_ONCE)
+            values[part] = _of_counts(outcomes, [count[part] for count in counts])
+        return values, thresholds
+
+
+def _of_counts(outcomes: list[Accumulator], counts: list[Array]) -> list[float]:
+    """Each cut gets a slot, into which each outcome is merged with its count for a weight."""
+    plan, cuts = outcomes[0].plan, np.arange(len(counts[0]))
+    state_set = StateSet(plan.layout)
+    with Transaction() as transaction:
+        for outcome, count in zip(outcomes, counts, strict=True):
+            state_set.merge(outcome.flush(), Moves(np.zeros_like(cuts), cuts, count), len(cuts), transaction)
+    values: list[float] = plan.tree.answers(state_set, VALUE)
+    return values

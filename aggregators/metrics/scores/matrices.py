@@ -1,0 +1,63 @@
+"""Formulas for a matrix of scores that is not taken a column at a time: by row, and by pair of classes."""
+
+from __future__ import annotations
+
+import itertools
+import math
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from aggregators._util.arrays import Array
+from aggregators.metrics.base import Metric, pairs
+from aggregators.metrics.means import unit_interval
+from aggregators.metrics.scores import bounds
+from aggregators.states.scores.by_class import ordered_share
+from aggregators.states.scores.runs import Run
+from aggregators.states.scores.values import Values
+from aggregators.states.sums import Sums
+
+
+class ByRow:
+    """For `average="samples"`: the mean of a value for each row's own labels."""
+
+    def _formula(self, sums: Sums) -> Array:
+        return sums.mean[:, 0]
+
+    def _bounds(self, sums: Sums) -> list[Any]:
+        return pairs(self._formula(sums), self._formula(sums))
+
+    def _interval(self, level: float, sums: Sums) -> list[Any]:
+        return unit_interval(level, sums)
+
+
+class OneVsOne(NamedTuple):
+    """For `multi_class="ovo"`: the mean AUC of one class against another."""
+
+    metric: Metric
+    weighted: bool
+
+    def _means(self, negatives: list[Run], positives: list[Run], width: int) -> list[float]:
+        """For each slot. Runs go by slot, true class and column."""
+        means = []
+        for start in range(0, len(positives), width * width):
+            own = [positives[start + a * width + a] for a in range(width)]
+            totals = {a: run.total for a, run in enumerate(own) if run.size}
+            duels = list(itertools.permutations(totals, 2))
+            values = [ordered_share(negatives[start + b * width + a], own[a]) for a, b in duels]
+            weights = [totals[a] + totals[b] for a, b in duels] if self.weighted else None
+            means.append(float(np.average(values, weights=weights)) if duels else math.nan)
+        return means
+
+    def _formula(self, scores: Values) -> list[float]:
+        runs = [store.run() for store in scores.read()]
+        return self._means(runs, runs, scores.width)
+
+    def _bounds(self, scores: Values) -> list[Any]:
+        envelopes = [store.envelope() for store in scores.read()]
+        low, high = ([ends[side] for ends in envelopes] for side in (0, 1))
+        least, most = self._means(high, low, scores.width), self._means(low, high, scores.width)
+        return list(map(bounds.around, self._formula(scores), least, most))
+
+    def _interval(self, level: float, scores: Values) -> Any:
+        return Metric._interval(self.metric)

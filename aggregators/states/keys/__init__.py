@@ -1,0 +1,1 @@
+"""Numbering labels, keys and ids, and keeping states for each key."""

@@ -1,0 +1,88 @@
+"""Intervals and tests from a matrix of bootstrap replicates, with a column for each value.
+
+`draws` is how many independent rows or units stand behind each value. Replicates of few draws spread too
+little, so the normal's quantiles give way to Student's.
+"""
+
+from __future__ import annotations
+
+import math
+from statistics import NormalDist
+
+import numpy as np
+
+from aggregators._util.arrays import Array
+from aggregators.stats.intervals import normal_equivalent, normal_quantile, student_quantile
+
+_LEAST_DEFINED = 0.9  # if more replicates are undefined, the value rests on a row or two
+_ROUNDING = 1e-12
+
+_erfc = np.vectorize(math.erfc, otypes=[np.float64])
+_probit = np.vectorize(NormalDist().inv_cdf, otypes=[np.float64])
+
+
+def _share_below(normal: Array) -> Array:
+    share: Array = _erfc(-normal / math.sqrt(2)) / 2
+    return share
+
+
+def widened(end: Array, by: Array) -> Array:
+    """An end moved outwards, but not across -1, 0 or 1, where most metrics' ranges stop."""
+    moved = end + by
+    for limit in -1, 0, 1:
+        crosses = np.where(by > 0, (end <= limit) & (moved > limit), (end >= limit) & (moved < limit))
+        moved = np.where(crosses, limit, moved)
+    return moved
+
+
+def _at_rank(ordered: Array, ranks: Array) -> Array:
+    """Each column's value at a fractional position."""
+    columns = np.arange(ordered.shape[1])
+    below, above = (ordered[rounded(ranks).astype(np.intp), columns] for rounded in (np.floor, np.ceil))
+    return np.where((below == above) | np.isinf(below), below, below + (above - below) * (ranks % 1))
+
+
+def _quantile(ordered: Array, count: Array, normal: Array) -> Array:
+    """The quantile as far out as `normal`. Past the last replicate, it goes on as a normal tail would."""
+    last = count - 1
+    within = _at_rank(ordered, np.clip(_share_below(np.nan_to_num(normal)) * (count + 1) - 1, 0, last))
+    beyond = np.abs(normal) / _probit(count / (count + 1)) - 1
+    from_median = np.nan_to_num(within - _at_rank(ordered, last / 2))
+    return widened(within, np.where(beyond > 0, from_median * beyond, 0))
+
+
+def percentiles(
+    level: float, values: Array, replicates: Array, draws: Array, *, correct_bias: bool
+) -> tuple[Array, Array]:
+    """The bias-corrected percentile interval, stretched to hold the value."""
+    ordered, defined = np.sort(replicates, axis=0), np.count_nonzero(replicates == replicates, axis=0)
+    count, slack = np.maximum(defined, 2), _ROUNDING * np.abs(values)
+    reach = student_quantile(normal_quantile(level), draws - 1) * np.sqrt(draws / (draws - 1))
+    known = (defined >= _LEAST_DEFINED * len(replicates)) & np.isfinite(values) & np.isfinite(reach)
+    bias = np.zeros(len(values))
+    if correct_bias:
+        lower, higher = (replicates < values - slack).sum(axis=0), (replicates > values + slack).sum(axis=0)
+        bias = _probit(0.5 + (lower - higher) / (2 * count + 2))
+        # Shrunk by its own noise, so that an unbiased metric is mostly left alone.
+        bias *= np.fmax(0, 1 - math.pi / (count * bias * bias))
+        known &= np.maximum(lower, higher) < max(len(replicates), 20)  # else the bias is past measuring
+    low, high = (_quantile(ordered, count, 2 * bias + side * reach) for side in (-1, 1))
+    known &= high - low > slack
+    return np.where(known, np.minimum(low, values), np.nan), np.where(known, np.maximum(high, values), np.nan)
+
+
+def standard_error(replicates: Array, draws: Array, scale: Array) -> tuple[Array, Array]:
+    """The standard error, and its degrees of freedom. A spread that is only rounding of `scale` is 0."""
+    defined = ~np.isnan(replicates)
+    count = defined.sum(axis=0)
+    distances = replicates - replicates.sum(axis=0, where=defined) / count
+    error = np.sqrt(np.square(distances).sum(axis=0, where=defined) / (count - 1) * draws / (draws - 1))
+    error = np.where(error <= _ROUNDING * scale, 0, error)
+    known = (count >= _LEAST_DEFINED * len(replicates)) & (draws > 1 + 1e-9)
+    return np.where(known, error, np.nan), 1 / (1 / (draws - 1) + 1 / (count - 1))
+
+
+def p_value(distance: Array, error: Array, freedom: Array) -> Array:
+    """The two-sided chance of so large a distance. With no spread: 1 for no distance, or else NaN."""
+    chance = 2 * _share_below(-normal_equivalent(distance / error, freedom))
+    return np.where(error == 0, np.where(distance == 0, 1, np.nan), chance)

@@ -1,0 +1,221 @@
+"""Decayed equals its metric with the weights worked out by hand."""
+
+import pickle
+from datetime import UTC, datetime, timedelta
+
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from sharding import sharded, value
+
+import aggregators as ag
+from aggregators.metrics.clustering.pair_counts import PairCounting
+from aggregators.testing import REGISTRY, assert_same, check_aggregator, sample_batch
+
+START = 1.7e9
+
+
+def by_hand(metric, batch, half_life, latest=None):
+    latest = batch["time"].max() if latest is None else latest
+    weights = batch.get("sample_weight", 1) * 0.5 ** ((latest - batch["time"]) / half_life)
+    return value(metric.fresh(), batch, sample_weight=weights)
+
+
+def stream(data, rows, span, seed):
+    random = np.random.default_rng(seed)
+    extra = {"time": START + span * random.random(rows), "key": random.integers(0, 3, rows)}
+    return sample_batch(data, rows, seed) | extra
+
+
+@given(
+    rows=st.integers(1, 150),
+    half_life=st.sampled_from([0.013, 1 / 3, 7, 3600]),
+    half_lives=st.sampled_from([0, 2, 40, 300]),
+    seed=st.integers(0, 999),
+)
+def test_any_order_and_split_equals_brute_force(tiny_blocks, rows, half_life, half_lives, seed):
+    metric = ag.Collection({"auc": ag.AUC(), "mae": ag.MAE(), "table": ag.ConfusionMatrix(threshold=0.5)})
+    batch = stream("binary", rows, half_life * half_lives, seed)
+    batch["sample_weight"] = np.random.default_rng(seed).gamma(2, size=rows)
+    decayed = sharded(ag.Decayed(metric, half_life), seed, **batch)
+    assert_same(decayed.compute(), by_hand(metric, batch, half_life))
+    assert decayed.rows == rows
+
+
+FADING = [
+    each
+    for each in REGISTRY
+    if "ranking" not in each.data and not isinstance(each.aggregator, PairCounting | ag.MaxError)
+]
+
+
+@pytest.mark.parametrize("example", FADING[::-3], ids=str)
+def test_metrics_of_every_kind(example):
+    batch = stream(example.data, 120, 50, seed=1)
+    batch["time"] = START + np.minimum(batch["time"] - START, 20 + batch["time"] % 1)  # most rows are recent
+    decayed = sharded(ag.Decayed(example.aggregator, 1), workers=2, **batch)
+    assert_same(decayed.compute(), by_hand(example.aggregator, batch, 1), 1e-11)
+
+
+@pytest.mark.parametrize(
+    "template",
+    [
+        ag.Decayed(ag.report("binary"), 2),
+        ag.Decayed(ag.GroupBy(ag.ConfusionMatrix(threshold=0.5), "key"), 2),
+        ag.GroupBy(ag.Decayed(ag.R2(), 2), "key"),
+        ag.Windowed(ag.Decayed(ag.AUC(), 2), 40, 15),
+    ],
+    ids=repr,
+)
+def test_keeps_the_rules(template):
+    check_aggregator(template, stream("binary", 100, 100, seed=2))
+
+
+@given(rows=st.integers(1, 100), seed=st.integers(0, 999), groups_outside=st.booleans())
+def test_groups_share_the_latest_time(tiny_blocks, rows, seed, groups_outside):
+    metric = ag.Collection({"table": ag.ConfusionMatrix(threshold=0.5), "auc": ag.AUC()})
+    outside, inside = ag.GroupBy(ag.Decayed(metric, 1), "key"), ag.Decayed(ag.GroupBy(metric, "key"), 1)
+    batch = stream("binary", rows, 40, seed)
+    decayed = sharded(outside if groups_outside else inside, seed, **batch)
+    assert_same(decayed.compute(), by_hand(ag.GroupBy(metric, "key"), batch, 1))
+    assert decayed.table()["rows"] == np.unique(batch["key"], return_counts=True)[1].tolist()
+    if groups_outside:
+        assert_same(decayed.rollup().compute(), by_hand(metric, batch, 1))
+
+
+def test_intervals_see_the_decayed_weights():
+    batch = stream("binary", 300, 40, seed=3)
+    metric = ag.Collection({"auc": ag.AUC(), "mae": ag.MAE()})
+    decayed = sharded(ag.Decayed(metric, 1), **batch)
+    metric.update(batch, sample_weight=0.5 ** (batch["time"].max() - batch["time"]))
+    assert_same(decayed.interval(), metric.interval(), 1e-10)
+
+
+def test_datetimes_and_spellings_of_the_half_life():
+    noon = datetime(2025, 3, 1, 12, tzinfo=UTC)
+    old, new = ag.Decayed(ag.MAE(), timedelta(hours=1)), ag.Decayed(ag.MAE(), 3600)
+    old.update(0, 4, time=noon)
+    new.update(0, 1, time="2025-03-01T14:00+01:00")
+    assert (old + new).compute() == pytest.approx(2, rel=1e-14)
+    with pytest.raises(ValueError, match="half_life"):
+        old.merge(ag.Decayed(ag.MAE(), "2h"))
+
+
+def test_decay_reads_its_own_times_beside_those_of_the_windows():
+    batch = {"y_true": [0, 0], "y_pred": [4, 1], "scored": [0, 60], "ordered": [5, 5], "key": "a"}
+    windows = ag.Windowed(ag.MAE(), 10, columns={"time": "ordered"})
+    for inner, expected in (windows, {0: 2}), (ag.GroupBy(windows, "key"), {"a": {0: 2}}):
+        assert_same(value(ag.Decayed(inner, 60, columns={"time": "scored"}), batch), expected)
+
+
+def test_no_overflow_after_any_number_of_half_lives():
+    decayed = ag.Decayed(ag.Collection({"mae": ag.MAE(), "auc": ag.AUC()}), "1ms")
+    alone = decayed.agg.fresh()
+    alone.update(batch := sample_batch("binary", 30))
+    for time in np.linspace(-1e11, 1e11, 40):
+        decayed.update(batch, time=time)
+        assert_same((decayed.compute(), decayed.interval()), (alone.compute(), alone.interval()), 1e-11)
+
+
+@pytest.mark.parametrize(
+    "template",
+    [ag.GroupBy(ag.Decayed(ag.MAE(), 1), "key"), ag.Decayed(ag.GroupBy(ag.MAE(), "key"), 1)],
+    ids=repr,
+)
+def test_a_quiet_group_keeps_its_value_and_interval(template):
+    decayed = template.fresh()
+    decayed.update([0, 0, 0], [4, 1, 2], time=[0, 1, 1], key="quiet")
+    before = decayed.compute()["quiet"], decayed.interval()["quiet"]
+    for time in 600, 1060, 10**9:
+        decayed.update(0, 7, time=time, key="busy")
+        assert_same((decayed.compute()["quiet"], decayed.interval()["quiet"]), before)
+
+
+def test_scores_stay_in_fixed_memory():
+    decayed, sizes = ag.Decayed(ag.AUC(buffer=ag.Sketch(20_000)), 1), []
+    random = np.random.default_rng(0)
+    for start in range(0, 400, 10):
+        times = start + 10 * random.random(5000)
+        decayed.update(random.integers(0, 2, 5000), random.random(5000), time=times)
+        sizes.append(len(decayed.to_bytes()))
+    assert max(sizes) < 30_000
+    low, high = decayed.bounds()
+    assert low <= decayed.compute() <= high
+
+
+def test_a_busy_group_among_quiet_ones_stays_in_fixed_memory(monkeypatch):
+    monkeypatch.setattr("aggregators.compose.time.decay.FULL", 9000)
+    decayed = ag.GroupBy(ag.Decayed(ag.AUC(buffer=ag.Sketch(40_000)), 1), "key")
+    batch = sample_batch("binary", 9000) | {"y_pred": np.random.default_rng(0).random(9000)}
+    decayed.update([0] * 50, [0.5] * 50, time=0, key=range(50))
+    for era in range(30):
+        decayed.update(batch, time=16 * era, key=0)
+    assert len(decayed.to_bytes()) < 3 * 40_000
+
+
+@pytest.mark.parametrize("place", [0, 50, 100])
+def test_a_wild_time_forgets_nothing(place):
+    batch, decayed = stream("regression", 100, 60, seed=4), ag.Decayed(ag.MAE(), 1, max_strays=3)
+    for row in range(101):
+        if row == place:
+            decayed.update([0, 0], [1e6, 1e6], time=9e10)
+        decayed.update({name: column[row : row + 1] for name, column in batch.items()})
+        decayed.compute()
+    assert_same(decayed.compute(), by_hand(ag.MAE(), batch, 1))
+    assert (decayed.strays, decayed.rows) == ([9e10], 102)
+
+
+def test_a_wild_time_is_set_aside_under_sliding_windows_too():
+    batch = stream("binary", 100, 60, seed=4)
+    template = ag.Decayed(ag.Windowed(ag.ConfusionMatrix(threshold=0.5), 40, 10), 5, max_strays=3)
+    decayed = sharded(template, **batch)
+    decayed.update(1, 0.9, time=9e10)
+    result = {start: table for start, table in decayed.compute().items() if start < 8e10}
+    assert_same(result, by_hand(template.agg, batch, 5))
+
+
+def test_the_stream_resumes_after_a_pause():
+    decayed, trusting = ag.Decayed(ag.MAE(), 1, max_strays=3), ag.Decayed(ag.MAE(), 1)
+    for each in decayed, trusting:
+        each.update(np.zeros(50), np.ones(50), time=np.arange(50))
+        each.update([0, 0, 0], [8, 8, 8], time=[1e6, 1e6 + 1, 1e6 + 2])
+    assert_same((decayed.compute(), trusting.compute()), (1, 8))
+    decayed.update(0, 0, time=1e6 + 3)
+    assert_same(decayed.compute(), 8 * 7 / 15)
+    assert decayed.strays == []
+
+
+def test_whole_queries_are_as_old_as_their_newest_row():
+    decayed = ag.Decayed(ag.NDCG(whole_queries=True), 1)
+    decayed.update([1, 0, 1, 0], [0.9, 0.1, 0.1, 0.9], query=[1, 1, 2, 2], time=[14, 15, 15, 16])
+    assert_same(decayed.compute(), (0.5 + 1 / np.log2(3)) / 1.5)
+
+
+@pytest.mark.parametrize(
+    ("inner", "problem"),
+    [
+        (ag.AUC(buffer=ag.Exact()), "grow for ever"),
+        (ag.Collection({"a": ag.GroupBy(ag.AUC(buffer=ag.Exact()), "key")}), "grow for ever"),
+        (ag.Rolling(ag.MAE(), 5), "merges older rows"),
+        (ag.MaxError(), "does not fade"),
+        (ag.AdjustedRandIndex(), "whole weights"),
+        (ag.NDCG(), "whole_queries"),
+        (ag.GroupBy(ag.Decayed(ag.MAE(), 5), "key"), "twice"),
+        (ag.Windowed(ag.MAE(), 5, lateness=1), "inside Windowed"),
+    ],
+)
+def test_senseless_nestings_are_refused(inner, problem):
+    with pytest.raises(ValueError, match=problem):
+        ag.Decayed(inner, 1)
+
+
+@pytest.mark.parametrize("newest", [[1.0, 2.0], [np.nan], [1e12], [], [1.0]])
+def test_damaged_state_is_refused(newest):
+    decayed = ag.Decayed(ag.MAE(), 1)
+    decayed.update([0, 0], [1, 2], time=[99, 100])
+    assert pickle.loads(pickle.dumps(decayed)).compute() == decayed.compute()
+    tree = decayed._dump()
+    tree["bank"]["states"][0]["newest"] = np.array(newest)
+    with pytest.raises(ValueError, match="damaged"):
+        decayed.fresh()._restore(tree)
