@@ -119,6 +119,18 @@ class Configurable:
     def __repr__(self) -> str:
         return self._call()
 
+    def _saved_name(self) -> str:
+        """The class and its simple options, without those at their defaults, which later releases add to."""
+        cls, values = type(self), vars(self)
+        shown = [
+            f"{name}={values[name]!r}"
+            for name in _option_names(self.__class__)
+            if type(values[name]) in _IMMUTABLE
+            and name not in _FREE_TO_DIFFER
+            and values[name] != getattr(cls, name, None)
+        ]
+        return f"{cls.__name__}({', '.join(shown)})"
+
     def _call(self) -> str:
         """The call that builds this object, without options that have their defaults."""
         shown = []

@@ -15,6 +15,8 @@ from aggregators.core.plan import Scope
 class Several(Aggregator[dict[str, Any]]):
     """An aggregator whose result is a dict of its members' results."""
 
+    _gains_members = True
+
     def _members(self) -> Mapping[str, Aggregator]:
         raise NotImplementedError
 
@@ -34,6 +36,8 @@ class Collection(Several):
     """
 
     metrics: Mapping[str, Aggregator]
+
+    _gains_members = False
 
     def _check_options(self) -> None:
         if not isinstance(self.metrics, dict) or not all(isinstance(name, str) for name in self.metrics):

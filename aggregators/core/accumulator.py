@@ -62,9 +62,7 @@ class Accumulator:
         """Start with the shapes and labels that an accumulator with more keys or metrics has seen."""
         self.skipped = parent.skipped
         if not parent.plan.is_blank:
-            theirs = zip(parent.plan.sources, parent.plan.widths, strict=True)
-            widths = {(source.role, source.name): width for source, width in theirs}
-            self.adopt(self.blank.for_widths([widths[s.role, s.name] for s in self.blank.sources]))
+            self.adopt(self._plan_for(_widths_by_name(parent.plan)))
             self.seen = parent.seen
 
     @property
@@ -221,24 +219,41 @@ class Accumulator:
             state_set = self.flush()
             if self.plan.is_blank:
                 return {"skipped": self.skipped}
-            seen = [{"labels": sorted(labels, key=repr)} for labels in self.seen]
+            plan = self.plan
+            seen = zip(plan.memory_names, self.seen, strict=True)
             return {
                 "skipped": self.skipped,
-                "widths": np.array(self.plan.widths),
-                "seen": seen,
-                "bank": state_set.dump(),
+                "widths": _widths_by_name(plan),
+                "seen": [{"of": name, "labels": sorted(labels, key=repr)} for name, labels in seen],
+                "states": state_set.dump(),
             }
 
     def restore(self, saved: DumpReader) -> None:
         self.skipped = saved.count("skipped")
-        if saved.has("bank"):
-            widths = saved.array("widths", "i", (len(self.blank.sources),), 0, MAX_WIDTH)
-            require(1 not in widths, "a matrix has one column")
-            plan = self.blank.for_widths(widths.tolist())
+        if saved.has("states"):
+            widths = saved.value("widths", dict)
+            fits = all(
+                type(width) is int and width != 1 and 0 <= width <= MAX_WIDTH for width in widths.values()
+            )
+            require(fits, "a column has an impossible width")
+            plan = self._plan_for(widths)
             self.adopt(plan, StateSet(plan.layout))
-            self.seen = [frozenset(part.labels("labels")) for part in saved.parts("seen", len(self.seen))]
+            seen = [(part.value("of", tuple), part.labels("labels")) for part in saved.parts("seen")]
+            self.seen = [
+                frozenset().union(*(labels for of, labels in seen if of == name))
+                for name in plan.memory_names
+            ]
             with np.errstate(all="ignore"):
-                self.state_set.restore(saved.part("bank"), 1)
+                self.state_set.restore(saved.part("states"), 1)
+
+    def _plan_for(self, widths: dict[tuple[str, Any], int]) -> Plan:
+        return self.blank.for_widths([widths.get((each.role, each.name), 0) for each in self.blank.sources])
+
+
+def _widths_by_name(plan: Plan) -> dict[tuple[str, Any], int]:
+    return {
+        (source.role, source.name): width for source, width in zip(plan.sources, plan.widths, strict=True)
+    }
 
 
 _OTHER_PATTERN = (

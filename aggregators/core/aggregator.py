@@ -6,7 +6,7 @@ import os
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import AbstractContextManager, contextmanager
 from dataclasses import KW_ONLY
-from typing import TYPE_CHECKING, Any, Generic, Literal, Self
+from typing import TYPE_CHECKING, Any, ClassVar, Generic, Literal, Self
 
 import numpy as np
 
@@ -45,6 +45,8 @@ class Aggregator(Configurable, Generic[Value]):
     _: KW_ONLY
     columns: Mapping[str, Any] | None = None
     nan_policy: NanPolicy = "raise"
+
+    _gains_members: ClassVar[bool] = False  # whether a later release may add metrics under the same options
 
     def __post_init__(self) -> None:
         super().__post_init__()

@@ -59,6 +59,14 @@ def by_slot(answers: Any) -> list[Any]:
     return answers.tolist() if isinstance(answers, np.ndarray) and answers.ndim == 1 else list(answers)
 
 
+def _undefined_like(answer: Any) -> Any:
+    if isinstance(answer, dict):
+        return {key: _undefined_like(value) for key, value in answer.items()}
+    if isinstance(answer, tuple):
+        return tuple(map(_undefined_like, answer))
+    return np.full(answer.shape, np.nan) if isinstance(answer, np.ndarray) else np.nan
+
+
 class Node:
     """A part of the tree. `aggregator` is the empty aggregator that declared it."""
 
@@ -118,7 +126,10 @@ class Leaf(Node):
         return list(self.indices)
 
     def answers(self, states: StateSet, question: Question) -> list[Any]:
-        return by_slot(question(self.formulas, [states.states[index] for index in self.indices]))
+        answers = by_slot(question(self.formulas, [states.states[index] for index in self.indices]))
+        for slot in states.incomplete_slots(self.indices):
+            answers[slot] = _undefined_like(answers[slot])
+        return answers
 
 
 @dataclass(frozen=True, eq=False)

@@ -41,7 +41,7 @@ class Plan:
         self.why_unmergeable: str | None = None
         self.promises_whole_queries = False  # whether the caller must keep each query in one batch
         self._columns: dict[Hashable, int] = {}
-        self._memories: dict[Hashable, int] = {}
+        self._memories: dict[tuple[ColumnType, int], int] = {}
         self._exact_widths: set[int] = set()
         self._last: Plan | None = None
         self._agreeing: WeakSet[Plan] = WeakSet()
@@ -64,6 +64,12 @@ class Plan:
                 return problem
             self._agreeing.add(other)
         return None
+
+    @property
+    def memory_names(self) -> list[tuple[Any, ...]]:
+        """What saved files call the things that each column type remembers: the column, and the type."""
+        sources = self.sources
+        return [(sources[at].role, sources[at].name, type(kind).__name__) for kind, at in self._memories]
 
     def column(self, key: Hashable, step: Step | None) -> tuple[int, bool]:
         """The number of a column, and whether it is new."""
@@ -107,9 +113,18 @@ class Scope:
 
     def keep(self, state: State) -> int:
         """The position in the state set of this state, or of an equal one declared before."""
+        # Saved files call it after the metric, and number a metric's states: "R2() 1", "R2() 2".
+        metric = self.within[-1]._saved_name()
+        before = sum(name.startswith(metric) for earlier in self.layout for name in earlier.serves)
+        state.serves = (f"{metric} {before + 1}",)
+        state.may_be_missing = any(each._gains_members for each in self.within)
         for position, earlier in enumerate(self.layout):
             if earlier.covers(state):
                 earlier.include(state)
+                earlier.serves += (
+                    state.serves if earlier.key() == state.key() else (f"{state.serves[0]}, in part",)
+                )
+                earlier.may_be_missing &= state.may_be_missing
                 return position
         self.layout.append(state)
         return len(self.layout) - 1

@@ -6,7 +6,7 @@ import dataclasses
 import sys
 from collections.abc import Callable, Iterable, Iterator
 from types import TracebackType
-from typing import Any, NamedTuple, Self
+from typing import Any, NamedTuple, Self, cast
 
 import numpy as np
 
@@ -83,6 +83,11 @@ class State:
     Wrappers know a state only by what it declares below. Each default is the safe one.
     """
 
+    # Set by the plan: the metrics that read it, by which a saved one is found again; and whether they are
+    # all members of reports, so that a file from before they joined may lack it.
+    serves = cast(tuple[str, ...], ())
+    may_be_missing = False
+
     @property
     def fades(self) -> bool:
         """Whether a row's influence shrinks with its weight, and with the `factor` of a merge."""
@@ -130,7 +135,9 @@ class State:
         """Take on whatever another declaration with the same key needs beyond this one."""
 
     def empty(self) -> Self:
-        return dataclasses.replace(self)
+        empty = dataclasses.replace(self)
+        empty.serves, empty.may_be_missing = self.serves, self.may_be_missing
+        return empty
 
     def resize(self, slots: int) -> None:
         """Grow to this many slots."""
@@ -139,6 +146,12 @@ class State:
     def room(self, weighted: bool) -> int:
         """How many more rows this is certain to accept. So many may wait unchecked in a staging block."""
         return UNLIMITED
+
+    def advance(self, time: Array, transaction: Transaction) -> None:
+        """Take note that the stream has reached this time: one value, as the column type `Time` reads it.
+
+        A state with `children` passes it on to them.
+        """
 
     def dump(self) -> dict[str, Any]:
         """The data as numeric arrays, lists, dicts and JSON scalars."""

@@ -10,7 +10,7 @@ import numpy as np
 from aggregators._util.arrays import Array
 from aggregators._util.grouping import grown
 from aggregators.states.base import UNLIMITED, Guarded, Moves, Plain, State, Transaction
-from aggregators.states.dump_reader import DumpReader
+from aggregators.states.dump_reader import DumpReader, require
 from aggregators.states.rows import Rows
 
 
@@ -22,6 +22,8 @@ class StateSet:
         self._plain = [at for at, state in enumerate(layout) if isinstance(state, Plain)]
         self._guarded = [at for at, state in enumerate(layout) if isinstance(state, Guarded)]
         self._counts = np.zeros(0, np.int64)
+        # For a state that an older file lacked: the slots with rows that it has not counted.
+        self._uncounted: dict[int, Array] = {}
         self.slots = -1
         self.resize(slots)
 
@@ -34,6 +36,16 @@ class StateSet:
             self.slots, self._counts = slots, grown(self._counts, slots)
             for state in self.states:
                 state.resize(slots)
+
+    def incomplete_slots(self, positions: Iterable[int]) -> list[int]:
+        """The slots with rows that one of these states has not counted."""
+        if not self._uncounted:
+            return []
+        return [slot for at in positions if at in self._uncounted for slot in self._uncounted[at].tolist()]
+
+    def advance(self, time: Array, transaction: Transaction) -> None:
+        for state in self.states:
+            state.advance(time, transaction)
 
     def room(self, weighted: bool) -> int:
         return min([UNLIMITED, *(self.states[at].room(weighted) for at in self._guarded)])
@@ -66,6 +78,9 @@ class StateSet:
 
     def _merge_plain(self, other: StateSet, moves: Moves) -> None:
         np.add.at(self._counts, moves.target, other._counts[moves.source])
+        for at, slots in other._uncounted.items():
+            reached = moves.target[np.isin(moves.source, slots)]
+            self._uncounted[at] = np.union1d(self._uncounted.get(at, reached), reached)
         for at in self._plain:
             self.states[at].merge(other.states[at], moves)
 
@@ -82,10 +97,33 @@ class StateSet:
         return moved
 
     def dump(self) -> dict[str, Any]:
-        return {"rows": self.counts.copy(), "states": [state.dump() for state in self.states]}
+        states = [
+            {"class": type(state).__name__, "serves": list(state.serves), "data": state.dump()}
+            for state in self.states
+        ]
+        for at, slots in self._uncounted.items():
+            states[at]["uncounted"] = slots.astype(np.int64)
+        return {"rows": self.counts.copy(), "states": states}
 
     def restore(self, saved: DumpReader, slots: int) -> None:
+        """Give each state the saved one that served any of the same metrics."""
         self._counts, self.slots = saved.array("rows", "i", (slots,), low=0).copy(), slots
-        for state, part in zip(self.states, saved.parts("states", len(self.states)), strict=True):
+        parts = saved.parts("states")
+        by_metric = {name: part for at, part in enumerate(parts) for name in part.labels("serves") or [at]}
+        unclaimed = set(parts)
+        for at, state in enumerate(self.states):
+            names: Sequence[Any] = state.serves or [at]  # one inside a metric's own state has a fixed place
+            part = next((by_metric[name] for name in names if name in by_metric), None)
+            if part is None:
+                require(state.may_be_missing, f"it has no state for {names[0]}")
+                state.resize(slots)
+                self._uncounted[at] = np.flatnonzero(self._counts)
+                continue
+            name = type(state).__name__
+            require(part.entries.get("class", name) == name, f"the state of {names[0]} is not a {name}")
+            unclaimed.discard(part)
             state.slots = slots
-            state.restore(part)
+            state.restore(part.part("data"))
+            if part.has("uncounted"):
+                self._uncounted[at] = part.array("uncounted", "i", low=0, high=slots - 1)
+        require(not unclaimed, "it has a state that no metric reads")

@@ -50,7 +50,7 @@ def load_with_metadata(path: str | os.PathLike[str]) -> tuple[Aggregator, Any]:
     if not isinstance(path, str | os.PathLike):
         raise TypeError(f"expected a file's path, not {type(path).__name__}; for bytes, use from_bytes")
     with open(path, "rb") as file:
-        return _read(file)
+        return _read(file if file.seekable() else io.BytesIO(file.read()))
 
 
 def _write(file: BinaryIO, agg: Aggregator, metadata: Any) -> None:
@@ -76,9 +76,18 @@ def _read(file: BinaryIO) -> tuple[Aggregator, Any]:
     header, arrays = archive.read(file)
     decoder = Decoder(arrays)
     try:
-        agg = _fresh(header["aggregator"])
+        description = header["aggregator"]
         metadata, state = decoder.decode(header["metadata"]), decoder.decode(header["state"])
         decoder.finish()
+        if header["version"] == 1:
+            from aggregators.storage import migrations
+
+            old = _fresh(migrations.upgraded_description(description, old_reports=True))
+            description, state = (
+                migrations.upgraded_description(description),
+                migrations.upgraded_dump(state, old),
+            )
+        agg = _fresh(description)
         agg._restore(state)
     except RecursionError:
         raise archive.too_deep() from None

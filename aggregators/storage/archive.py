@@ -16,7 +16,7 @@ from aggregators._util.arrays import Array
 from aggregators._util.threads import helper_thread
 
 FORMAT = "aggregators"
-VERSION = 1
+VERSION = 2
 HEADER = "header.json"
 _CODES = "?", "i1", "i2", "i4", "i8", "u1", "u2", "u4", "u8", "f2", "f4", "f8"
 DTYPES = {np.dtype(code).name: np.dtype(f"<{code}") for code in _CODES}

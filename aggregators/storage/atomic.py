@@ -1,7 +1,6 @@
 """Replacing a file so that a crash at any moment leaves the old content or the new."""
 
 import contextlib
-import errno
 import os
 import shutil
 import uuid
@@ -12,10 +11,15 @@ from typing import BinaryIO
 
 @contextlib.contextmanager
 def replacing(path: str | os.PathLike[str]) -> Iterator[BinaryIO]:
-    """Yield a new file, which takes the place of `path` once it is whole and on disk."""
+    """Yield a new file, which takes the place of `path` once it is whole and on disk.
+
+    A pipe or a device cannot be replaced, and is written to instead.
+    """
+    if os.path.exists(path) and not os.path.isfile(path):
+        with open(path, "wb") as stream:
+            yield stream
+        return
     target = Path(path).resolve()  # write through a symbolic link, as `open` does
-    if target.is_dir():
-        raise IsADirectoryError(errno.EISDIR, os.strerror(errno.EISDIR), os.fspath(path))
     draft = target.with_name(f".{target.name[:40]}.{uuid.uuid4().hex}.tmp")
     try:
         file = draft.open("xb")
@@ -36,8 +40,8 @@ def replacing(path: str | os.PathLike[str]) -> Iterator[BinaryIO]:
 
 
 def _sync_directory(directory: Path) -> None:
-    """Make a rename survive a power cut. Windows can't open a directory."""
-    if os.name == "posix":
+    """Make a rename survive a power cut, where the system can: Windows and some network mounts cannot."""
+    with contextlib.suppress(OSError):  # the file is already replaced, so the save has not failed
         descriptor = os.open(directory, os.O_RDONLY)
         try:
             os.fsync(descriptor)

@@ -1,11 +1,14 @@
 """Every file that a release wrote still opens, with the values that the release computed."""
 
+import math
 import zipfile
 
 import pytest
-from saved_states import FIXTURES, KINDS, feed, plain, rows_for
+from saved_states import FIXTURES, KINDS, feed, filled, pack, plain, rows_for, unpack
 
 import aggregators as ag
+from aggregators import storage
+from aggregators.reports import default
 from aggregators.testing import assert_same
 
 BUNDLED = [
@@ -44,3 +47,54 @@ def test_a_file_of_each_metric_report_and_wrapper_loads_and_counts_on(file, tmp_
     loaded = ag.from_bytes(loaded.to_bytes())
     feed(loaded, rows_for(expected["data"], seed=2))
     assert_has(plain(loaded.compute()), expected["later_value"])
+
+
+def released(bundle, start):
+    return next(file for file in BUNDLED if bundle in str(file) and start in file.name).read_bytes()
+
+
+@pytest.fixture
+def change_regression_report(monkeypatch):
+    def change(members):
+        usual = default.TASKS["regression"]
+        monkeypatch.setitem(default.TASKS, "regression", lambda: members(usual()))
+        storage._template.cache_clear()
+
+    yield change
+    storage._template.cache_clear()
+
+
+@pytest.mark.parametrize("saved_again", [False, True])
+def test_renaming_a_member_swaps_nothing(saved_again, change_regression_report):
+    old = ag.from_bytes(data := released("reports", "report-regression.npz"))
+    expected, data = old.compute(), old.to_bytes() if saved_again else data
+    change_regression_report(lambda members: {"z": members.pop("mae"), "a": members.pop("r2"), **members})
+    result = ag.from_bytes(data).compute()
+    assert (result["z"], result["mse"], result["a"]) == (expected["mae"], expected["mse"], expected["r2"])
+
+
+@pytest.mark.parametrize("saved_again", [False, True])
+def test_a_new_member_is_undefined_only_where_an_old_file_lacks_its_state(
+    saved_again, change_regression_report
+):
+    old = ag.from_bytes(data := released("wrappers", "GroupBy-report-regression"))
+    expected, data = old.compute(), old.to_bytes() if saved_again else data
+    change_regression_report(lambda members: members | {"bias": ag.Bias(), "a": ag.R2(force_finite=True)})
+    new = ag.GroupBy(ag.report("regression"), by="country")
+    new.update([1, 1], [3, 4], country=["fr", "de"])
+    for merged in ag.from_bytes(data) + new, ag.from_bytes((new + ag.from_bytes(data)).to_bytes()):
+        result = merged.compute()
+        assert result["$jp"]["a"] == pytest.approx(expected["$jp"]["r2"])
+        assert_same([result[country]["bias"] for country in ("$jp", "fr", "de")], [math.nan, math.nan, 3])
+        assert math.isnan(merged.rollup().compute()["bias"])
+
+
+def test_a_state_under_the_wrong_name_is_refused():
+    header, arrays = unpack(filled(ag.R2(), "regression").to_bytes())
+    first, second = header["state"]["states"]["states"]
+    first["serves"], second["serves"] = second["serves"], first["serves"]
+    with pytest.raises(ValueError, match="is not a Sums"):
+        ag.from_bytes(pack(header, arrays))
+    first["serves"] = second["serves"] = ["MAE() 1"]
+    with pytest.raises(ValueError, match=r"no state for R2"):
+        ag.from_bytes(pack(header, arrays))

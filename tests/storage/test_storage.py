@@ -1,12 +1,14 @@
 """Saving and loading give back the same aggregator."""
 
 import enum
+import errno
 import io
 import os
 import pickle
 import stat
 import subprocess
 import sys
+import threading
 from collections import Counter, namedtuple
 from datetime import timedelta
 
@@ -246,3 +248,20 @@ def test_mixing_up_paths_and_bytes_names_the_right_call(tmp_path):
     with pytest.raises(IsADirectoryError) as caught:
         ag.MAE().save(tmp_path)
     assert caught.value.filename == str(tmp_path)
+
+
+def test_a_folder_that_cannot_be_synced_does_not_fail_the_save(tmp_path, monkeypatch):
+    def sync(descriptor):
+        if stat.S_ISDIR(os.fstat(descriptor).st_mode):
+            raise OSError(errno.EINVAL, "Invalid argument")
+
+    monkeypatch.setattr(os, "fsync", sync)
+    filled(ag.MAE(), "regression").save(tmp_path / "state")
+    assert ag.load(tmp_path / "state").rows == 120
+
+
+def test_a_named_pipe_is_written_to_and_read_from(tmp_path):
+    os.mkfifo(pipe := tmp_path / "pipe")
+    agg = filled(ag.AUC(), "binary")
+    threading.Thread(target=agg.save, args=[pipe], daemon=True).start()
+    assert (ag.load(pipe).compute(), pipe.is_fifo()) == (agg.compute(), True)

@@ -66,7 +66,7 @@ def nested(levels):
 @pytest.mark.parametrize(
     ("change", "message"),
     [
-        ({"version": 2}, "newer format version 2"),
+        ({"version": 3}, "newer format version 3"),
         ({"version": "1"}, "no format version"),
         ({"metadata": nested(200)}, "nested too deeply"),
         ({"metadata": {"$array": ["float64", 10**12]}}, "falsely sized"),

@@ -157,4 +157,8 @@ class _TaggedValues(Tagged):
 def for_buckets(state: State) -> State:
     """The state that keeps an exact one's rows by bucket: itself, unless it has a store for each slot."""
     stand_in = {Scores: _TaggedScores, Values: _TaggedValues}.get(type(state))
-    return stand_in(state) if stand_in else state
+    if not stand_in:
+        return state
+    tagged = stand_in(state)
+    tagged.serves, tagged.may_be_missing = state.serves, state.may_be_missing
+    return tagged
