@@ -2,8 +2,8 @@ import pytest
 from hypothesis import HealthCheck, settings
 
 TINY = {
-    "core.batch_buffer.STAGE_CELLS": 40,
-    "core.batch_buffer.SMALL_BATCH": 10,
+    "core.buffers.batches.MAX_CELLS": 40,
+    "core.buffers.batches.SMALL_BATCH": 10,
     "states.rows.BLOCK_ROWS": 17,
     "states.scores.runs.SCAN_BLOCK": 5,
     "states.scores.runs.IN_PARALLEL": 30,

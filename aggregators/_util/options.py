@@ -8,6 +8,7 @@ import functools
 import inspect
 import math
 import numbers
+import re
 import types
 from collections.abc import Callable, Collection, Mapping
 from typing import (
@@ -254,6 +255,11 @@ def _fingerprint(value: Any, depth: int = 0) -> Any:
     ):
         return type(value), inner(vars(value))
     return value
+
+
+def snake_case(name: str) -> str:
+    """A class's name as a key or an argument: "roc_curve" for `ROCCurve`, and "d2_log_loss"."""
+    return re.sub(r"(?<=[a-z0-9])(?=[A-Z])|(?<=[A-Z])(?=[A-Z][a-z])", "_", name).lower()
 
 
 def require_choice(name: str, value: Any, choices: Collection[Any]) -> None:

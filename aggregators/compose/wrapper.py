@@ -45,6 +45,10 @@ class Wrapper(Aggregator[Value]):
     def _node(self, index: int, inner: Node) -> Node:
         return Nested(self, index, inner)
 
+    @property
+    def lower_is_better(self) -> bool | None:
+        return self.agg.lower_is_better
+
     def _omits(self) -> bool:
         return super()._omits() or self.agg._omits()
 

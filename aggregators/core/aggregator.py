@@ -6,16 +6,18 @@ import os
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import AbstractContextManager, contextmanager
 from dataclasses import KW_ONLY
-from typing import TYPE_CHECKING, Any, ClassVar, Generic, Literal, Self
+from typing import TYPE_CHECKING, Any, ClassVar, Generic, Literal, Self, cast
 
 import numpy as np
 
 from aggregators._util.options import Configurable
-from aggregators.core.accumulator import LANE_VALUES, Accumulator
+from aggregators.core.accumulator import Accumulator
+from aggregators.core.buffers import MAX_VALUES
 from aggregators.core.nodes import Node
 from aggregators.core.plan import Plan, Scope
 from aggregators.core.questions import BOUNDS, VALUE, Interval, Question
 from aggregators.core.results import Result
+from aggregators.core.scalars import scalars
 from aggregators.core.tables import Table, tidy
 from aggregators.inputs.binding import ABSENT, STANDARD_ROLES
 from aggregators.states.base import Transaction
@@ -80,22 +82,37 @@ class Aggregator(Configurable, Generic[Value]):
     def update(
         self, y_true: Any = ABSENT, y_pred: Any = ABSENT, sample_weight: Any = None, **columns: Any
     ) -> None:
-        """Count arrays, one row of scalars, or a table. Bad input raises, and then nothing is counted."""
-        true, pred, waiting = self._accumulator.pair
-        # `FastCheck.passes`, inlined for the commonest call: a method call would cost as much as all this.
+        """Count arrays, one row of scalars, a table, or a lazy frame. If it raises, nothing is counted."""
+        # The commonest call is checked here, since one more method call would cost as much as all of this.
+        true_type, true_low, true_high, pred_type, pred_low, pred_high, waiting = (
+            self._accumulator.buffers.pair
+        )
         if (
-            type(y_pred) in pred.types
-            and type(y_true) in true.types
+            type(y_pred) is pred_type
+            and type(y_true) is true_type
+            and pred_low <= y_pred
+            and y_pred <= pred_high
+            and true_low <= y_true
+            and y_true <= true_high
             and sample_weight is None
             and not columns
-            and (true.low <= y_true and y_true <= true.high if true.known is None else y_true in true.known)
-            and (pred.low <= y_pred and y_pred <= pred.high if pred.known is None else y_pred in pred.known)
+            and len(waiting) < MAX_VALUES
         ):
             waiting += y_true, y_pred
-            if len(waiting) > LANE_VALUES:
-                self._accumulator.drain()
         else:
             self._accumulator.update(y_true, y_pred, sample_weight, columns)
+
+    def evaluate(
+        self, y_true: Any = ABSENT, y_pred: Any = ABSENT, sample_weight: Any = None, **columns: Any
+    ) -> Value:
+        """The value on these rows alone, which are given as to `update`. This aggregator is unchanged."""
+        alone = self.fresh()
+        alone.update(y_true, y_pred, sample_weight, **columns)
+        return alone.compute()
+
+    def advance(self, time: Any) -> None:
+        """Say that the stream has reached this time: windows close, ids expire and weights fade."""
+        self._accumulator.advance(time)
 
     def merge(self, other: Self) -> Self:
         """Add the rows of another aggregator with the same options, which keeps its value. Returns self."""
@@ -127,6 +144,15 @@ class Aggregator(Configurable, Generic[Value]):
     def skipped(self) -> int:
         """How many rows were omitted for a missing value."""
         return self._accumulator.skipped
+
+    def status(self) -> dict[str, int]:
+        """How many rows are not in the value, by reason: skipped, and where that applies late or waiting."""
+        return {"skipped": self.skipped}
+
+    @property
+    def lower_is_better(self) -> bool | None:
+        """True for a loss, False for a score, and None where neither holds."""
+        return None
 
     def needed_columns(self, available: Iterable[Any]) -> list[Any]:
         """Those of a table's column names that `update` would read."""
@@ -198,6 +224,35 @@ class Aggregator(Configurable, Generic[Value]):
         interval = None if level is None else Interval(level, sequential)
         with self._reading() as result:
             return tidy(result, interval)
+
+    def scalars(self, prefix: str = "") -> dict[str, float]:
+        """Every single number of the result, under flat names that loggers take, such as "val/ndcg_at_10"."""
+        with self._reading() as result:
+            return scalars(result, prefix)
+
+    def select(self, start: Any = None, end: Any = None, **keys: Any) -> Self:
+        """A copy with only the windows that start in `[start, end)`, and these keys: each one, or a list."""
+        from aggregators.compose import history
+
+        return cast(Self, history.select(self, start, end, keys))
+
+    def resample(self, size: Any, tz: str | None = None) -> Self:
+        """A copy with coarser windows. It raises if a held window straddles a new edge."""
+        from aggregators.compose import history
+
+        return cast(Self, history.resample(self, size, tz))
+
+    def total(self) -> Aggregator:
+        """All groups and windows merged, each row once, as an aggregator of the inner kind."""
+        from aggregators.compose import history
+
+        return history.total(self)
+
+    def read_as(self, metric: Aggregator) -> Aggregator:
+        """The same rows, groups and windows under another metric, if the states that are held suffice."""
+        from aggregators.compose import history
+
+        return history.read_as(self, metric)
 
     def to_bytes(self) -> bytes:
         """The options and state, in a safe format that `aggregators.from_bytes` reads."""

@@ -25,6 +25,9 @@ class StateLock:
         self.damage: str | None = None
         _all_locks.add(weakref.ref(self.threads, _all_locks.discard))
 
+    def note_damage(self, error: BaseException) -> None:
+        self.damage = type(error).__name__
+
     def __enter__(self) -> None:
         signals.hold()
         self.threads.acquire()
@@ -35,9 +38,9 @@ class StateLock:
                 "trusted; load a saved state, or call reset()"
             )
 
-    def __exit__(self, error_type: type[BaseException] | None, error: object, traceback: object) -> None:
-        if error_type is not None and issubclass(error_type, MemoryError):
-            self.damage = "MemoryError"
+    def __exit__(self, error_type: object, error: BaseException | None, traceback: object) -> None:
+        if isinstance(error, MemoryError):
+            self.note_damage(error)
         self.threads.release()
         signals.release()
 

@@ -55,9 +55,13 @@ class Moves(NamedTuple):
 
 
 class Transaction:
-    """Makes an update or merge whole or nothing: changes wait until every state has agreed to them."""
+    """Makes an update or merge whole or nothing: changes wait until every state has agreed to them.
 
-    def __init__(self) -> None:
+    If one of those changes itself fails, the others cannot be taken back, and `on_damage` gets the error.
+    """
+
+    def __init__(self, on_damage: Callable[[BaseException], None] | None = None) -> None:
+        self._on_damage = on_damage
         self._changes: list[tuple[Callable[..., object], tuple[Any, ...]]] = []
         self._undo: list[tuple[Callable[..., object], tuple[Any, ...]]] = []
 
@@ -71,9 +75,18 @@ class Transaction:
         return self
 
     def __exit__(self, kind: object, error: BaseException | None, trace: TracebackType | None) -> None:
-        with np.errstate(all="ignore"):
-            for action, arguments in self._changes if error is None else reversed(self._undo):
-                action(*arguments)
+        try:
+            _run(self._changes if error is None else reversed(self._undo))
+        except BaseException as failure:
+            if self._on_damage:
+                self._on_damage(failure)
+            raise
+
+
+def _run(actions: Iterable[tuple[Callable[..., object], tuple[Any, ...]]]) -> None:
+    with np.errstate(all="ignore"):
+        for action, arguments in actions:
+            action(*arguments)
 
 
 @dataclasses.dataclass(eq=False)

@@ -80,7 +80,7 @@ def test_a_new_member_is_undefined_only_where_an_old_file_lacks_its_state(
     old = ag.from_bytes(data := released("wrappers", "GroupBy-report-regression"))
     expected, data = old.compute(), old.to_bytes() if saved_again else data
     change_regression_report(lambda members: members | {"bias": ag.Bias(), "a": ag.R2(force_finite=True)})
-    new = ag.GroupBy(ag.report("regression"), by="country")
+    new = ag.GroupBy(ag.Report("regression", settings={}), by="country")
     new.update([1, 1], [3, 4], country=["fr", "de"])
     for merged in ag.from_bytes(data) + new, ag.from_bytes((new + ag.from_bytes(data)).to_bytes()):
         result = merged.compute()

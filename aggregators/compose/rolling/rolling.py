@@ -13,6 +13,7 @@ from aggregators.compose.rolling.recent import Recent
 from aggregators.compose.rolling.rolling_auc import PairCount
 from aggregators.compose.wrapper import Wrapper
 from aggregators.core.aggregator import Aggregator
+from aggregators.core.buffers import PairFeed
 from aggregators.core.nodes import Nested, Node, Slices
 from aggregators.core.plan import Scope
 from aggregators.core.questions import VALUE, Question
@@ -83,6 +84,7 @@ class Rolling(Wrapper):
         # The option `rows` lies behind the property of that name, which counts all rows so far.
         vars(self).update(agg=agg, rows=rows, columns=columns, nan_policy=nan_policy)
         self._pairs: PairCount | None = None
+        self._feed: PairFeed | None = None
         self.__post_init__()
 
     def options(self) -> dict[str, Any]:
@@ -126,15 +128,14 @@ class Rolling(Wrapper):
         """The result for the rows in the window."""
         accumulator = self._accumulator
         with accumulator.lock:
-            pairs = self._pairs
-            if (
-                pairs is not None and pairs.version == accumulator.version
-            ):  # only single rows came: skip NumPy
+            pairs, feed = self._pairs, self._feed
+            if pairs is not None and feed is not None and feed.live:  # only single rows came: skip NumPy
                 return pairs.catch_up()
             value = super().compute()
-            pairs = self._pairs = accumulator.state_set.states[0].auc.pairs
-            if pairs is not None and accumulator.pair[0].types:
-                pairs.follow(accumulator.pair[2], self.agg._meaning()["pos_label"], accumulator.version)
+            pairs = self._pairs = accumulator.states.states[0].auc.pairs
+            feed = self._feed = accumulator.buffers.pair_feed()
+            if pairs is not None and feed is not None:
+                pairs.follow(feed.values, self.agg._meaning()["pos_label"])
             return value
 
     def _without_data(self) -> Self:

@@ -53,10 +53,10 @@ class PairCount:
     def arrived(self) -> int:
         return self._before + self._read // 2
 
-    def follow(self, lane: list[Any], pos_label: Any, version: int = -1) -> None:
-        """Take the next rows from a list of labels and scores in turn, for one `version` of it."""
+    def follow(self, lane: list[Any], pos_label: Any) -> None:
+        """Take the next rows from a list of labels and scores in turn."""
         self._before, self._read = self.arrived, 0
-        self._lane, self._pos_label, self.version = lane, pos_label, version
+        self._lane, self._pos_label = lane, pos_label
 
     def catch_up(self) -> float:
         """The AUC, after counting what is new in the lane. All inline: a call costs a tenth of a row."""

@@ -1,0 +1,180 @@
+"""Where small input waits, so that states see it in blocks and a call costs the same for any metrics."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+from operator import attrgetter, is_not, itemgetter
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from aggregators.core.buffers import batches
+from aggregators.core.buffers.batches import BatchBuffer
+from aggregators.core.buffers.rows import MAX_VALUES as MAX_VALUES
+from aggregators.core.buffers.rows import (
+    TINY_BATCH,
+    RowBuffer,
+    ScoreRowBuffer,
+    TinyBatchBuffer,
+    as_vectors,
+    is_scalar,
+)
+from aggregators.core.plan import Plan
+from aggregators.inputs.binding import flat_call
+from aggregators.inputs.fast_check import FastCheck
+from aggregators.states.base import UNLIMITED
+from aggregators.states.rows import Rows
+from aggregators.states.state_set import StateSet
+
+Call = tuple[Any, Any, Any, dict[str, Any]]  # the arguments of `update`
+# For `update(y_true, y_pred)` on two numbers: the type, low and high of each, and the list that takes them.
+Pair = tuple[Any, Any, Any, Any, Any, Any, list[Any]]
+_NO_PAIR: Pair = None, 0, 0, None, 0, 0, []
+_MAX_FORMS = 32
+_VALUES = attrgetter("values")
+
+
+class _OpenCalls(NamedTuple):
+    """The form of the calls that a row buffer is taking, and how to pick its values from them."""
+
+    form: tuple[Any, ...]
+    pick: Callable[[Any], Sequence[Any]]
+    buffer: RowBuffer
+    weighted: bool
+
+
+@dataclass(slots=True)
+class PairFeed:
+    """While it is `live`, the only new rows are those appended to `values`: label, score, label, score."""
+
+    values: list[Any]
+    live: bool = True
+
+
+class Buffers:
+    """All of an accumulator's waiting rows, for one plan.
+
+    Calls like the last small one go to a row buffer. Other small batches are checked in full, and go to
+    the batch buffer. Rows wait only within the `room` that the states promise, so none is refused later.
+    """
+
+    def __init__(self, plan: Plan, states: StateSet | None) -> None:
+        self._plan, self._states, self._batches = plan, states, BatchBuffer(plan)
+        self._rooms: dict[bool, int] = {}  # for rows without weights, and with
+        self._row_buffers: dict[tuple[Any, ...], RowBuffer] = {}
+        self._open: _OpenCalls | None = None
+        self._row_room: int | None = None  # how many rows that buffer may hold; None until worked out again
+        self._feed: PairFeed | None = None
+        self._pair_values: list[Any] | None = None
+        self.pair = _NO_PAIR
+
+    @property
+    def checked_rows(self) -> int:
+        return self._batches.rows
+
+    def offer_call(self, y_true: Any, y_pred: Any, sample_weight: Any, keywords: dict[str, Any]) -> bool:
+        """Keep a call that is like the last one that `learn` saw, if it passes the fast checks."""
+        if (current := self._open) is None:
+            return False
+        form, pick, buffer, weighted = current
+        its_form, values = flat_call(y_true, y_pred, sample_weight, keywords)
+        if its_form != form:
+            return False
+        if (room := self._row_room) is None:
+            room = self._row_room = min(self._room(weighted) - self.checked_rows, buffer.max_rows)
+        return buffer.offer(pick(values), room)
+
+    def offer_batch(self, rows: Rows, weighted: bool, is_oldest: bool = False) -> bool:
+        """Keep a checked batch if it is small, and no unchecked rows, which came first, are waiting."""
+        if rows.size > batches.SMALL_BATCH or self._plan.is_blank:
+            return False
+        if not is_oldest and any(map(_VALUES, self._row_buffers.values())):
+            return False
+        self.end_feed()
+        self._row_room = None
+        return self._batches.offer(rows, self._room(weighted))
+
+    def _room(self, weighted: bool) -> int:
+        if (room := self._rooms.get(weighted)) is None:
+            room = self._rooms[weighted] = self._states.room(weighted) if self._states else 0
+        return room
+
+    def take_unchecked(self) -> Iterator[list[Any]]:
+        """Empty the row buffers. Each gives a column for each source."""
+        for buffer in self._row_buffers.values():
+            if buffer.values:
+                self.end_feed()
+                yield buffer.take(len(self._plan.sources))
+
+    def take_checked(self) -> Rows | None:
+        """Empty the batch buffer."""
+        return self._batches.take() if self._batches.batches else None
+
+    def states_changed(self, states: StateSet) -> None:
+        self.end_feed()
+        self._states, self._rooms, self._row_room = states, {}, None
+
+    def pair_feed(self) -> PairFeed | None:
+        """For a reader that has just emptied the buffers, and wants to follow single rows itself."""
+        if self._feed is None and self._pair_values is not None:
+            self._feed = PairFeed(self._pair_values)
+        return self._feed
+
+    def end_feed(self) -> None:
+        if feed := self._feed:
+            feed.live = False
+            self._feed = None
+
+    def learn(self, call: Call, size: int, weighted: bool) -> None:
+        """After a good call of `size` rows, let calls like it skip the full check."""
+        if size > TINY_BATCH or self._plan.eager or (size > 1 and any(self._plan.widths)):
+            return
+        if not (places := self._plan.binder.places(*call)):
+            return
+        (form, values), sources = flat_call(*call), list(places)
+        given = [values[place] for place in places.values()]
+        row = as_vectors(given)
+        if (buffer := self._buffer_for(sources, row)) is None:
+            return
+        buffer.learn(row)
+        first, *others = places.values()
+        pick = itemgetter(first, *others) if others else itemgetter(slice(first, first + 1))
+        converting = any(map(is_not, row, given))
+        is_pair = (first, *others) == (0, 1) and type(buffer) is RowBuffer and self._room(False) == UNLIMITED
+        self.end_feed()
+        self._pair_values = buffer.values if is_pair else None
+        self.pair = _pair(buffer, row) if is_pair else _NO_PAIR
+        self._row_room = None
+        self._open = _OpenCalls(
+            form, (lambda call: as_vectors(pick(call))) if converting else pick, buffer, weighted
+        )
+
+    def _buffer_for(self, sources: list[int], row: Sequence[Any]) -> RowBuffer | None:
+        plan = self._plan
+        vectors = [value for value in row if not is_scalar(value)]
+        if not all(
+            type(each) is np.ndarray and each.ndim == 1 and each.dtype.kind in "biuf" for each in vectors
+        ):
+            return None
+        widths = [plan.widths[source] for source in sources]
+        is_one_row = widths == [0 if is_scalar(value) else len(value) for value in row]
+        if not is_one_row and (any(widths) or len(vectors) < len(row)):
+            return None
+        key = (*sources, is_one_row, *(getattr(value, "dtype", None) for value in row))
+        if key not in self._row_buffers and len(self._row_buffers) < _MAX_FORMS:
+            fields = plan.reader.fields
+            checks = [FastCheck([field.kind for field in fields if field.source == each]) for each in sources]
+            if not vectors:
+                self._row_buffers[key] = RowBuffer(sources, checks)
+            else:
+                self._row_buffers[key] = (ScoreRowBuffer if is_one_row else TinyBatchBuffer)(
+                    sources, checks, row
+                )
+        return self._row_buffers.get(key)
+
+
+def _pair(buffer: RowBuffer, row: Sequence[Any]) -> Pair:
+    (true, predicted), (true_check, predicted_check) = map(type, row), buffer.checks
+    labels, scores = true_check.interval_for(true), predicted_check.interval_for(predicted)
+    return (true, *labels, predicted, *scores, buffer.values) if labels and scores else _NO_PAIR
