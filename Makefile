@@ -1,24 +1,31 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test test-heavy lint bench
+# The engine adapters' modules import their engines, so their examples run with the heavy tests.
+LIGHT := --ignore tests/heavy --ignore aggregators/engines
+
+.PHONY: demo test test-floors test-heavy lint bench
 
 # The example file through the command line, then through worker processes in Python.
 demo: .venv/has-cli
 	$(BIN)/aggregators evaluate binary examples/predictions.csv --y-true label --y-pred score --interval 0.95
 	$(BIN)/python examples/workers.py
 
-# The engine adapters' modules import their engines, so their examples run with the heavy tests.
 test: .venv/has-test
-	$(BIN)/pytest -q -n 2 --ignore tests/heavy --ignore aggregators/engines
+	$(BIN)/pytest -q -n 2 $(LIGHT)
 
-# Needs Java 17, redis-server and chromium on the PATH.
+# The same tests on the lowest version of each dependency that pyproject.toml admits.
+test-floors: .venv-floors/has-test
+	.venv-floors/bin/pytest -q -n 2 $(LIGHT)
+
+# Needs Java 17, redis-server, prometheus and chromium on the PATH. A file's tests share its engine.
 test-heavy: .venv/has-test-heavy
-	$(BIN)/pytest -q --durations 5 tests/heavy aggregators/engines
+	$(BIN)/pytest -q -n 2 --dist loadfile --durations 10 tests/heavy aggregators/engines
 
 lint: .venv/has-test-heavy
 	$(BIN)/ruff check
 	$(BIN)/ruff format --check
+	$(BIN)/lint-imports --no-logo
 	$(BIN)/mypy
 
 # `make bench ONLY="offline sketch"` runs some of the benchmarks.
@@ -30,6 +37,11 @@ $(BIN)/python:
 
 .venv/has-peers: benchmarks/requirements.txt pyproject.toml | $(BIN)/python
 	$(BIN)/pip install -q -r $< -e ".[cli,spark]"
+	touch $@
+
+.venv-floors/has-test: pyproject.toml | .venv/has-test-heavy
+	$(BIN)/uv venv -q --clear --python $(BIN)/python $(@D)
+	$(BIN)/uv pip install -q --python $(@D) --resolution lowest-direct -r $< --extra test -e .
 	touch $@
 
 .venv/has-%: pyproject.toml | $(BIN)/python

@@ -9,7 +9,7 @@ import pytest
 CHECKOUT = Path(__file__).parents[2]
 PROGRAM = """
 import importlib.resources, aggregators as ag
-assert (importlib.resources.files(ag) / "py.typed").is_file()
+assert all((importlib.resources.files(ag) / name).is_file() for name in ("py.typed", "__init__.pyi"))
 rolling = ag.Rolling(ag.AUC(), 4)
 rolling.update([1, 0, 0, 1, 1], [0.0, 0.1, 0.4, 0.35, 0.8])
 print(ag.from_bytes(rolling.to_bytes()).compute())
