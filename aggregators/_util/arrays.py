@@ -27,7 +27,8 @@ def dot(left: Array, right: Array) -> float:
         return float(left.dot(right))
     width = len(left) // (len(left) // _UNTHREADED + 1)
     whole = len(left) - len(left) % width
-    total: float = sum(np.vecdot(left[:whole].reshape(-1, width), right[:whole].reshape(-1, width)).tolist())
+    products = left[:whole].reshape(-1, 1, width) @ right[:whole].reshape(-1, width, 1)
+    total: float = sum(products.ravel().tolist())
     return total + float(left[whole:].dot(right[whole:])) if whole < len(left) else total
 
 

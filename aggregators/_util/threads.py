@@ -1,23 +1,81 @@
-"""Sharing work with other threads."""
+"""Sharing large jobs with other threads.
+
+Threads last for one job only, so none is left running in the host program, or lost in a fork.
+"""
 
 from __future__ import annotations
 
+import os
 import threading
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
-from typing import Any
+from contextvars import ContextVar
+from typing import Any, TypeVar
 
 import numpy as np
+
+Item = TypeVar("Item")
+Outcome = TypeVar("Outcome")
+
+MAX_THREADS = 8  # more would only wait for memory and the GIL
+
+_single_threaded = ContextVar("single_threaded", default=False)
+
+
+@contextmanager
+def single_threaded() -> Iterator[None]:
+    """Start no threads from this one, as on an engine's worker, where other tasks use the other cores."""
+    token = _single_threaded.set(True)
+    try:
+        yield
+    finally:
+        _single_threaded.reset(token)
+
+
+def thread_count() -> int:
+    """How many threads may work at once: the cores that this process may use, up to `OMP_NUM_THREADS`."""
+    if _single_threaded.get() or not threading.main_thread().is_alive():  # none can start while Python exits
+        return 1
+    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    limit = os.environ.get("OMP_NUM_THREADS", "").partition(",")[0].strip()
+    return min(cores, MAX_THREADS, (int(limit) if limit.isdecimal() else 0) or cores)
+
+
+def _pool(threads: int) -> Any:
+    from concurrent.futures import ThreadPoolExecutor
+
+    def start(warnings: Any = np.geterr()) -> None:  # noqa: B008 (each thread has its own setting)
+        np.seterr(**warnings)
+        _single_threaded.set(True)
+
+    return ThreadPoolExecutor(threads, initializer=start)
+
+
+def map_in_threads(function: Callable[[Item], Outcome], items: Sequence[Item]) -> list[Outcome]:
+    """Like `map`, on several cores. Cut the items by size alone, so that no value depends on the cores."""
+    helpers = min(thread_count(), len(items)) - 1 if len(items) > 1 else 0
+    if not helpers:
+        return list(map(function, items))
+    outcomes: list[Any] = [None] * len(items)
+    positions = iter(range(len(items)))
+
+    def work() -> None:
+        for position in positions:
+            outcomes[position] = function(items[position])
+
+    with _pool(helpers) as pool, single_threaded():
+        helping = [pool.submit(work) for _ in range(helpers)]
+        work()
+    for helper in helping:
+        helper.result()  # raises what the helper raised
+    return outcomes
 
 
 @contextmanager
 def helper_thread() -> Iterator[Callable[..., Iterator[Any]]]:
-    """A `map` that works in one other thread; or in this one while Python exits, when none can start."""
-    if not threading.main_thread().is_alive():
+    """A `map` that works in one other thread while this one goes on; or in this one, if it is alone."""
+    if thread_count() == 1:
         yield map
         return
-    from concurrent.futures import ThreadPoolExecutor
-
-    with ThreadPoolExecutor(1) as pool:
-        pool.submit(np.seterr, **np.geterr())  # each thread has its own setting for warnings
+    with _pool(1) as pool:
         yield pool.map
