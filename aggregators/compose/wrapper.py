@@ -49,6 +49,10 @@ class Wrapper(Aggregator[Value]):
     def lower_is_better(self) -> bool | None:
         return self.agg.lower_is_better
 
+    @property
+    def ideal_value(self) -> float | None:
+        return self.agg.ideal_value
+
     def _omits(self) -> bool:
         return super()._omits() or self.agg._omits()
 

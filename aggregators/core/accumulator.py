@@ -57,6 +57,7 @@ class Accumulator:
 
     def _start(self, plan: Plan, states: StateSet | None) -> None:
         self.plan, self._states, self.buffers = plan, states, Buffers(plan, states)
+        self.last_value: Any = None  # what `compute` gave, until the states change
         self.seen: list[Seen] = [frozenset()] * len(plan.reader.memories)
 
     def follow(self, parent: Accumulator) -> None:
@@ -71,6 +72,11 @@ class Accumulator:
         if self._states is None:
             self._states = StateSet(self.plan.layout, 1)
         return self._states
+
+    @property
+    def is_settled(self) -> bool:
+        """Whether the states are sound, and hold every row."""
+        return self.buffers.are_empty and not self.lock.damage
 
     @property
     def rows(self) -> int:
@@ -104,7 +110,10 @@ class Accumulator:
         self._take(size, arrays, size)
 
     def _is_weighted(self, arrays: Arrays) -> bool:
-        return any(arrays[source] is not None for source in self.blank.binder.by_role["sample_weight"])
+        for source in self.blank.binder.by_role["sample_weight"]:  # noqa: SIM110 (three times as fast as any)
+            if arrays[source] is not None:
+                return True
+        return False
 
     def _check(self, arrays: Arrays, size: int) -> _Checked:
         plan, seen = self.plan, self.seen
@@ -131,8 +140,12 @@ class Accumulator:
                 self._add(batch.rows)
         self.seen = batch.seen
 
-    def _add(self, rows: Rows) -> None:
+    def _states_change(self) -> None:
+        self.last_value = None
         self.buffers.states_changed(self.states)
+
+    def _add(self, rows: Rows) -> None:
+        self._states_change()
         with Transaction(self.lock.note_damage) as transaction:
             self.states.add(rows, 1, transaction)
 
@@ -160,7 +173,7 @@ class Accumulator:
         """Change the states other than by rows, whole or not at all."""
         with self.lock:
             states = self.flush()
-            self.buffers.states_changed(states)
+            self._states_change()
             with Transaction(self.lock.note_damage) as transaction:
                 yield states, transaction
 
@@ -197,14 +210,25 @@ class Accumulator:
                 self.seen = seen
             self.skipped += other.skipped
 
-    def replace_with(self, other: Accumulator) -> None:
-        """Take over the data of a copy that has counted more. Rows just sent by other threads still wait."""
-        with self.lock, other.lock:
-            states = other.flush()
-            if self.plan.is_blank:
-                self.adopt(other.plan, states)
-            self._states, self.seen, self.skipped = states, other.seen, other.skipped
-            self.buffers.states_changed(states)
+    @contextmanager
+    def in_parts(self) -> Iterator[Accumulator]:
+        """A stand-in that takes any number of batches, which count here only if the block ends well."""
+        plan, stand_in = self.blank, Accumulator(self.blank)
+        reads_times = any(isinstance(each, Time) for each in plan.reader.memories)
+        with self.lock.threads:
+            if not (reads_times or plan.why_unmergeable or plan.promises_whole_queries):
+                stand_in.follow(self)
+                stand_in.skipped = 0
+                yield stand_in
+                return self.merge(stand_in)
+            stand_in.merge(self)  # the order of rows matters, so they must follow all that we hold
+            yield stand_in
+            with self.lock, stand_in.lock:
+                states = stand_in.flush()
+                if self.plan.is_blank:
+                    self.adopt(stand_in.plan, states)
+                self._states, self.seen, self.skipped = states, stand_in.seen, stand_in.skipped
+                self._states_change()
 
     def dump(self) -> dict[str, Any]:
         with self.lock:

@@ -16,7 +16,7 @@ from aggregators.core.buffers import MAX_VALUES
 from aggregators.core.nodes import Node
 from aggregators.core.plan import Plan, Scope
 from aggregators.core.questions import BOUNDS, VALUE, Interval, Question
-from aggregators.core.results import Result
+from aggregators.core.results import Result, small_copy
 from aggregators.core.scalars import scalars
 from aggregators.core.tables import Table, tidy
 from aggregators.inputs.binding import ABSENT, STANDARD_ROLES
@@ -154,6 +154,11 @@ class Aggregator(Configurable, Generic[Value]):
         """True for a loss, False for a score, and None where neither holds."""
         return None
 
+    @property
+    def ideal_value(self) -> float | None:
+        """For a metric that is best in the middle of its range, such as `Bias`: that best value."""
+        return None
+
     def needed_columns(self, available: Iterable[Any]) -> list[Any]:
         """Those of a table's column names that `update` would read."""
         names = {name for source in self._plan.sources for name in source.names}
@@ -199,9 +204,15 @@ class Aggregator(Configurable, Generic[Value]):
 
     def _answer(self, question: Question) -> Any:
         accumulator = self._accumulator
-        with accumulator.lock, np.errstate(all="ignore"):
-            states = accumulator.flush()
-            return accumulator.plan.tree.answers(states, question)[0]
+        with accumulator.lock.threads:
+            if question is VALUE and (last := accumulator.last_value) is not None and accumulator.is_settled:
+                return small_copy(last)
+            with accumulator.lock, np.errstate(all="ignore"):
+                states = accumulator.flush()
+                answer = accumulator.plan.tree.answers(states, question)[0]
+                if question is VALUE:
+                    accumulator.last_value = small_copy(answer)
+            return answer
 
     def compute(self) -> Value:
         """The result for all rows so far: a float, or a dict for collections, groups and per-class values."""

@@ -19,6 +19,7 @@ from aggregators.states.base import Moves
 from aggregators.states.state_set import StateSet
 
 _WINDOW = re.compile("(inner_)*window")  # the names of windows within windows
+_SMALL = 256
 
 
 @dataclass(frozen=True)
@@ -103,3 +104,19 @@ class Result:
     def _merged(self, targets: Array, size: int) -> Result:
         states = self.states.moved(Moves(self.slots, targets), size, self.node.positions)
         return Result(self.node, states, np.arange(size))
+
+
+def small_copy(value: Any) -> Any:
+    """A copy of a number, or of a report's few numbers and small arrays; None for anything larger."""
+    if type(value) is float:
+        return value
+    if type(value) is np.ndarray and value.size <= _SMALL:
+        return value.copy()
+    if type(value) is not dict or len(value) > _SMALL:
+        return None
+    copy = {}
+    for key, item in value.items():
+        if type(item) is not float and (item := small_copy(item)) is None:
+            return None
+        copy[key] = item
+    return copy

@@ -136,6 +136,15 @@ class State:
         """The column of ids that join rows into queries, which wrappers must keep together."""
         return None
 
+    @property
+    def fades_away(self) -> bool:
+        """Whether a slot that gets no more rows comes to count for nothing, so that its key may be freed."""
+        return False
+
+    def faded_slots(self) -> Array:
+        """For a state that `fades_away`: whether each slot has come to that."""
+        raise NotImplementedError
+
     def key(self) -> tuple[Any, ...]:
         """Metrics that declare states with equal keys share one."""
         return type(self), *(getattr(self, field.name) for field in dataclasses.fields(self))

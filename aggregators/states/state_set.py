@@ -48,7 +48,7 @@ class StateSet:
             state.advance(time, transaction)
 
     def room(self, weighted: bool) -> int:
-        return min([UNLIMITED, *(self.states[at].room(weighted) for at in self._guarded)])
+        return min(self.states[at].room(weighted) for at in self._guarded) if self._guarded else UNLIMITED
 
     def add(self, rows: Rows, slots: int, transaction: Transaction) -> None:
         """Count rows, growing to `slots` slots."""

@@ -4,12 +4,24 @@ import functools
 import io
 import json
 import os
-from typing import Any, BinaryIO
+from typing import Any, BinaryIO, NamedTuple
+from weakref import WeakKeyDictionary
 
 from aggregators._util.errors import InputError
 from aggregators.core.aggregator import Aggregator
+from aggregators.core.plan import Plan
 from aggregators.storage import archive, atomic
 from aggregators.storage.tree import Decoder, Encoder, require_same_types
+
+_descriptions: WeakKeyDictionary[Plan, dict[type, Any]] = WeakKeyDictionary()
+
+
+class Saved(NamedTuple):
+    """All that a file holds. `sources` is where the command notes which inputs it has counted."""
+
+    aggregator: Aggregator
+    metadata: Any
+    sources: Any
 
 
 def to_bytes(agg: Aggregator, metadata: Any = None) -> bytes:
@@ -19,12 +31,12 @@ def to_bytes(agg: Aggregator, metadata: Any = None) -> bytes:
     return buffer.getvalue()
 
 
-def save(agg: Aggregator, path: str | os.PathLike[str], metadata: Any = None) -> None:
+def save(agg: Aggregator, path: str | os.PathLike[str], metadata: Any = None, sources: Any = None) -> None:
     """Write `agg` and the caller's `metadata` to `path`, atomically and durably."""
     if not isinstance(path, str | os.PathLike):
         raise TypeError(f"expected a file's path, not {type(path).__name__}; for bytes, use to_bytes")
     with atomic.replacing(path) as file:
-        _write(file, agg, metadata)
+        _write(file, agg, metadata, sources)
 
 
 def from_bytes(data: bytes | bytearray | memoryview) -> Aggregator:
@@ -37,7 +49,7 @@ def from_bytes(data: bytes | bytearray | memoryview) -> Aggregator:
     """
     if data is None or isinstance(data, str | os.PathLike):
         raise TypeError(f"from_bytes takes the result of to_bytes(), not {data!r:.60}; for a file, use load")
-    return _read(io.BytesIO(data))[0]
+    return read(io.BytesIO(data)).aggregator
 
 
 def load(path: str | os.PathLike[str]) -> Aggregator:
@@ -50,10 +62,11 @@ def load_with_metadata(path: str | os.PathLike[str]) -> tuple[Aggregator, Any]:
     if not isinstance(path, str | os.PathLike):
         raise TypeError(f"expected a file's path, not {type(path).__name__}; for bytes, use from_bytes")
     with open(path, "rb") as file:
-        return _read(file if file.seekable() else io.BytesIO(file.read()))
+        return read(file)[:2]
 
 
-def _write(file: BinaryIO, agg: Aggregator, metadata: Any) -> None:
+def _description(agg: Aggregator) -> Any:
+    """The classes and options as JSON, once it is certain that they would load again."""
     description = Encoder(inline=True).encode(agg, "the aggregator")
     try:
         rebuilt = _fresh(description)
@@ -63,17 +76,26 @@ def _write(file: BinaryIO, agg: Aggregator, metadata: Any) -> None:
             f"({error.__cause__ or error})"
         ) from error
     require_same_types(agg, rebuilt)
+    return description
+
+
+def _write(file: BinaryIO, agg: Aggregator, metadata: Any, sources: Any = None) -> None:
+    # Checking a description costs more than saving a small state, and copies share one with their plan.
+    by_class = _descriptions.setdefault(agg._plan, {})  # a join shares its plan with its `joined`
+    description = by_class.get(type(agg)) or by_class.setdefault(type(agg), _description(agg))
     encoder = Encoder()
     header = {
         "aggregator": description,
         "metadata": encoder.encode(metadata, "the metadata"),
         "state": encoder.encode(agg._dump(), "the state"),
+        "sources": sources,
     }
     archive.write(file, header, encoder.arrays)
 
 
-def _read(file: BinaryIO) -> tuple[Aggregator, Any]:
-    header, arrays = archive.read(file)
+def read(file: BinaryIO) -> Saved:
+    """Load an open file. Bad data raises `ValueError`."""
+    header, arrays = archive.read(file if file.seekable() else io.BytesIO(file.read()))
     decoder = Decoder(arrays)
     try:
         description = header["aggregator"]
@@ -82,18 +104,14 @@ def _read(file: BinaryIO) -> tuple[Aggregator, Any]:
         if header["version"] == 1:
             from aggregators.storage import migrations
 
-            old = _fresh(migrations.upgraded_description(description, old_reports=True))
-            description, state = (
-                migrations.upgraded_description(description),
-                migrations.upgraded_dump(state, old),
-            )
+            description, state = migrations.upgraded(description, state, _fresh)
         agg = _fresh(description)
         agg._restore(state)
     except RecursionError:
         raise archive.too_deep() from None
     except (ArithmeticError, AttributeError, InputError, LookupError, TypeError) as error:
         raise archive.damaged(f"its parts don't fit together ({error!r:.200})") from error
-    return agg, metadata
+    return Saved(agg, metadata, header.get("sources"))
 
 
 def _fresh(description: Any) -> Aggregator:

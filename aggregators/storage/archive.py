@@ -1,5 +1,6 @@
 """The container: an uncompressed npz file of a JSON header and one flat array per dtype."""
 
+import functools
 import io
 import json
 import re
@@ -40,11 +41,18 @@ def write(file: BinaryIO, header: Mapping[str, Any], arrays: Mapping[str, Sequen
         archive.writestr(zipfile.ZipInfo(HEADER), text)
         for name, parts in arrays.items():
             dtype, length = DTYPES[name], sum(part.size for part in parts)
-            with archive.open(zipfile.ZipInfo(f"{name}.npy"), "w", force_zip64=True) as member:
-                layout = {"descr": dtype.str, "fortran_order": False, "shape": (length,)}
-                npy.write_array_header_1_0(member, layout)
+            size = length * dtype.itemsize
+            with archive.open(zipfile.ZipInfo(f"{name}.npy"), "w", force_zip64=size > 1 << 30) as member:
+                member.write(_npy_header(dtype.str, length))
                 for part in parts:
                     member.write(np.ascontiguousarray(part, dtype).ravel().view(np.uint8).data)
+
+
+@functools.lru_cache(maxsize=4096)
+def _npy_header(dtype: str, length: int) -> bytes:
+    header = io.BytesIO()
+    npy.write_array_header_1_0(header, {"descr": dtype, "fortran_order": False, "shape": (length,)})
+    return header.getvalue()
 
 
 def read(file: BinaryIO) -> tuple[dict[str, Any], dict[str, Array]]:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from operator import attrgetter, is_not, itemgetter
 from typing import Any, NamedTuple
@@ -21,6 +21,7 @@ from aggregators.core.buffers.rows import (
     is_scalar,
 )
 from aggregators.core.plan import Plan
+from aggregators.inputs.arrays import column_names
 from aggregators.inputs.binding import flat_call
 from aggregators.inputs.fast_check import FastCheck
 from aggregators.states.base import UNLIMITED
@@ -63,11 +64,16 @@ class Buffers:
         self._plan, self._states, self._batches = plan, states, BatchBuffer(plan)
         self._rooms: dict[bool, int] = {}  # for rows without weights, and with
         self._row_buffers: dict[tuple[Any, ...], RowBuffer] = {}
+        self._places: dict[tuple[Any, ...], dict[int, int]] = {}  # of each source's value, by form of call
         self._open: _OpenCalls | None = None
         self._row_room: int | None = None  # how many rows that buffer may hold; None until worked out again
         self._feed: PairFeed | None = None
         self._pair_values: list[Any] | None = None
         self.pair = _NO_PAIR
+
+    @property
+    def are_empty(self) -> bool:
+        return not (self._batches.batches or any(map(_VALUES, self._row_buffers.values())))
 
     @property
     def checked_rows(self) -> int:
@@ -89,7 +95,7 @@ class Buffers:
         """Keep a checked batch if it is small, and no unchecked rows, which came first, are waiting."""
         if rows.size > batches.SMALL_BATCH or self._plan.is_blank:
             return False
-        if not is_oldest and any(map(_VALUES, self._row_buffers.values())):
+        if self._row_buffers and not is_oldest and any(map(_VALUES, self._row_buffers.values())):
             return False
         self.end_feed()
         self._row_room = None
@@ -100,12 +106,14 @@ class Buffers:
             room = self._rooms[weighted] = self._states.room(weighted) if self._states else 0
         return room
 
-    def take_unchecked(self) -> Iterator[list[Any]]:
+    def take_unchecked(self) -> list[list[Any]]:
         """Empty the row buffers. Each gives a column for each source."""
-        for buffer in self._row_buffers.values():
-            if buffer.values:
-                self.end_feed()
-                yield buffer.take(len(self._plan.sources))
+        if not any(map(_VALUES, self._row_buffers.values())):
+            return []
+        self.end_feed()
+        return [
+            buffer.take(len(self._plan.sources)) for buffer in self._row_buffers.values() if buffer.values
+        ]
 
     def take_checked(self) -> Rows | None:
         """Empty the batch buffer."""
@@ -130,9 +138,14 @@ class Buffers:
         """After a good call of `size` rows, let calls like it skip the full check."""
         if size > TINY_BATCH or self._plan.eager or (size > 1 and any(self._plan.widths)):
             return
-        if not (places := self._plan.binder.places(*call)):
+        if type(call[0]) is not dict and column_names(call[0]) is not None:
             return
-        (form, values), sources = flat_call(*call), list(places)
+        form, values = flat_call(*call)
+        if form not in self._places and len(self._places) < _MAX_FORMS:
+            self._places[form] = self._plan.binder.places(*call)
+        if not (places := self._places.get(form)):
+            return
+        sources = list(places)
         given = [values[place] for place in places.values()]
         row = as_vectors(given)
         if (buffer := self._buffer_for(sources, row)) is None:

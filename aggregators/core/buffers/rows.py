@@ -132,11 +132,17 @@ def is_scalar(value: Any) -> bool:
     return isinstance(value, str | bytes) or not hasattr(value, "__len__")
 
 
+def _is_plain_sequence(value: Any) -> bool:
+    """Whether an array says all that this does. A Series has labels, and NumPy has no bfloat16."""
+    return type(value) in (list, tuple) or (hasattr(value, "detach") and value.element_size() != 2)
+
+
 def as_vectors(row: Sequence[Any]) -> Sequence[Any]:
     """Short lists and tensors as NumPy arrays. Anything else is left as it is, for the full check."""
     try:
         return [
-            value if is_scalar(value) or len(value) > 8 * TINY_BATCH else as_array(value) for value in row
+            as_array(value) if _is_plain_sequence(value) and len(value) <= 8 * TINY_BATCH else value
+            for value in row
         ]
     except (TypeError, ValueError):
         return row

@@ -7,8 +7,7 @@ state or option that has changed since, marked with `steps.for_state`, `for_aggr
 import importlib
 import pkgutil
 
-from aggregators.storage.migrations.format_1 import upgraded_description as upgraded_description
-from aggregators.storage.migrations.format_1 import upgraded_dump as upgraded_dump
+from aggregators.storage.migrations.format_1 import upgraded as upgraded
 
 for _module in pkgutil.iter_modules(__path__):
     importlib.import_module(f"{__name__}.{_module.name}")

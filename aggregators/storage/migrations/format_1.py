@@ -3,7 +3,7 @@
 To name them, the aggregator is planned again with each report's members as they were then.
 """
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 from aggregators.core.aggregator import Aggregator
@@ -69,25 +69,33 @@ class Format1Report(Report):
         }
 
 
-def upgraded_description(node: Any, old_reports: bool = False) -> Any:
-    """The JSON of an aggregator's classes and options; with `old_reports`, as `upgraded_dump` needs it."""
+def upgraded(description: Any, dump: Dump, build: Callable[[Any], Aggregator]) -> tuple[Any, Dump]:
+    """Today's description and dump for those of format 1. `build` makes an aggregator from a description."""
+    sources = build(_described(description, 0, Format1Report))._plan.sources
+    widths = zip(sources, dump.get("matched", dump).get("widths", ()), strict=False)
+    width = max((int(width) for source, width in widths if source.role == "y_pred"), default=0)
+    old = build(_described(description, width, Format1Report))
+    step = steps.AGGREGATORS.get(type(old).__name__)
+    return _described(description, width, Report), step(dump, old) if step else upgraded_accumulator(
+        dump, old._plan
+    )
+
+
+def _described(node: Any, width: int, report: type) -> Any:
+    """The JSON of an aggregator's classes and options, brought up to date, with this class for its reports."""
     match node:
         case {"$object": ["aggregators", str(name), dict(options)]}:
-            options = upgraded_description(options, old_reports)
-            options = steps.OPTIONS[name](options) if name in steps.OPTIONS else options
-            name = Format1Report.__name__ if old_reports and name == "Report" else name
-            return {"$object": ["aggregators", name, options]}
+            options = _described(options, width, report)
+            if name in steps.OPTIONS:
+                options = steps.OPTIONS[name](options)
+            if name in steps.OPTIONS_BY_WIDTH:
+                options = steps.OPTIONS_BY_WIDTH[name](options, width)
+            return {"$object": ["aggregators", report.__name__ if name == "Report" else name, options]}
         case dict():
-            return {key: upgraded_description(value, old_reports) for key, value in node.items()}
+            return {key: _described(value, width, report) for key, value in node.items()}
         case list():
-            return [upgraded_description(value, old_reports) for value in node]
+            return [_described(value, width, report) for value in node]
     return node
-
-
-def upgraded_dump(dump: Dump, old: Aggregator) -> Dump:
-    """Today's dump for one of format 1. `old` is the empty aggregator, with its reports as they were."""
-    step = steps.AGGREGATORS.get(type(old).__name__)
-    return step(dump, old) if step else upgraded_accumulator(dump, old._plan)
 
 
 def upgraded_accumulator(dump: Dump, blank: Plan) -> Dump:

@@ -9,6 +9,7 @@ Step = Callable[..., Dump]
 STATES: dict[str, Step] = {}
 AGGREGATORS: dict[str, Step] = {}
 OPTIONS: dict[str, Step] = {}
+OPTIONS_BY_WIDTH: dict[str, Step] = {}
 
 
 def _registering(steps: dict[str, Step]) -> Callable[[str], Callable[[Step], Step]]:
@@ -21,3 +22,5 @@ for_state = _registering(STATES)
 for_aggregator = _registering(AGGREGATORS)
 # step(options), by class name. The options are still in their JSON form.
 for_options = _registering(OPTIONS)
+# step(options, width), for an option that depends on how many columns `y_pred` had: 0 for a vector.
+for_options_by_width = _registering(OPTIONS_BY_WIDTH)
