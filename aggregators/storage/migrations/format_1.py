@@ -82,7 +82,7 @@ def upgraded(description: Any, dump: Dump, build: Callable[[Any], Aggregator]) -
 
 
 def _described(node: Any, width: int, report: type) -> Any:
-    """The JSON of an aggregator's classes and options, brought up to date, with this class for its reports."""
+    """The JSON of classes and options, brought up to date, with this class for the reports."""
     match node:
         case {"$object": ["aggregators", str(name), dict(options)]}:
             options = _described(options, width, report)
