@@ -1,168 +1,203 @@
-"""Rows whose weight halves as they age: the state behind exponential forgetting."""
+"""Rows whose weight halves as they age: the state behind `Decayed`.
+
+Fading every stored weight at each update would be slow, and weighting rows as of one fixed time would
+overflow. So time is cut into periods of 16 half-lives, and each cell keeps rows of one slot, weighted as of
+the end of one period. A read brings the cells to the present and adds them up.
+
+A cell's key is the step of the timeline from which its rows count. That is the first step of its period,
+except for rows that may be strays: they are kept under their own step, so that a read can leave them out.
+"""
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, Self
 
 import numpy as np
 
 from aggregators._util.arrays import Array
 from aggregators._util.grouping import distinct, totals
-from aggregators.compose.time.timed import Timed, add_keyed
-from aggregators.inputs import times
-from aggregators.states.base import Moves, Transaction
+from aggregators.compose.time.decay_timeline import STEPS_PER_HALF_LIFE, Timeline
+from aggregators.inputs.times import is_dated
+from aggregators.states.base import Guarded, Moves, State, Transaction
 from aggregators.states.dump_reader import DumpReader, require
+from aggregators.states.keys.codebook import Codebook
+from aggregators.states.keys.keyed import Keyed
 from aggregators.states.rows import Rows
 from aggregators.states.state_set import StateSet
 
-ERA = 16  # half-lives
-FADED = 100  # half-lives after which a quiet slot stops fading, so that its ratios never become 0 / 0
-STEADY = 20  # the times that it takes to doubt one far ahead of them
-FULL = 1 << 16  # rows beyond which a cell takes little more memory, as its sketch has filled
+PERIOD = 16 * STEPS_PER_HALF_LIFE
+FADED = (
+    100 * STEPS_PER_HALF_LIFE
+)  # a slot that is quiet for longer stops fading, or its ratios would be 0 / 0
+FULL = 1 << 16  # a cell with more rows takes little more memory, since its sketch has filled
 
 
 @dataclass(eq=False)
-class Decay(Timed):
-    """Time is cut into eras. A cell holds one slot's rows, weighted as of the end of the cell's era.
+class Decay(Guarded):
+    """The states of `layout`, over rows that are weighted by their age in the column `time`."""
 
-    So no weight overflows, and an update touches only its own slots. Once cells pile up, each slot's are
-    folded into its latest one. An era that may hold a stray time takes in no others, so nothing is lost.
-    """
-
+    time: int
+    layout: tuple[State, ...]
     half_life: float  # in microseconds
     max_strays: int
     weights: int | None  # the column, if all inner states read the same one
+    query: int | None
+    frees_keys: bool  # whether the groups around it are to be dropped once they have faded
+
+    @property
+    def children(self) -> tuple[State, ...]:
+        return self.layout
+
+    @property
+    def fades_away(self) -> bool:
+        return self.frees_keys
 
     def __post_init__(self) -> None:
-        super().__post_init__()
-        self._newest = np.zeros(0)  # the latest distinct times of all slots, descending, as in `_Scale`
-        self._kept = self.max_strays + STEADY
-        self._view: StateSet | None = None
-        self._spare_weighed = 0  # how many cells were spare when their rows were last added up
+        self.cells = Keyed((self.time,), self.layout)
+        self.timeline = Timeline(self.half_life, self.max_strays)
+        self._present: StateSet | None = None  # the last read, until something changes
+        self._spare_when_measured = 0
 
     def resize(self, slots: int) -> None:
-        self.slots, self._view = slots, None
+        self.slots, self._present = slots, None
 
-    def _scale(self, dated: bool) -> _Scale:
-        return _Scale(self.half_life if dated else self.half_life / times.SECOND)
+    def room(self, weighted: bool) -> int:
+        return self.cells.inner.room(weighted)
 
     def add(self, rows: Rows, transaction: Transaction) -> None:
-        dated = times.is_dated(rows[self.time])
-        scale = self._scale(dated)
-        moments = rows[self.time].view(np.int64).astype(np.float64) if dated else rows[self.time]
-        weights, seen = None if self.weights is None else rows.get(self.weights), moments
-        if weights is not None and not weights.all():  # a row of weight 0 is no row, and moves no clock
-            seen = moments[weights > 0]
-            moments = np.where(weights > 0, moments, _earliest(dated))
-        newest = self._newest_with(seen)
-        eras = _homes(rows.slots, scale.era(moments), self._last_safe_era(newest, scale))
-        add_keyed(self.cells, rows.scaled(scale.fading(moments, scale.end(eras))), [eras], transaction)
-        transaction.later(self._settle, newest, dated)
+        timeline = replace(self.timeline, dated=is_dated(rows[self.time]))
+        moments = counted = _as_floats(rows[self.time])
+        weights = None if self.weights is None else rows.get(self.weights)
+        if weights is not None and not weights.all():  # the time of a row of weight 0 must have no effect
+            counted, moments = moments[weights > 0], np.where(weights > 0, moments, timeline.earliest)
+        timeline = timeline.with_rows(counted)
+        steps = timeline.step(moments)
+        if self.query is not None and (queries := rows.get(self.query)) is not None:
+            steps = _latest_of_each(_query_numbers(queries, rows.slots), steps)  # a query needs one cell
+        keys = _cell_keys(rows.slots, steps, timeline.safe_step)
+        weighted = rows.scaled(_fading(timeline, moments, _period_end(timeline, keys)))
+        cells = self.cells.index.encode(rows.slots, [keys], transaction)
+        self.cells.inner.add(weighted.in_slots(cells), len(self.cells.index), transaction)
+        transaction.later(self._move_to, timeline)
 
     def merge(self, other: Self, moves: Moves, transaction: Transaction) -> None:
         self.cells.merge(other.cells, moves, transaction)
-        transaction.later(self._settle, self._newest_with(other._newest), self.dated or other.dated)
+        transaction.later(self._move_to, self.timeline.joined(other.timeline))
 
-    def _settle(self, newest: Array, dated: bool) -> None:
-        self._newest, self.dated, self._view = newest, dated, None
-        if not self._is_cluttered():
-            return
-        scale, (slots, (eras,)) = self._scale(dated), self.cells.index.decode()
-        homes = _homes(slots, eras, self._last_safe_era(newest, scale))
-        if (homes != eras).any():
-            moves = Moves(np.arange(len(slots)), slots, scale.fading(scale.end(eras), scale.end(homes)))
-            folded = self._no_cells()
-            with Transaction() as transaction:
-                folded.take(self.cells.inner, moves, [homes], transaction)
-            self.cells, self._spare_weighed = folded, 0
+    def advance(self, time: Array, transaction: Transaction) -> None:
+        self.cells.inner.advance(time, transaction)
+        reached = max(self.timeline.reached, _as_floats(time).item())
+        transaction.later(self._move_to, replace(self.timeline, dated=is_dated(time), reached=reached))
 
-    def _is_cluttered(self) -> bool:
-        """Whether folding would halve the cells, or their contents: one busy slot may outweigh all others."""
+    def _move_to(self, timeline: Timeline) -> None:
+        self.timeline, self._present = timeline, None
+        if self._is_worth_compacting():
+            self._compact()
+
+    def _is_worth_compacting(self) -> bool:
+        """Whether one cell a slot would halve the cells, or their rows: one slot may outweigh all others."""
         spare = len(self.cells.index) - self.slots
         if spare >= self.slots:
             return True
-        if spare <= self._spare_weighed * 9 // 8:
+        if spare <= self._spare_when_measured * 9 // 8:  # measuring takes a pass over all cells
             return False
-        self._spare_weighed, rows = spare, self.cells.inner.counts
-        folded = totals(self.cells.index.decode()[0], rows, self.slots)
-        return bool(rows.clip(max=FULL).sum() >= 2 * folded.clip(max=FULL).sum())
+        self._spare_when_measured, rows = spare, self.cells.inner.counts
+        compacted = totals(self.cells.index.decode()[0], rows, self.slots)
+        return bool(rows.clip(max=FULL).sum() >= 2 * compacted.clip(max=FULL).sum())
+
+    def _compact(self) -> None:
+        """Merge each slot's cells into its latest one, apart from those that may hold strays."""
+        timeline, (slots, (keys,)) = self.timeline, self.cells.index.decode()
+        new_keys = _cell_keys(slots, keys, timeline.safe_step)
+        if (new_keys != keys).any():
+            factor = _fading(timeline, _period_end(timeline, keys), _period_end(timeline, new_keys))
+            cells = Keyed((self.time,), self.layout)
+            with Transaction() as transaction:
+                cells.take(
+                    self.cells.inner, Moves(np.arange(len(keys)), slots, factor), [new_keys], transaction
+                )
+            self.cells, self._spare_when_measured = cells, 0
 
     def read(self) -> StateSet:
-        """A state set with this state's slots, weighted as of the latest time that is not a stray."""
-        if self._view is None:
-            scale, (slots, (eras,)) = self._scale(self.dated), self.cells.index.decode()
-            now = self._newest[len(self.strays)] if len(self._newest) else _earliest(self.dated)
-            counted = eras <= scale.era(now)
-            as_of = np.minimum(now, scale.end(_homes(slots, eras, scale.era(now))) + FADED * scale.half_life)
-            factor = np.zeros(len(slots))
-            factor[counted] = scale.fading(scale.end(eras[counted]), as_of[counted])
-            self._view = self.cells.inner.moved(Moves(np.arange(len(slots)), slots, factor), self.slots)
-        return self._view
+        """The inner states with this state's slots, weighted as of the present. Strays have weight 0."""
+        if self._present is None:
+            timeline, (slots, (keys,)) = self.timeline, self.cells.index.decode()
+            counted = keys <= timeline.step(timeline.now)
+            ends = _period_end(timeline, keys[counted])
+            as_of = _latest_of_each(slots[counted], ends) + FADED * timeline.step_length
+            factor = np.zeros(len(keys))
+            factor[counted] = _fading(timeline, ends, np.minimum(as_of, timeline.now))
+            self._present = self.cells.inner.moved(Moves(np.arange(len(keys)), slots, factor), self.slots)
+        return self._present
 
-    def _newest_with(self, more: Array) -> Array:
-        return np.unique(np.concatenate([self._newest, more]))[: -self._kept - 1 : -1].copy()
+    def stray_rows(self) -> Array:
+        """How many rows of each slot a read leaves out."""
+        slots, (keys,) = self.cells.index.decode()
+        ahead = keys > self.timeline.step(self.timeline.now)
+        return totals(slots[ahead], self.cells.inner.counts[ahead], self.slots).astype(np.int64)
 
-    @property
-    def strays(self) -> Array:
-        """The few newest times beyond a gap that is longer than an era, and than `STEADY` times took."""
-        newest, era = self._newest, ERA * self._scale(self.dated).half_life
-        for count in range(min(self.max_strays, len(newest) - STEADY), 0, -1):
-            if newest[count - 1] - newest[count] > max(era, newest[count] - newest[count + STEADY - 1]):
-                return newest[:count]
-        return newest[:0]
-
-    def _last_safe_era(self, newest: Array, scale: _Scale) -> Any:
-        """The era of the latest time that no further rows could show to be a stray."""
-        if not len(newest):
-            return np.iinfo(np.int64).max
-        safe = min(self.max_strays, len(newest) - 1)
-        while safe and newest[safe - 1] - newest[safe] <= ERA * scale.half_life:
-            safe -= 1
-        return scale.era(newest[safe])
+    def faded_slots(self) -> Array:
+        timeline, (slots, (keys,)) = self.timeline, self.cells.index.decode()
+        weightless = keys <= timeline.step(timeline.earliest)
+        recent = _period_start(keys) + PERIOD + FADED > timeline.safe_step
+        has_faded, has_recent = (totals(slots[some], None, self.slots) > 0 for some in (~weightless, recent))
+        return np.asarray(has_faded & ~has_recent)
 
     def dump(self) -> dict[str, Any]:
-        return super().dump() | {"newest": self._newest}
+        return {"cells": self.cells.dump(), "timeline": self.timeline.dump()}
 
     def restore(self, saved: DumpReader) -> None:
-        super().restore(saved)
-        scale = self._scale(self.dated)
-        limits = _earliest(self.dated), float(times.LATEST if self.dated else times.MAX_SECONDS)
-        newest = self._newest = saved.array("newest", "d", (None,), *limits)
-        require(len(newest) <= self._kept and (newest[1:] < newest[:-1]).all(), "times are out of order")
-        self._require_keys(scale.era(limits[0]), scale.era(newest[0] if len(newest) else limits[0]))
+        timeline = self.timeline = self.timeline.restored(saved.part("timeline"))
+        self.cells.slots = self.slots
+        self.cells.restore(saved.part("cells"))
+        (keys,) = self.cells.index.decode()[1]
+        first, last = timeline.step([timeline.earliest, timeline.rows.real.max(initial=timeline.earliest)])
+        fits = keys.dtype == np.int64 and ((_period_start(first) <= keys) & (keys <= last)).all()
+        require(fits, "a time is out of range")
 
 
-@dataclass(frozen=True)
-class _Scale:
-    """Arithmetic on times in the unit of their column: microseconds for datetimes, or else seconds."""
-
-    half_life: float
-
-    def era(self, moments: Any) -> Any:
-        return np.floor(moments / (ERA * self.half_life)).astype(np.int64)
-
-    def end(self, eras: Array) -> Array:
-        ends: Array = (eras + 1) * (ERA * self.half_life)
-        return ends
-
-    def fading(self, moments: Array, as_of: Array) -> Array:
-        factors: Array = np.exp2((moments - as_of) / self.half_life)
-        return factors
+def _as_floats(times: Array) -> Array:
+    return times.view(np.int64).astype(np.float64) if is_dated(times) else times
 
 
-def _earliest(dated: bool) -> np.float64:
-    return np.float64(times.EARLIEST if dated else -times.MAX_SECONDS)
+def _period_start(steps: Any) -> Any:
+    return steps // PERIOD * PERIOD
 
 
-def _homes(slots: Array | None, eras: Array, last_safe: int) -> Array:
-    """Each era, or if it is later, the latest safe era in the same slot."""
-    if not len(eras) or (earliest := eras.min()) == eras.max():
-        return eras
-    safe = np.where(eras <= last_safe, eras, earliest)
-    if slots is None:
-        return np.asarray(np.maximum(eras, safe.max()))
-    present, positions = distinct(slots, int(slots.max()) + 1)
-    latest = np.full(len(present), earliest)
-    np.maximum.at(latest, positions, safe)
-    return np.asarray(np.maximum(eras, latest[positions]))
+def _period_end(timeline: Timeline, steps: Array) -> Array:
+    """The time at which each step's period ends."""
+    ends: Array = (steps // PERIOD + 1) * (PERIOD * timeline.step_length)
+    return ends
+
+
+def _fading(timeline: Timeline, moments: Array, as_of: Array) -> Array:
+    """What a weight of 1 at each moment comes to at another time."""
+    factors: Array = np.exp2((moments - as_of) / (STEPS_PER_HALF_LIFE * timeline.step_length))
+    return factors
+
+
+def _cell_keys(slots: Array | None, steps: Array, safe_step: int) -> Array:
+    """Steps up to `safe_step` share their slot's latest period among them. Later ones keep their own key."""
+    if not len(steps) or steps.max() <= safe_step:
+        return _latest_of_each(slots, _period_start(steps))
+    keys, safe = steps.copy(), steps <= safe_step
+    keys[safe] = _cell_keys(None if slots is None else slots[safe], steps[safe], safe_step)
+    return keys
+
+
+def _latest_of_each(groups: Array | None, values: Array) -> Array:
+    """For each value, the greatest in its group. None is a single group."""
+    if not len(values) or (least := values.min()) == values.max():
+        return values
+    if groups is None:
+        return np.full_like(values, values.max())
+    present, positions = distinct(groups, int(groups.max()) + 1)
+    latest = np.full(len(present), least)
+    np.maximum.at(latest, positions, values)
+    return np.asarray(latest[positions])
+
+
+def _query_numbers(queries: Array, slots: Array | None) -> Array:
+    numbers = Codebook().encode(queries)
+    return numbers if slots is None else Codebook().encode(slots << 32 | numbers)

@@ -2,27 +2,28 @@
 
 from __future__ import annotations
 
-from dataclasses import KW_ONLY
+from collections.abc import Iterable
+from dataclasses import KW_ONLY, replace
 from typing import Any
 
 import numpy as np
 
 from aggregators._util.options import require_count
+from aggregators.compose.collection import Several
 from aggregators.compose.groupby import GroupBy
 from aggregators.compose.time.decay import Decay
 from aggregators.compose.time.windowed import Windowed, read_times
 from aggregators.compose.wrapper import Wrapper
-from aggregators.core.aggregator import Aggregator
+from aggregators.core.aggregator import Aggregator, Value
 from aggregators.core.nodes import Node, Slices
 from aggregators.core.plan import Scope
 from aggregators.inputs.column_types import WEIGHT
 from aggregators.inputs.durations import Duration, length, plain_duration
 from aggregators.inputs.times import as_times
 from aggregators.states.base import State, nested_states
-from aggregators.states.keys.keyed import Keyed
-from aggregators.states.maximum import Maximum
-from aggregators.states.scores.buffers import Exact
 from aggregators.states.scores.sketch import Sketch
+
+_INSTEAD = "use Windowed or Rolling, not Decayed"
 
 
 def _time_column(aggregator: Aggregator, role: str) -> Any:
@@ -30,12 +31,23 @@ def _time_column(aggregator: Aggregator, role: str) -> Any:
     return aggregator.columns.get(role) if isinstance(aggregator.columns, dict) else None
 
 
-class Decayed(Wrapper):
+def _shared(columns: Iterable[int | None]) -> int | None:
+    """The column that states read, if they all read the same one."""
+    found = set(columns) - {None}
+    return found.pop() if len(found) == 1 else None
+
+
+class Decayed(Wrapper[Value]):
     """`agg` with each row's weight halved for every `half_life` by which it is older than the latest row.
 
-    The column `time` holds datetimes (UTC if naive) or seconds, in any order. Scores are kept in a `Sketch`,
-    unless `agg` names another buffer of fixed size. With `max_strays`, so many lone times far ahead of a
-    steady stream are set aside as `strays`, so that they do not make it forget everything.
+    Scores are kept in a `Sketch`, unless `agg` names another buffer of fixed size. If `agg` is a `GroupBy`,
+    a group is dropped once it has had no rows for about 100 half-lives.
+
+    Args:
+        agg: The metric, report or wrapper whose rows fade.
+        half_life: A timedelta, seconds, or text such as "15m".
+        time: The column of datetimes (UTC if naive) or seconds, which may come in any order.
+        max_strays: Up to this many rows far ahead of the rest have weight 0 until more rows follow them.
 
     >>> recent = ag.Decayed(ag.MAE(), half_life="1m")
     >>> recent.update([0, 0], [4, 1], time=[0, 60])
@@ -43,10 +55,11 @@ class Decayed(Wrapper):
     2.0
     """
 
+    agg: Aggregator[Value]
     half_life: Duration
     time: str = "time"
     _: KW_ONLY
-    max_strays: int = 0
+    max_strays: int = 10
 
     def __post_init__(self) -> None:
         self.half_life = plain_duration("half_life", self.half_life)
@@ -54,7 +67,7 @@ class Decayed(Wrapper):
 
     def _check_options(self) -> None:
         super()._check_options()
-        require_count("max_strays", self.max_strays, 0, 1000)
+        require_count("max_strays", self.max_strays, 0, 100_000)
         self._microseconds = float(length("half_life", self.half_life))
 
     def _real_nesting(self) -> Aggregator | None:
@@ -81,29 +94,47 @@ class Decayed(Wrapper):
         layout, node = on.inside(self.agg, buffer=Sketch(), needs_whole_queries="Decayed")
         states = list(nested_states(layout))
         self._require_fading(states)
-        columns = {getattr(state, "weights", None) for state in states} - {None}
-        weights = columns.pop() if len(columns) == 1 else None
-        return Decay(read_times(on, self.time), layout, self._microseconds, self.max_strays, weights), node
+        weights = _shared(state.weight_column for state in states)
+        query = _shared(state.query_column for state in states)
+        # The groups were the user's `agg` if `_real_nesting` moved this decay into them. Those of a past
+        # window are history, and are kept.
+        outer = on.within[:-1]
+        was_outside = any(isinstance(each, Decayed) for each in outer)
+        frees_keys = was_outside and all(isinstance(each, Decayed | GroupBy | Several) for each in outer)
+        time = read_times(on, self.time)
+        return Decay(time, layout, self._microseconds, self.max_strays, weights, query, frees_keys), node
 
     def _require_fading(self, states: list[State]) -> None:
-        if any(isinstance(getattr(state, "buffer", None), Exact) for state in states):
-            raise ValueError("under Decayed, Exact() would grow for ever; leave buffer out, or pass Sketch()")
-        if any(isinstance(state, Maximum) for state in states):
-            raise ValueError("a maximum does not fade with its weight; use Windowed or Rolling, not Decayed")
+        for state in states:
+            name = type(state).__name__
+            if not (state.fades or state.children):
+                raise ValueError(f"the state {name} does not fade with its rows' weights; {_INSTEAD}")
+            if not (state.fixed_size or state.children):
+                remedy = f"choose a buffer of fixed size, such as Sketch(), or {_INSTEAD}"
+                raise ValueError(f"the state {name} has no fixed size, and would grow for ever; {remedy}")
         plan = self.agg._plan
         weights = plan.binder.by_role["sample_weight"]
         if any(field.source in weights and field.kind != WEIGHT for field in plan.reader.fields):
-            raise ValueError("counting pairs takes whole weights; use Windowed or Rolling, not Decayed")
+            raise ValueError(f"counting pairs takes whole weights; {_INSTEAD}")
 
     def _slices(self, state: Decay) -> Slices:
-        return Slices.unkeyed(state.read())
+        status = {"strays": state.stray_rows()} if len(state.timeline.strays) else {}
+        return replace(Slices.unkeyed(state.read()), status=status)
+
+    def _stray_times(self) -> list[Any]:
+        """The time of each stray row."""
+        with self._reading() as result:
+            node, states = result.node, result.states
+            while not isinstance(node.aggregator, Decayed) and (inside := node.opened(states, True)):
+                node, states = inside[0], inside[1].states
+            timeline = states.states[node.positions[0]].timeline
+        found = timeline.strays
+        return as_times(found.astype(np.int64), dated=True) if timeline.dated else list(found.tolist())
 
     @property
     def strays(self) -> list[Any]:
-        """The times whose rows have weight 0 until the stream reaches them, or more times follow them."""
-        with self._accumulator.lock:
-            state = self._accumulator.flush().states[0]
-            while not isinstance(state, Decay):
-                state = (state if isinstance(state, Keyed) else state.cells).inner.states[0]
-            found = state.strays[::-1]
-            return as_times(found.astype(np.int64), dated=True) if state.dated else list(found.tolist())
+        """The times whose rows have weight 0 until the stream reaches them, or more rows follow them."""
+        return list(dict.fromkeys(self._stray_times()))
+
+    def status(self) -> dict[str, int]:
+        return super().status() | {"strays": len(self._stray_times())}

@@ -1,6 +1,7 @@
 """Decayed equals its metric with the weights worked out by hand."""
 
 import pickle
+from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
 
 import numpy as np
@@ -10,7 +11,10 @@ from hypothesis import strategies as st
 from sharding import sharded, value
 
 import aggregators as ag
+from aggregators.core.nodes import Leaf
+from aggregators.inputs.column_types import FINITE
 from aggregators.metrics.clustering.pair_counts import PairCounting
+from aggregators.states.base import Plain
 from aggregators.testing import REGISTRY, assert_same, check_aggregator, sample_batch
 
 START = 1.7e9
@@ -118,13 +122,8 @@ def test_no_overflow_after_any_number_of_half_lives():
         assert_same((decayed.compute(), decayed.interval()), (alone.compute(), alone.interval()), 1e-11)
 
 
-@pytest.mark.parametrize(
-    "template",
-    [ag.GroupBy(ag.Decayed(ag.MAE(), 1), "key"), ag.Decayed(ag.GroupBy(ag.MAE(), "key"), 1)],
-    ids=repr,
-)
-def test_a_quiet_group_keeps_its_value_and_interval(template):
-    decayed = template.fresh()
+def test_a_quiet_group_around_the_decay_keeps_its_value_and_interval():
+    decayed = ag.GroupBy(ag.Decayed(ag.MAE(), 1), "key")
     decayed.update([0, 0, 0], [4, 1, 2], time=[0, 1, 1], key="quiet")
     before = decayed.compute()["quiet"], decayed.interval()["quiet"]
     for time in 600, 1060, 10**9:
@@ -176,7 +175,7 @@ def test_a_wild_time_is_set_aside_under_sliding_windows_too():
 
 
 def test_the_stream_resumes_after_a_pause():
-    decayed, trusting = ag.Decayed(ag.MAE(), 1, max_strays=3), ag.Decayed(ag.MAE(), 1)
+    decayed, trusting = ag.Decayed(ag.MAE(), 1, max_strays=3), ag.Decayed(ag.MAE(), 1, max_strays=0)
     for each in decayed, trusting:
         each.update(np.zeros(50), np.ones(50), time=np.arange(50))
         each.update([0, 0, 0], [8, 8, 8], time=[1e6, 1e6 + 1, 1e6 + 2])
@@ -184,6 +183,95 @@ def test_the_stream_resumes_after_a_pause():
     decayed.update(0, 0, time=1e6 + 3)
     assert_same(decayed.compute(), 8 * 7 / 15)
     assert decayed.strays == []
+
+
+@pytest.mark.parametrize(
+    "stray_times", [[4e9], [999], [300], [999] * 10, np.geomspace(500, 4e9, 10)], ids=str
+)
+@pytest.mark.parametrize("seed", range(3))
+def test_by_default_ten_strays_weigh_nothing_in_any_order(stray_times, seed):
+    random = np.random.default_rng(seed)
+    good = {"y_true": np.zeros(100), "y_pred": random.random(100), "time": np.arange(100.0)}
+    strays = {"y_true": np.zeros(len(stray_times)), "y_pred": np.full(len(stray_times), 1000)}
+    batch = {name: np.r_[good[name], column] for name, column in (strays | {"time": stray_times}).items()}
+    decayed = ag.from_bytes(sharded(ag.Decayed(ag.MAE(), "1m"), seed, **batch).to_bytes())
+    assert_same(decayed.compute(), by_hand(ag.MAE(), good, 60))
+    assert decayed.status()["strays"] == decayed.table()["strays"][0] == len(stray_times)
+
+
+def test_strays_in_the_past_do_not_excuse_those_ahead():
+    decayed = ag.Decayed(ag.MAE(), "1m")
+    decayed.update(np.zeros(100), np.ones(100), time=START + np.arange(100))
+    decayed.update(np.zeros(10), np.full(10, 1000), time=np.linspace(0, 4e9, 10))
+    assert_same(decayed.compute(), 1)
+
+
+ORDINARY = {
+    "sparse": lambda random: random.exponential(30, 150).cumsum(),
+    "sparse, three rows a time": lambda random: random.exponential(30, 50).cumsum().repeat(3),
+    "uneven": lambda random: random.lognormal(0, 1, 150).cumsum(),
+    "ever sparser": lambda random: 1.2 ** np.arange(100),
+    "a few rows each night": lambda random: (100 * np.arange(30)).repeat(5) + np.sort(random.random(150)),
+}
+
+
+@pytest.mark.parametrize("times", ORDINARY.values(), ids=ORDINARY)
+def test_ordinary_streams_are_exact_after_every_row(times):
+    random = np.random.default_rng(0)
+    times, decayed = times(random), ag.Decayed(ag.MAE(), 1)
+    errors = random.random(len(times))
+    for row, (error, time) in enumerate(zip(errors, times, strict=True), 1):
+        decayed.update(0, error, time=time)
+        assert_same(decayed.compute(), np.average(errors[:row], weights=0.5 ** (time - times[:row])))
+
+
+def test_the_first_row_of_a_burst_counts_once_such_gaps_have_recurred():
+    decayed = ag.Decayed(ag.MAE(), "1h")
+    for day in range(3):
+        decayed.update(np.zeros(500), np.ones(500), time=day * 86400 + np.linspace(0, 8 * 3600, 500))
+    decayed.update(0, 5, time=3 * 86400)
+    assert decayed.compute() > 4.9
+
+
+def test_a_batch_with_one_time_ends_a_pause_however_it_is_split():
+    decayed, other = ag.Decayed(ag.MAE(), 1), ag.Decayed(ag.MAE(), 1)
+    decayed.update(np.zeros(50), np.ones(50), time=np.arange(50))
+    for worker in decayed, other:
+        worker.update(np.zeros(6), np.full(6, 8), time=1e6)
+    assert_same([decayed.compute(), (decayed + other).compute()], [1, 8])
+
+
+def test_advance_fades_weights_and_vouches_for_the_rows_up_to_it():
+    decayed = ag.Decayed(ag.ConfusionMatrix(), 10)
+    decayed.update(np.arange(32) % 2, np.arange(32) % 2, time=0)
+    decayed.advance(20)
+    decayed.advance(10)
+    assert_same(ag.from_bytes(decayed.to_bytes()).compute(), [[4, 0], [0, 4]])
+    decayed.update(1, 1, time=1e6)
+    assert decayed.strays == [1e6]
+    decayed.advance(1e6 - 10)
+    assert_same(decayed.compute().sum(), 1)
+
+
+def test_a_stray_row_does_not_split_its_query():
+    decayed = ag.Decayed(ag.NDCG(whole_queries=True), 100)
+    decayed.update([1, 0] * 20, [0.9, 0.1] * 20, query=np.arange(40) // 2, time=0)
+    decayed.update([1, 0], [0.1, 0.9], query=[99, 99], time=[0, 4e9])
+    assert_same(decayed.compute(), 1)
+    decayed.advance(4e9)
+    assert_same(decayed.compute(), 1 / np.log2(3))
+
+
+@dataclass(eq=False)
+class Largest(Plain):
+    """A user's state, which declares nothing."""
+
+    values: int
+
+
+class TopErrors(ag.Aggregator):
+    def _declare(self, on):
+        return Leaf(self, self, (on.keep(Largest(on.read("y_pred", FINITE))),))
 
 
 def test_whole_queries_are_as_old_as_their_newest_row():
@@ -199,6 +287,7 @@ def test_whole_queries_are_as_old_as_their_newest_row():
         (ag.Collection({"a": ag.GroupBy(ag.AUC(buffer=ag.Exact()), "key")}), "grow for ever"),
         (ag.Rolling(ag.MAE(), 5), "merges older rows"),
         (ag.MaxError(), "does not fade"),
+        (ag.GroupBy(TopErrors(), "key"), "Largest does not fade"),
         (ag.AdjustedRandIndex(), "whole weights"),
         (ag.NDCG(), "whole_queries"),
         (ag.GroupBy(ag.Decayed(ag.MAE(), 5), "key"), "twice"),
@@ -210,12 +299,12 @@ def test_senseless_nestings_are_refused(inner, problem):
         ag.Decayed(inner, 1)
 
 
-@pytest.mark.parametrize("newest", [[1.0, 2.0], [np.nan], [1e12], [], [1.0]])
-def test_damaged_state_is_refused(newest):
+@pytest.mark.parametrize("times", [[200.0, 100.0], [np.nan], [1e12], [], [1.0]])
+def test_damaged_state_is_refused(times):
     decayed = ag.Decayed(ag.MAE(), 1)
     decayed.update([0, 0], [1, 2], time=[99, 100])
     assert pickle.loads(pickle.dumps(decayed)).compute() == decayed.compute()
     tree = decayed._dump()
-    tree["bank"]["states"][0]["newest"] = np.array(newest)
+    tree["states"]["states"][0]["data"]["timeline"]["times"] = np.array(times)
     with pytest.raises(ValueError, match="damaged"):
         decayed.fresh()._restore(tree)
