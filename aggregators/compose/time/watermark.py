@@ -1,7 +1,17 @@
-"""How far a stream's time has got, told in a way that a stray timestamp cannot upset."""
+"""How far a stream has got in event time, judged so that wrong timestamps cannot push it ahead.
+
+Rows are taken in blocks, counted from the start of the stream, so batch boundaries make no difference.
+After each block the watermark rises to the later of two times:
+
+- the earliest time of the last 256 rows. Only a longer burst of wrong times can fool this one;
+- the median time of the last 2,048 rows, which rises even if some old rows keep the first one down.
+
+If instead the bulk of the last 256 rows lies far behind it, it was fooled, and goes back to them.
+"""
 
 from __future__ import annotations
 
+from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -11,6 +21,131 @@ from aggregators.inputs.times import EARLIEST, LATEST
 from aggregators.states.dump_reader import DumpReader, require
 
 NEVER = -(2**62)  # before any time or window, with room left to subtract durations
+BLOCK = 64  # rows
+SHORT, LONG = 4, 32  # the blocks that the two rules look back over
+FIRST_TIMES = 3  # with `max_jump`, so many distinct times start the watermark
+PIECE = 1 << 14  # rows worked on at once, which bounds the work that is redone after going back
+
+
+@dataclass(frozen=True)
+class Watermark:
+    """The time `now` that a stream has reached, in microseconds. Each change returns a new watermark.
+
+    Rows more than `lateness` behind are lost to its owner, so it goes back if most recent rows are.
+    With `max_jump`, a time no further ahead than that is trusted, and raises it at once.
+    """
+
+    lateness: int = 0
+    max_jump: int | None = None
+    now: int = NEVER
+    promised: int = NEVER  # by `advanced`; it never goes back beyond this
+    pending: tuple[int, ...] = ()  # the times of the unfinished block
+    minima: tuple[int, ...] = (NEVER,) * SHORT  # of the last blocks, oldest first
+    medians: tuple[int, ...] = (NEVER,) * LONG
+
+    @property
+    def is_blank(self) -> bool:
+        """Whether it has heard of no time at all."""
+        return self.now == NEVER and not self.pending and self.medians[-1] == NEVER
+
+    def after(self, times: Array) -> tuple[Watermark, Array]:
+        """The watermark after these rows, and where it stood as each of them arrived."""
+        watermark, stood, done = self, np.empty(len(times), np.int64), 0
+        while done < len(times):
+            watermark, piece = watermark._until_going_back(times[done : done + PIECE])
+            stood[done : done + len(piece)] = piece
+            done += len(piece)
+        return watermark, stood
+
+    def after_one(self, time: int) -> Watermark:
+        """Like `after` for one row, and mostly without NumPy."""
+        if len(self.pending) == BLOCK - 1 or (self.max_jump is not None and self.now == NEVER):
+            return self.after(np.array([time], np.int64))[0]
+        now = time if self.now < time <= self.now + (self.max_jump or 0) else self.now
+        pending = (*self.pending, time)
+        return Watermark(self.lateness, self.max_jump, now, self.promised, pending, self.minima, self.medians)
+
+    def advanced(self, time: int) -> Watermark:
+        """The watermark once the caller has said that the stream has reached this time."""
+        return replace(self, now=max(self.now, time), promised=max(self.promised, time))
+
+    def merged(self, other: Watermark) -> Watermark:
+        """The watermark of two workers together, which is that of the one behind."""
+        behind = min(self, other, key=lambda each: (each.is_blank, each.now, each.medians, each.pending))
+        return replace(behind, lateness=self.lateness, max_jump=self.max_jump)
+
+    def _until_going_back(self, times: Array) -> tuple[Watermark, Array]:
+        """Like `after`, but it stops at the end of a block at which the watermark goes back."""
+        rows = np.concatenate([np.array(self.pending, np.int64), times])
+        blocks = np.sort(rows[: len(rows) // BLOCK * BLOCK].reshape(-1, BLOCK))
+        minima = np.concatenate([self.minima, blocks[:, 0]])
+        medians = np.concatenate([self.medians, blocks[:, BLOCK // 2 - 1]])
+        ends = np.arange(1, len(blocks) + 1) * BLOCK - len(self.pending)
+
+        reached = np.full(len(times) + 1, self.now)  # before the first row, and after each
+        bulk = np.sort(_last(medians, LONG))[:, LONG // 2 - 1]
+        reached[ends] = np.maximum(_last(minima, SHORT).min(axis=1), bulk)
+        if self.max_jump is None:
+            reached = np.maximum.accumulate(reached)
+        else:
+            reached = _trusting(self._started(reached, rows), times, self.max_jump)
+
+        recent = _last(medians, SHORT)
+        fooled = (recent.max(axis=1) < reached[ends] - self.lateness) & (reached[ends] > self.promised)
+        fooled &= recent.min(axis=1) > NEVER
+        if fooled.any():
+            block = fooled.argmax()
+            now = max(int(recent[block].min()), self.promised)
+            return Watermark(self.lateness, self.max_jump, now, self.promised), reached[: ends[block]]
+        history = (tuple(each.tolist()) for each in (rows[blocks.size :], minima[-SHORT:], medians[-LONG:]))
+        return Watermark(self.lateness, self.max_jump, int(reached[-1]), self.promised, *history), reached[
+            :-1
+        ]
+
+    def _started(self, reached: Array, rows: Array) -> Array:
+        """With `max_jump`, a stream starts at the earliest of the first few distinct times of a block."""
+        assert self.max_jump is not None
+        for start in range(0, len(rows), BLOCK) if self.now == NEVER else ():
+            firsts = np.sort(np.unique(rows[start : start + BLOCK], return_index=True)[1])[:FIRST_TIMES]
+            if len(firsts) == FIRST_TIMES:
+                times = np.sort(rows[start + firsts])
+                now = _trusting(np.full(FIRST_TIMES + 1, times[0]), times, self.max_jump)[-1]
+                after = max(0, start + firsts[-1] + 1 - len(self.pending))
+                if reached[:after].max(initial=NEVER) == NEVER:
+                    reached[after] = max(reached[after], now)
+                break
+        return reached
+
+    def dump(self) -> dict[str, Any]:
+        history = {name: np.array(getattr(self, name), np.int64) for name in ("pending", "minima", "medians")}
+        return {"now": self.now, "promised": self.promised} | history
+
+    def restored(self, saved: DumpReader) -> Watermark:
+        now, promised = saved.value("now", int), saved.value("promised", int)
+        pending = saved.array("pending", "i", low=EARLIEST, high=LATEST).tolist()
+        minima = saved.array("minima", "i", (SHORT,)).tolist()
+        medians = saved.array("medians", "i", (LONG,)).tolist()
+        in_range = all(EARLIEST <= time <= LATEST for time in {now, promised, *minima, *medians} - {NEVER})
+        require(in_range and promised <= now and len(pending) < BLOCK, "the watermark is out of range")
+        return Watermark(self.lateness, self.max_jump, now, promised, *map(tuple, (pending, minima, medians)))
+
+
+def _last(values: Array, count: int) -> Array:
+    """For each value after the first `count`: a row of the `count` values that end with it."""
+    return values.take(np.arange(1, len(values) - count + 1)[:, np.newaxis] + np.arange(count))
+
+
+def _trusting(reached: Array, times: Array, max_jump: int) -> Array:
+    """The running maximum of `reached`, and of each time that is at most `max_jump` ahead of that maximum."""
+    hopeful = np.maximum.accumulate(np.maximum(reached, np.concatenate([reached[:1], times])))
+    if (times <= hopeful[:-1] + max_jump).all():
+        return hopeful
+    running = [now := int(reached[0])]
+    for time, least in zip(times.tolist(), reached[1:].tolist(), strict=True):
+        running.append(now := max(time if now < time <= now + max_jump else now, least))
+    return np.array(running, np.int64)
+
+
 WITNESSES = 3  # distinct times in a row that prove a leap to be real
 SCAN_ROWS = 1 << 10  # a leap sends only so many rows through the loop in Python
 
