@@ -196,10 +196,11 @@ class Aggregator(Configurable, Generic[Value]):
         """The states, to be changed other than by rows: whole or not at all."""
         return self._accumulator.changing()
 
-    def _fresh_like(self, other: Aggregator) -> Self:
+    def _fresh_like(self, other: Aggregator, skipped: bool = True) -> Self:
         """An empty copy with the shapes and labels that `other` has seen, ready for its states."""
         empty = self.fresh()
         empty._accumulator.follow(other._accumulator)
+        empty._accumulator.skipped = other.skipped if skipped else 0
         return empty
 
     def _answer(self, question: Question) -> Any:

@@ -40,8 +40,16 @@ class Moves(NamedTuple):
         factor = None if self.factor is None else self.factor.repeat(width)
         return Moves(cells_of(self.source, width), cells_of(self.target, width), factor)
 
-    def of_entries(self, slots: Array) -> Moves:
-        """For a sparse state whose entries lie in `slots`: the moves with entries as their sources."""
+    def of_entries(self, slots: Array, ascending: bool = False) -> Moves:
+        """For a sparse state whose entries lie in `slots`: the moves with entries as their sources.
+
+        If the slots are `ascending`, this costs only as much as the entries that move.
+        """
+        if ascending:
+            sources = self.source.astype(slots.dtype)  # or NumPy would convert the long array
+            first = slots.searchsorted(sources)
+            moves, offsets = spans(slots.searchsorted(sources, "right") - first)
+            return self._along(moves, first[moves] + offsets)
         if len(self.source) == 1:  # as in every merge without groups
             entries = np.flatnonzero(slots == self.source[0])
             factor = None if self.factor is None else self.factor.repeat(len(entries))
@@ -50,7 +58,9 @@ class Moves(NamedTuple):
         sources = self.source[order]
         first = sources.searchsorted(slots)
         entries, offsets = spans(sources.searchsorted(slots, "right") - first)
-        moves = order[first[entries] + offsets]
+        return self._along(order[first[entries] + offsets], entries)
+
+    def _along(self, moves: Array, entries: Array) -> Moves:
         return Moves(entries, self.target[moves], None if self.factor is None else self.factor[moves])
 
 
@@ -128,8 +138,8 @@ class State:
 
     @property
     def weight_column(self) -> int | None:
-        """The column of row weights that it reads."""
-        return None
+        """The column of row weights that it reads: by convention, its field `weights`."""
+        return getattr(self, "weights", None)
 
     @property
     def query_column(self) -> int | None:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -68,32 +68,44 @@ class StateSet:
                 for at in self._plain:
                     self.states[at].add(block)
 
-    def merge(self, other: StateSet, moves: Moves, slots: int, transaction: Transaction) -> None:
-        """Add another state set's slots, growing to `slots` slots."""
+    def merge(
+        self,
+        other: StateSet,
+        moves: Moves,
+        slots: int,
+        transaction: Transaction,
+        positions: Iterable[int] | None = None,
+    ) -> None:
+        """Add another set's slots, growing to `slots` slots. With `positions`, merge only those states."""
         transaction.later(self.resize, slots)
-        if len(moves.source):
-            for at in self._guarded:
-                self.states[at].merge(other.states[at], moves, transaction)
-            transaction.later(self._merge_plain, other, moves)
+        transaction.later(self._merge_counts, other, moves)
+        chosen = range(len(self.states)) if positions is None else positions
+        self.merge_states(other, {at: at for at in chosen}, moves, transaction)
 
-    def _merge_plain(self, other: StateSet, moves: Moves) -> None:
+    def _merge_counts(self, other: StateSet, moves: Moves) -> None:
         np.add.at(self._counts, moves.target, other._counts[moves.source])
-        for at, slots in other._uncounted.items():
-            reached = moves.target[np.isin(moves.source, slots)]
-            self._uncounted[at] = np.union1d(self._uncounted.get(at, reached), reached)
-        for at in self._plain:
-            self.states[at].merge(other.states[at], moves)
+
+    def merge_states(
+        self, other: StateSet, pairs: Mapping[int, int], moves: Moves, transaction: Transaction
+    ) -> None:
+        """Merge into each of some states the one that `pairs` names in a set of another layout."""
+        for ours, theirs in pairs.items() if len(moves.source) else ():
+            if ours in self._guarded:
+                self.states[ours].merge(other.states[theirs], moves, transaction)
+            else:
+                transaction.later(self.states[ours].merge, other.states[theirs], moves)
+            if theirs in other._uncounted:
+                reached = moves.target[np.isin(moves.source, other._uncounted[theirs])]
+                transaction.later(self._note_uncounted, ours, reached)
+
+    def _note_uncounted(self, position: int, slots: Array) -> None:
+        self._uncounted[position] = np.union1d(self._uncounted.get(position, slots), slots)
 
     def moved(self, moves: Moves, slots: int, positions: Iterable[int] | None = None) -> StateSet:
         """A new set of `slots` slots, filled from this one. With `positions`, the other states stay empty."""
         moved = StateSet(self.states)
-        if positions is not None:
-            wanted = set(positions)
-            moved._plain, moved._guarded = (
-                [at for at in some if at in wanted] for some in (self._plain, self._guarded)
-            )
         with Transaction() as transaction:
-            moved.merge(self, moves, slots, transaction)
+            moved.merge(self, moves, slots, transaction, positions)
         return moved
 
     def dump(self) -> dict[str, Any]:

@@ -3,42 +3,20 @@
 from __future__ import annotations
 
 import pickle
-from collections.abc import Mapping
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from typing import Any
 
 import numpy as np
 
-from aggregators._util.arrays import Array
 from aggregators._util.errors import InputError
 from aggregators._util.options import difference
 from aggregators.core.aggregator import Aggregator
 from aggregators.inputs.arrays import as_array, column_names
 from aggregators.metrics.base import RowMean
+from aggregators.testing.protocol import check_declarations, check_slots
 from aggregators.testing.samples import MAKERS, sample_batch
-
-Batch = dict[str, Array]
-
-
-def assert_same(
-    actual: Any, expected: Any, tolerance: float = 1e-12, what: str = "the results differ"
-) -> None:
-    """Assert that two results, however nested, agree to a relative or absolute tolerance. NaN equals NaN."""
-    if isinstance(expected, dict):
-        assert list(actual) == list(expected), f"{what}: keys {list(actual)} and {list(expected)}"
-        for key, value in expected.items():
-            assert_same(actual[key], value, tolerance, f"{what} at {key!r}")
-    elif isinstance(expected, tuple):
-        for ours, theirs in zip(actual, expected, strict=True):
-            assert_same(ours, theirs, tolerance, what)
-    elif np.asarray(expected).dtype.kind in "OU":  # such as a table's keys
-        assert actual == expected, f"{what}: {actual!r} and {expected!r}"
-    else:
-        alike = np.shape(actual) == np.shape(expected) and np.allclose(
-            actual, expected, tolerance, tolerance, True
-        )
-        assert alike, f"{what}: {actual!r} and {expected!r}"
+from aggregators.testing.trial import Batch, Trial, assert_same
 
 
 def check_aggregator(
@@ -56,9 +34,12 @@ def check_aggregator(
         columns = _suitable_sample(aggregator, seed)
     else:
         columns = {name: as_array(batch[name]) for name in column_names(batch) or ()}
-    trial = _Trial(aggregator, columns, seed, tolerance)
+    trial = Trial(aggregator, columns, seed, tolerance)
     for check in (_splits, _empty, _atomic, _strict, _unshared, _transport, _wide, _weights, _threads):
         check(trial)
+    if trial.merges:
+        check_slots(trial)
+        check_declarations(trial)
 
 
 def _suitable_sample(aggregator: Aggregator, seed: int) -> Batch:
@@ -80,48 +61,7 @@ def _suitable_sample(aggregator: Aggregator, seed: int) -> Batch:
     raise ValueError(f"no sample data suits {aggregator!r}; pass a batch") from refusals[0]
 
 
-class _Trial:
-    """An aggregator, some rows, and its result for them in one pass."""
-
-    def __init__(self, aggregator: Aggregator, batch: Batch, seed: int, tolerance: float) -> None:
-        self.template, self.batch, self.tolerance = aggregator, batch, tolerance
-        self.random = np.random.default_rng(seed)
-        self.size = len(next(iter(batch.values())))
-        self.whole = self.fed(batch)
-        self.expected = self.whole.compute()
-        self.merges = not aggregator._plan.why_unmergeable
-        self.names = {source.role: source.name for source in aggregator._plan.sources}
-
-    @property
-    def whole_queries(self) -> bool:
-        return self.template._plan.promises_whole_queries and self.names["query"] in self.batch
-
-    def rows(self, index: Any) -> Batch:
-        return {name: column[index] for name, column in self.batch.items()}
-
-    def parts(self, count: int) -> list[Batch]:
-        """The rows cut at random places; shuffled too, unless their order matters."""
-        order = self.random.permutation(self.size) if self.merges else np.arange(self.size)
-        if self.whole_queries:
-            numbers = np.unique(self.batch[self.names["query"]], return_inverse=True)[1]
-            homes = self.random.integers(0, count, self.size)[numbers]
-            return [self.rows(order[homes[order] == part]) for part in range(count)]
-        return list(
-            map(self.rows, np.split(order, np.sort(self.random.integers(0, self.size + 1, count - 1))))
-        )
-
-    def fed(self, *batches: Mapping[str, Any]) -> Aggregator:
-        aggregator = self.template.fresh()
-        for batch in batches:
-            aggregator.update(batch)
-        return aggregator
-
-    def expect(self, aggregator: Aggregator, rule: str) -> None:
-        assert_same(aggregator.compute(), self.expected, self.tolerance, rule)
-        assert aggregator.rows == self.whole.rows, f"{rule}: {aggregator.rows} rows, not {self.whole.rows}"
-
-
-def _splits(trial: _Trial) -> None:
+def _splits(trial: Trial) -> None:
     trial.expect(trial.fed(*trial.parts(5)), "batches must give the result of one pass")
     watched = trial.fed()
     for part in trial.parts(3):
@@ -138,7 +78,7 @@ def _splits(trial: _Trial) -> None:
         trial.expect(first + (third + second), "merged parts must give the result of one pass")
 
 
-def _empty(trial: _Trial) -> None:
+def _empty(trial: Trial) -> None:
     nothing = trial.rows(slice(0))
     trial.expect(trial.fed(nothing, trial.batch, nothing), "an empty batch must change nothing")
     used = trial.whole.copy()
@@ -148,7 +88,7 @@ def _empty(trial: _Trial) -> None:
         trial.expect(used + trial.whole + trial.fed(), "an empty aggregator must merge as nothing")
 
 
-def _atomic(trial: _Trial) -> None:
+def _atomic(trial: Trial) -> None:
     aggregator, weights = trial.fed(trial.batch), np.where(np.arange(trial.size) < trial.size // 3, 1, -1)
     try:
         aggregator.update(trial.batch, sample_weight=weights)
@@ -157,13 +97,13 @@ def _atomic(trial: _Trial) -> None:
     raise AssertionError("a negative weight must be refused")
 
 
-def _strict(trial: _Trial) -> None:
+def _strict(trial: Trial) -> None:
     with suppress(TypeError):
         trial.fed().merge(RowMean())
         raise AssertionError("a merge with another class must be refused")
 
 
-def _unshared(trial: _Trial) -> None:
+def _unshared(trial: Trial) -> None:
     aggregator, kept = trial.fed(), []
     for part in trial.parts(3):
         aggregator.update(reused := {name: column.copy() for name, column in part.items()})
@@ -179,7 +119,7 @@ def _unshared(trial: _Trial) -> None:
     trial.expect(aggregator, "neither reused arrays nor changes to a copy or a merge may reach an aggregator")
 
 
-def _transport(trial: _Trial) -> None:
+def _transport(trial: Trial) -> None:
     first, second = trial.parts(2)
     try:
         pickled = pickle.dumps(trial.fed(first))
@@ -194,7 +134,7 @@ def _transport(trial: _Trial) -> None:
     trial.expect(loaded, "a pickled aggregator must carry on where it left off")
 
 
-def _wide(trial: _Trial) -> None:
+def _wide(trial: Trial) -> None:
     name = trial.names.get("y_pred")
     if name in trial.batch and trial.batch[name].dtype == np.float64:
         narrow = trial.batch[name].astype(np.float32)
@@ -206,7 +146,7 @@ def _wide(trial: _Trial) -> None:
         )
 
 
-def _weights(trial: _Trial) -> None:
+def _weights(trial: Trial) -> None:
     name, queries = trial.names["sample_weight"], trial.batch.get(trial.names.get("query", ""))
     if name in trial.batch or not trial.merges:
         return
@@ -228,7 +168,7 @@ def _like(result: Any, model: Any) -> Any:
     return {key: _like(result[key], model[key]) for key in model} if isinstance(model, dict) else result
 
 
-def _threads(trial: _Trial) -> None:
+def _threads(trial: Trial) -> None:
     if trial.merges:
         aggregator = trial.fed()
         with ThreadPoolExecutor(3) as pool:
