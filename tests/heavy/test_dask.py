@@ -7,6 +7,7 @@ import dask
 import dask.array as da
 import dask.dataframe as dd
 import numpy as np
+import pandas as pd
 import pytest
 from distributed import Client, LocalCluster
 from engine_cases import ROWS, assert_one_pass, grouped_report, predictions, run_documented_example
@@ -80,6 +81,69 @@ def test_arrays_of_unknown_length():
     )
 
 
+def reordered(how, method):
+    """The rows of `predictions`, after a step in which Dask shuffles them."""
+    table = predictions()
+    frame = dd.from_pandas(table, npartitions=6)
+    if how == "merge":
+        labels = dd.from_pandas(table[["id", "y_true"]][::-1].reset_index(drop=True), npartitions=5)
+        return frame.drop(columns="y_true").merge(labels, on="id", shuffle_method=method, broadcast=False)
+    return getattr(frame, how)("country", shuffle_method=method)
+
+
+@pytest.fixture(params=["disk", "tasks", "p2p"])
+def method(request, client):
+    """A cluster of two workers is too orderly to show the disk shuffle's changes of order."""
+    with dask.config.set(scheduler=client if request.param == "p2p" else "threads"):
+        yield request.param
+
+
+@pytest.mark.parametrize("how", ["merge", "shuffle", "set_index"])
+def test_columns_stay_paired_after_a_shuffle(how, method):
+    table, frame = predictions(), reordered(how, method)
+    result = aggregate(ag.AUC(), frame.y_true, frame.y_pred * 2, sample_weight=frame.sample_weight)
+    assert_one_pass(result, ag.AUC(), table)
+    kept = frame[frame.id > 99]
+    result = aggregate(ag.AUC(), {"y_true": kept.y_true, "y_pred": kept.y_pred})
+    assert_one_pass(result, ag.AUC(), table.y_true[100:], table.y_pred[100:])
+    both = frame[["y_true", "y_pred"]].to_dask_array()
+    assert_one_pass(aggregate(ag.AUC(), both[:, 0], both[:, 1]), ag.AUC(), table.y_true, table.y_pred)
+
+
+@pytest.mark.parametrize("how", ["merge", "shuffle", "set_index"])
+def test_columns_shuffled_apart_are_right_or_refused(how, method):
+    table, frame = predictions(), reordered(how, method)
+    arrays = frame.y_true.to_dask_array(), frame.y_pred.to_dask_array()
+    if method == "tasks":  # which keeps the order of rows
+        assert_one_pass(aggregate(ag.AUC(), *arrays), ag.AUC(), table.y_true, table.y_pred)
+        return
+    other = frame.shuffle("id", shuffle_method=method)
+    in_memory = table.y_true.to_numpy(), frame.y_pred.to_dask_array(lengths=True)
+    for columns in arrays, (frame.y_true, arrays[1]), (frame.y_true, other.y_pred), in_memory:
+        with pytest.raises(ValueError, match="another order of rows"):
+            aggregate(ag.AUC(), *columns)
+
+
+@pytest.mark.parametrize("lazy", [lambda table: table, lambda table: dd.from_pandas(table, npartitions=2)])
+def test_the_names_of_score_columns_reach_the_metric(lazy):
+    labels = da.from_array(np.array(["cat", "dog", "dog", "cat"]), 2)
+    scores = pd.DataFrame({"dog": [0.1, 0.8, 0.7, 0.2], "cat": [0.9, 0.2, 0.3, 0.8]})
+    assert aggregate(ag.Accuracy(classes=["cat", "dog"]), labels, lazy(scores)).compute() == 1
+
+
+def test_scalars_and_no_weights():
+    table, template = predictions()[["y_true", "y_pred"]], grouped_report()
+    frame = dd.from_pandas(table, npartitions=3)
+    arrays = {name: da.from_array(column.to_numpy(), 2500) for name, column in table.items()}
+    for keywords in {"country": "de", "sample_weight": None}, {"country": None, "sample_weight": np.int8(2)}:
+        for data in [frame], [frame.y_true, frame.y_pred], [arrays], arrays.values():
+            assert_one_pass(aggregate(template, *data, **keywords), template, table, **keywords)
+    assert_one_pass(aggregate(template, arrays | {"country": 7}), template, table, country=7)
+    assert_one_pass(
+        aggregate(ag.AUC(), frame, sample_weight=frame.y_pred), ag.AUC(), table, sample_weight=table.y_pred
+    )
+
+
 def test_a_lambda_travels():
     table, template = predictions(), ag.MeanLoss(lambda y_true, y_pred: abs(y_true - y_pred) ** 3)
     assert_one_pass(aggregate(template, dd.from_pandas(table, npartitions=10)), template, table)
@@ -91,6 +155,8 @@ def test_mistakes_are_named():
         aggregate(ag.AUC(columns={"y_true": "label"}), frame)
     with pytest.raises(ValueError, match="one length"):
         aggregate(ag.MAE(), da.ones(5), da.ones(6))
+    with pytest.raises(ValueError, match="numbers of partitions"):
+        aggregate(ag.MAE(), frame.y_true, frame.y_pred.repartition(npartitions=1))
     with pytest.raises(TypeError, match="weights"):
         aggregate(ag.MAE(), da.ones(5), da.ones(5), weights=da.ones(5))
     with pytest.raises(TypeError, match="Dask dataframe"):
