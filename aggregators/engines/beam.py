@@ -1,15 +1,20 @@
 """Evaluate a Beam PCollection: whole, per key or per window."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
+from datetime import UTC
 from typing import Any
 
 import apache_beam as beam
 from apache_beam.internal.cloudpickle import cloudpickle
+from apache_beam.utils.timestamp import Timestamp
 
+from aggregators._util.threads import single_threaded
 from aggregators.core.aggregator import Aggregator
 from aggregators.engines._shared import template_of
 
 __all__ = ["AggregateFn"]
+
+_ROW = Mapping, beam.Row, tuple
 
 
 class _Coder(beam.coders.Coder):
@@ -30,7 +35,8 @@ class AggregateFn(beam.CombineFn):
     """A `CombineFn` whose output is a new aggregator with the options of `agg`.
 
     An element is one row (a mapping, a `beam.Row` or a named tuple), a batch (whatever table
-    `update` takes), or a plain tuple `(y_true, y_pred)` of scalars or arrays.
+    `update` takes), or a plain tuple `(y_true, y_pred)` of scalars or arrays. It may also be a list
+    of rows, as from `beam.BatchElements`. A time may be one of Beam's own `Timestamp`s.
     """
 
     def __init__(self, agg: Aggregator) -> None:
@@ -41,12 +47,10 @@ class AggregateFn(beam.CombineFn):
         return self._template.fresh()
 
     def add_input(self, accumulator: Aggregator, element: Any) -> Aggregator:
-        if isinstance(element, beam.Row | tuple) and hasattr(element, "_asdict"):
-            accumulator.update(element._asdict())
-        elif isinstance(element, tuple):
-            accumulator.update(*element)
-        else:
-            accumulator.update(element)
+        is_list = isinstance(element, list) and all(isinstance(first, _ROW) for first in element[:1])
+        with single_threaded():
+            for each in element if is_list else [element]:
+                accumulator.update(*_arguments(each))
         return accumulator
 
     def merge_accumulators(self, accumulators: Iterable[Aggregator]) -> Aggregator:
@@ -54,8 +58,9 @@ class AggregateFn(beam.CombineFn):
         total = next(parts, None)  # Beam lets us change the first, and only the first
         if total is None:
             return self.create_accumulator()
-        for part in parts:
-            total.merge(part)
+        with single_threaded():
+            for part in parts:
+                total.merge(part)
         return total
 
     def extract_output(self, accumulator: Aggregator) -> Aggregator:
@@ -63,3 +68,21 @@ class AggregateFn(beam.CombineFn):
 
     def get_accumulator_coder(self) -> Any:
         return _Coder()
+
+
+def _arguments(element: Any) -> tuple[Any, ...]:
+    """The arguments of `update` for one element."""
+    if isinstance(element, beam.Row | tuple) and hasattr(element, "_asdict"):
+        element = element._asdict()
+    if isinstance(element, Mapping):
+        return ({name: _with_datetimes(value) for name, value in element.items()},)
+    return element if isinstance(element, tuple) else (element,)
+
+
+def _with_datetimes(value: Any) -> Any:
+    """A value or a column, with datetimes in place of Beam's timestamps."""
+    if type(value) is Timestamp:
+        return value.to_proto().ToDatetime(tzinfo=UTC)
+    if type(value) in (list, tuple) and Timestamp in set(map(type, value)):
+        return list(map(_with_datetimes, value))
+    return value

@@ -1,6 +1,7 @@
 """The Beam adapter, on the in-process FnApiRunner."""
 
 import pickle
+from datetime import UTC, datetime
 from typing import NamedTuple
 
 import apache_beam as beam
@@ -8,6 +9,7 @@ import pyarrow as pa
 import pytest
 from apache_beam.runners.portability.fn_api_runner import FnApiRunner
 from apache_beam.transforms import window
+from apache_beam.utils.timestamp import Timestamp
 from engine_cases import assert_one_pass, grouped_report, predictions, run_documented_example
 
 import aggregators as ag
@@ -51,7 +53,30 @@ def test_a_grouped_report_of_batches_equals_one_pass(run):
     assert template.rows == 10
 
 
-@pytest.mark.parametrize("make_row", [dict, beam.Row, Prediction, lambda **row: tuple(row.values())])
+ROW_MAKERS = [dict, beam.Row, Prediction, lambda **row: tuple(row.values())]
+
+
+@pytest.mark.parametrize("make_row", ROW_MAKERS)
+def test_lists_from_batch_elements(run, make_row):
+    table = predictions(300)
+    rows = [make_row(y_true=row.y_true, y_pred=row.y_pred) for row in table.itertuples()]
+    # A list of two pairs is two rows, though it also looks like (y_true, y_pred).
+    [result] = run(rows, beam.BatchElements(2, 64) | beam.CombineGlobally(AggregateFn(ag.AUC())))
+    assert_one_pass(result, ag.AUC(), table.y_true, table.y_pred)
+
+
+def test_beams_own_timestamps(run):
+    stamped = beam.Map(lambda second: window.TimestampedValue(second, second)) | beam.Map(
+        lambda second, time=beam.DoFn.TimestampParam: beam.Row(y_true=0, y_pred=second, time=time)
+    )
+    combine = AggregateFn(ag.Windowed(ag.MAE(), "1m"))
+    [result] = run([10, 59.999999, 60, 70], stamped | beam.CombineGlobally(combine))
+    combine.add_input(result, {"y_true": [0, 0], "y_pred": [5, 5], "time": [Timestamp(0), Timestamp(119)]})
+    minutes = [datetime(1970, 1, 1, 0, minute, tzinfo=UTC) for minute in (0, 1)]
+    assert result.compute() == pytest.approx(dict(zip(minutes, [25, 45], strict=True)))
+
+
+@pytest.mark.parametrize("make_row", ROW_MAKERS)
 def test_rows_per_key(run, make_row):
     table, template = predictions(300), ag.report("binary")
     rows = [(row.country, make_row(y_true=row.y_true, y_pred=row.y_pred)) for row in table.itertuples()]
@@ -75,8 +100,9 @@ def test_sliding_windows(run):
         assert_one_pass(result, ag.AUC(), table[table.id.between(start, start + 199)])
 
 
-def test_no_rows(run):
-    [result] = run([], beam.CombineGlobally(AggregateFn(ag.MAE())))
+@pytest.mark.parametrize("elements", [[], [[]]])
+def test_no_rows(run, elements):
+    [result] = run(elements, beam.CombineGlobally(AggregateFn(ag.MAE())))
     assert result.rows == 0
 
 
