@@ -1,6 +1,5 @@
 """Processes killed with SIGKILL at random moments lose no row and count none twice."""
 
-import json
 import os
 import random
 import signal
@@ -9,9 +8,7 @@ import sys
 import time
 from pathlib import Path
 
-import confluent_kafka
-import pytest
-import redis
+from brokers import MockTopic, redis_server, wait_until
 from engine_cases import assert_one_pass, predictions
 
 import aggregators as ag
@@ -21,13 +18,6 @@ KILLS = 20
 ROWS_PER_KILL = 1000
 TABLE = predictions(KILLS * ROWS_PER_KILL)[["y_true", "y_pred"]]
 ENVIRONMENT = os.environ | {"PYTHONPATH": str(ROOT)}
-
-
-def wait_until(condition):
-    deadline = time.monotonic() + 60
-    while not condition():
-        assert time.monotonic() < deadline, "timed out"
-        time.sleep(0.002)
 
 
 def kill_at_work(command, path, rng):
@@ -46,11 +36,11 @@ def kill_at_work(command, path, rng):
     assert process.returncode == -signal.SIGKILL
 
 
-def check_consumer(example, address, publish, path):
-    command = [sys.executable, ROOT / "examples" / example, address, "predictions", path]
+def check_consumer(example, broker, path):
+    command = [sys.executable, ROOT / "examples" / example, broker.address, "predictions", path]
     rng, interrupted = random.Random(0), 0
     for end in range(ROWS_PER_KILL, len(TABLE) + 1, ROWS_PER_KILL):
-        publish(TABLE[end - ROWS_PER_KILL : end].to_dict("records"))
+        broker.publish(TABLE[end - ROWS_PER_KILL : end].to_dict("records"))
         kill_at_work([*command, "--follow", "--batch-size=7"], path, rng)
         interrupted += ag.load(path).rows < end
     assert interrupted > KILLS // 2
@@ -59,42 +49,13 @@ def check_consumer(example, address, publish, path):
         assert_one_pass(ag.load(path), ag.report("binary"), TABLE)
 
 
-@pytest.fixture
-def redis_url(tmp_path_factory):
-    directory = tmp_path_factory.mktemp("redis")
-    socket = directory / "socket"
-    command = ["redis-server", "--port", "0", "--unixsocket", socket, "--save", "", "--dir", directory]
-    with subprocess.Popen(command, stdout=subprocess.DEVNULL) as server:
-        try:
-            wait_until(socket.exists)
-            yield f"unix://{socket}"
-        finally:
-            server.terminate()
-
-
-def test_the_redis_consumer_resumes_exactly(redis_url, tmp_path):
-    def publish(rows):
-        with redis.Redis.from_url(redis_url) as client, client.pipeline() as pipeline:
-            for row in rows:
-                pipeline.xadd("predictions", row)
-            pipeline.execute()
-
-    check_consumer("redis_consumer.py", redis_url, publish, tmp_path / "state.npz")
+def test_the_redis_consumer_resumes_exactly(tmp_path):
+    with redis_server() as stream:
+        check_consumer("redis_consumer.py", stream, tmp_path / "state.npz")
 
 
 def test_the_kafka_consumer_resumes_exactly(tmp_path):
-    producer = confluent_kafka.Producer({"test.mock.num.brokers": 1})  # the mock cluster lives in this client
-    cluster = producer.list_topics("predictions", timeout=30)
-    [broker] = cluster.brokers.values()
-    partitions = len(cluster.topics["predictions"].partitions)
-    assert (broker.host, partitions > 1) == ("127.0.0.1", True)
-
-    def publish(rows):
-        for number, row in enumerate(rows):
-            producer.produce("predictions", json.dumps(row), partition=number % partitions)
-        assert producer.flush(30) == 0
-
-    check_consumer("kafka_consumer.py", f"{broker.host}:{broker.port}", publish, tmp_path / "state.npz")
+    check_consumer("kafka_consumer.py", MockTopic(), tmp_path / "state.npz")
 
 
 SAVE_FOREVER = """
