@@ -90,7 +90,7 @@ class Watermark:
         else:
             reached = _trusting(self._started(reached, rows), times, self.max_jump)
 
-        recent = _last(medians, SHORT)
+        recent = _last(medians[-SHORT - len(blocks) :], SHORT)
         fooled = (recent.max(axis=1) < reached[ends] - self.lateness) & (reached[ends] > self.promised)
         fooled &= recent.min(axis=1) > NEVER
         if fooled.any():
