@@ -1,12 +1,12 @@
-"""What can be asked of each metric: its value, its certain bounds, or a confidence interval."""
+"""What can be asked of each metric: its value, its certain bounds, a confidence interval, or its noise."""
 
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
 from typing import Any, Protocol
 
-from aggregators._util.options import require_number
+from aggregators.stats.intervals import UNKNOWN
+from aggregators.stats.levels import Level
 
 
 class NoClosedForm(TypeError):
@@ -32,24 +32,30 @@ def bounds(formulas: Formulas, states: Sequence[Any]) -> Any:
     return formulas._bounds(*states)
 
 
-@dataclass(frozen=True)
-class Interval:
-    """A confidence interval at `level`; if `sequential`, one that holds however often it is read."""
+def bounds_if_any(formulas: Formulas, states: Sequence[Any]) -> Any:
+    try:
+        return formulas._bounds(*states)
+    except TypeError:  # a reservoir has none; its error is part of the variance
+        return [UNKNOWN] * states[0].slots
 
-    level: float
-    sequential: bool = False
 
-    def __post_init__(self) -> None:
-        require_number("level", self.level)
-        if not 0 < self.level < 1:
-            raise ValueError(f"level must lie between 0 and 1, such as 0.95, not {self.level!r}")
+def estimates(formulas: Formulas, states: Sequence[Any]) -> Any:
+    if not hasattr(formulas, "_estimates"):
+        raise NoClosedForm(f"{formulas!r} has no formula for its noise")
+    return formulas._estimates(*states)
+
+
+class Interval(Level):
+    """The confidence interval at a level."""
 
     def __call__(self, formulas: Formulas, states: Sequence[Any]) -> Any:
-        return formulas._interval(self.level, *states)
+        return formulas._interval(self, *states)
 
 
 VALUE: Question = value
 BOUNDS: Question = bounds
+BOUNDS_IF_ANY: Question = bounds_if_any
+ESTIMATES: Question = estimates  # see `stats.estimates`
 
 
 def paired(low: Any, high: Any) -> Any:

@@ -12,18 +12,13 @@ from statistics import NormalDist
 import numpy as np
 
 from aggregators._util.arrays import Array
-from aggregators.stats.intervals import normal_equivalent, normal_quantile, student_quantile
+from aggregators.stats.levels import share_below, student_quantile
 
 _LEAST_DEFINED = 0.9  # if more replicates are undefined, the value rests on a row or two
 _ROUNDING = 1e-12
+_MOST_BIAS, _LEAST_SIGNAL = 0.4, 7  # in standard errors
 
-_erfc = np.vectorize(math.erfc, otypes=[np.float64])
 _probit = np.vectorize(NormalDist().inv_cdf, otypes=[np.float64])
-
-
-def _share_below(normal: Array) -> Array:
-    share: Array = _erfc(-normal / math.sqrt(2)) / 2
-    return share
 
 
 def widened(end: Array, by: Array) -> Array:
@@ -45,19 +40,19 @@ def _at_rank(ordered: Array, ranks: Array) -> Array:
 def _quantile(ordered: Array, count: Array, normal: Array) -> Array:
     """The quantile as far out as `normal`. Past the last replicate, it goes on as a normal tail would."""
     last = count - 1
-    within = _at_rank(ordered, np.clip(_share_below(np.nan_to_num(normal)) * (count + 1) - 1, 0, last))
+    within = _at_rank(ordered, np.clip(share_below(np.nan_to_num(normal)) * (count + 1) - 1, 0, last))
     beyond = np.abs(normal) / _probit(count / (count + 1)) - 1
     from_median = np.nan_to_num(within - _at_rank(ordered, last / 2))
     return widened(within, np.where(beyond > 0, from_median * beyond, 0))
 
 
 def percentiles(
-    level: float, values: Array, replicates: Array, draws: Array, *, correct_bias: bool
+    values: Array, replicates: Array, draws: Array, normal: Array | float, *, correct_bias: bool
 ) -> tuple[Array, Array]:
-    """The bias-corrected percentile interval, stretched to hold the value."""
+    """The bias-corrected percentile interval, as wide as `normal` standard errors, and holding the value."""
     ordered, defined = np.sort(replicates, axis=0), np.count_nonzero(replicates == replicates, axis=0)
     count, slack = np.maximum(defined, 2), _ROUNDING * np.abs(values)
-    reach = student_quantile(normal_quantile(level), draws - 1) * np.sqrt(draws / (draws - 1))
+    reach = student_quantile(normal, draws - 1) * np.sqrt(draws / (draws - 1))
     known = (defined >= _LEAST_DEFINED * len(replicates)) & np.isfinite(values) & np.isfinite(reach)
     bias = np.zeros(len(values))
     if correct_bias:
@@ -73,16 +68,38 @@ def percentiles(
 
 def standard_error(replicates: Array, draws: Array, scale: Array) -> tuple[Array, Array]:
     """The standard error, and its degrees of freedom. A spread that is only rounding of `scale` is 0."""
-    defined = ~np.isnan(replicates)
-    count = defined.sum(axis=0)
-    distances = replicates - replicates.sum(axis=0, where=defined) / count
-    error = np.sqrt(np.square(distances).sum(axis=0, where=defined) / (count - 1) * draws / (draws - 1))
+    count = np.count_nonzero(replicates == replicates, axis=0)
+    error = _mean_and_deviation(replicates)[1] * np.sqrt(draws / (draws - 1))
     error = np.where(error <= _ROUNDING * scale, 0, error)
     known = (count >= _LEAST_DEFINED * len(replicates)) & (draws > 1 + 1e-9)
     return np.where(known, error, np.nan), 1 / (1 / (draws - 1) + 1 / (count - 1))
 
 
-def p_value(distance: Array, error: Array, freedom: Array) -> Array:
-    """The two-sided chance of so large a distance. With no spread: 1 for no distance, or else NaN."""
-    chance = 2 * _share_below(-normal_equivalent(distance / error, freedom))
-    return np.where(error == 0, np.where(distance == 0, 1, np.nan), chance)
+def around(values: Array, replicates: Array, draws: Array, normal: Array | float) -> tuple[Array, Array]:
+    """The interval of `normal` standard errors on either side."""
+    error, freedom = standard_error(replicates, draws, np.abs(values))
+    margin = np.where(error > 0, student_quantile(normal, freedom) * error, np.nan)
+    return widened(values, -margin), widened(values, margin)
+
+
+def _mean_and_deviation(replicates: Array) -> tuple[Array, Array]:
+    defined = ~np.isnan(replicates)
+    count = defined.sum(axis=0)
+    mean = replicates.sum(axis=0, where=defined) / count
+    return mean, np.sqrt(np.square(replicates - mean).sum(axis=0, where=defined) / (count - 1))
+
+
+def events(values: Array, replicates: Array) -> Array:
+    """How many rare outcomes each value rests on, at most: k of them put it root k errors from 0, or from 1.
+
+    If replicates lie on both sides of that number, it is no end of the metric's range, and says nothing.
+    """
+    from_zero = np.where((replicates < 0).any(axis=0), np.inf, values)
+    from_one = np.where((replicates > 1).any(axis=0), np.inf, 1 - values)
+    return np.square(np.minimum(from_zero, from_one) / _mean_and_deviation(replicates)[1])
+
+
+def mostly_noise(values: Array, replicates: Array) -> Array:
+    """For a metric that noise alone lifts above 0: whether it is too near 0, or too biased, to correct."""
+    mean, deviation = _mean_and_deviation(replicates)
+    return ~((np.abs(mean - values) < _MOST_BIAS * deviation) & (values > _LEAST_SIGNAL * deviation))

@@ -8,7 +8,7 @@ from scipy import special, stats
 from sharding import scored, width
 
 import aggregators as ag
-from aggregators.stats import intervals
+from aggregators.stats import levels
 from aggregators.testing import assert_same, sample_batch
 
 CLOSED = [
@@ -31,12 +31,12 @@ def fed(template, *columns, **keywords):
 
 
 def test_student_quantile_is_close_to_scipy_and_has_an_inverse():
-    freedom, normal = np.array([3, 4.5, 10, 100, 1e9]), intervals.normal_quantile(0.95)
-    ours = intervals.student_quantile(normal, freedom)
+    freedom, normal = np.array([3, 4.5, 10, 100, 1e9]), levels.normal_quantile(0.95)
+    ours = levels.student_quantile(normal, freedom)
     assert ours == pytest.approx(stats.t.ppf(0.975, freedom), rel=4e-3)
-    assert intervals.normal_equivalent(ours, freedom) == pytest.approx(normal)
+    assert levels.normal_equivalent(ours, freedom) == pytest.approx(normal)
     few = np.array([0.5, 1, 2])
-    assert (intervals.student_quantile(normal, few) > stats.t.ppf(0.975, few)).all()
+    assert (levels.student_quantile(normal, few) > stats.t.ppf(0.975, few)).all()
 
 
 @pytest.mark.parametrize("level", [0.8, 0.95, 0.99])

@@ -3,19 +3,35 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from contextlib import suppress
 from typing import Any
 
+import numpy as np
+
 from aggregators.compose.bootstrap.resampled import Resampled
-from aggregators.compose.bootstrap.resampling import Numbering, Path, Resampling
+from aggregators.compose.bootstrap.resampling import Resampling
+from aggregators.compose.bootstrap.spread import Spread
+from aggregators.core.aggregator import Aggregator, Value
 from aggregators.core.nodes import Node
-from aggregators.core.questions import VALUE, Interval, Question
+from aggregators.core.questions import ESTIMATES, VALUE, Interval, NoClosedForm, Question
+from aggregators.states.base import Moves
+from aggregators.stats import replicates
+from aggregators.stats.estimates import Estimate, of_itself
+from aggregators.stats.levels import student_quantile
+from aggregators.stats.numbering import one_end
+
+_FAR = 4.5  # standard errors; about as far out as a test of thousands of lines looks
 
 
-class Bootstrap(Resampling):
+class Bootstrap(Resampling[Value]):
     """`agg` with an `interval()` from a streaming Poisson bootstrap. `compute()` is the plain value.
 
-    Rows are resampled one by one; rankings by whole queries; and with `unit`, by that column's values,
-    such as users.
+    Args:
+        agg: The metric, collection or report.
+        replicates: How many resamples are made, from 2 to 10,000.
+        seed: Makes the interval repeat, given the same batches.
+        unit: A column of ids, such as users, whose rows are resampled together. By default each row is
+            resampled alone, and each query of a ranking whole.
 
     >>> f1 = ag.Bootstrap(ag.F1(), seed=0)
     >>> f1.update([1, 1, 0, 0] * 100, [1, 0, 1, 0] * 100)
@@ -24,19 +40,39 @@ class Bootstrap(Resampling):
     (0.5, True, True)
     """
 
+    agg: Aggregator[Value]
     replicates: int = 200
     seed: int | None = None
 
     def _conclude(self, models: Sequence[Node], state: Resampled, question: Question) -> list[Any]:
+        if question is ESTIMATES:
+            return self._estimates(models, state)
         if not isinstance(question, Interval):
             return self._results(models, state.whole, question)
-        results = self._results(models, state.whole, VALUE)
-        numbering = Numbering(results)
-        low, high = self._ends(question.level, models, state, numbering, numbering.flat(results))
+        spread = Spread(self._results, models, state)
+        return spread.numbering.shaped(*spread.ends(question))
 
-        def shaped(result: Any, slot: int, path: Path) -> Any:
-            if isinstance(result, dict):
-                return {key: shaped(value, slot, (*path, key)) for key, value in result.items()}
-            return numbering.pick(low, slot, path), numbering.pick(high, slot, path)
-
-        return [shaped(result, slot, ()) for slot, result in enumerate(results)]
+    def _estimates(self, models: Sequence[Node], state: Resampled) -> list[Any]:
+        """The metric's own, if it has any and rows are independent. Otherwise the replicates have a say."""
+        own = None
+        with suppress(NoClosedForm):
+            own = self._results(models, state.whole, ESTIMATES)
+        if own and self.unit is None:
+            return own
+        spread = Spread(self._results, models, state)
+        numbering = spread.numbering
+        error, freedom = replicates.standard_error(spread.replicates, spread.draws, np.abs(spread.values))
+        error *= student_quantile(_FAR, freedom) / _FAR
+        if own:
+            fields = ([one_end(each, at) for each in own] for at in range(len(Estimate._fields)))
+            plain = Estimate(*map(numbering.flat, fields))
+            variance = np.maximum(plain.variance, np.square(error / plain.slope))
+            return numbering.shaped(
+                *plain._replace(variance=variance, count=np.fmin(plain.count, spread.draws))
+            )
+        # A total, say, differs between two sets of rows by their sizes alone.
+        slots = np.arange(state.slots)
+        doubled = state.whole.moved(Moves(slots, slots, np.full(state.slots, 2.0)), state.slots)
+        again = numbering.flat(self._results(models, doubled, VALUE))
+        comparable = np.isclose(again, spread.values, rtol=1e-6)
+        return of_itself(numbering, np.where(comparable, error * error, np.nan), spread.draws)

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import numbers
 import reprlib
 from collections.abc import Sequence
 from dataclasses import KW_ONLY
@@ -10,34 +9,29 @@ from typing import Any
 
 import numpy as np
 
+from aggregators._util.arrays import Array
 from aggregators.compose.bootstrap.resampled import Resampled
-from aggregators.compose.bootstrap.resampling import Numbering, Path, Resampling, leaves, one_end
+from aggregators.compose.bootstrap.resampling import Resampling
+from aggregators.compose.bootstrap.spread import Spread
 from aggregators.core.nodes import Node
 from aggregators.core.plan import Scope
-from aggregators.core.questions import BOUNDS, VALUE, Interval, Question
+from aggregators.core.questions import BOUNDS, BOUNDS_IF_ANY, VALUE, Interval, Question
 from aggregators.states.base import State
 from aggregators.states.state_set import StateSet
-from aggregators.stats import replicates as spread
-from aggregators.stats.intervals import UNKNOWN, normal_quantile, student_quantile
+from aggregators.stats import replicates
+from aggregators.stats.intervals import UNKNOWN
+from aggregators.stats.levels import Level, normal_equivalent, student_quantile
+from aggregators.stats.numbering import Path, leaves, one_end, scalars
 
 _LEVEL = 0.95
+_BOUNDS = BOUNDS, BOUNDS_IF_ANY
 _ESTIMATES, _VERDICTS = ("a", "b", "difference"), ("low", "high", "p_value")
-
-
-def _scalars(result: Any) -> dict[Path, Any]:
-    """The numbers of a result that can be compared. A vector has one for each output."""
-    found: dict[Path, Any] = {}
-    for path, leaf in leaves(result):
-        if isinstance(leaf, numbers.Real):
-            found[path] = leaf
-        elif isinstance(leaf, np.ndarray) and leaf.ndim == 1:
-            found |= {(*path, output): value for output, value in enumerate(leaf.tolist())}
-    return found
+_A, _B, _DIFFERENCE = (slice(at, None, 3) for at in range(3))  # among the flat numbers of the estimates
 
 
 def _side_by_side(a: Any, b: Any) -> dict[Path, dict[str, Any]]:
     """The estimates for each number in two results. A class may occur under one model alone."""
-    ours, theirs = _scalars(a), _scalars(b)
+    ours, theirs = scalars(a), scalars(b)
     pairs = {path: (ours.get(path, np.nan), theirs.get(path, np.nan)) for path in ours | theirs}
     return {path: {"a": one, "b": other, "difference": one - other} for path, (one, other) in pairs.items()}
 
@@ -72,12 +66,36 @@ def _comparisons(result: Any, name: str | None = None) -> list[tuple[str | None,
     return [line for key in result for line in _comparisons(result[key], names[key])]
 
 
-class Compare(Resampling):
+def _test(spread: Spread, level: Level) -> tuple[Array, Array, Array]:
+    """The low and the high end of each difference, and its p-value."""
+    values, rows = spread.values, spread.rows[_DIFFERENCE]
+    error, freedom = replicates.standard_error(
+        spread.replicates[:, _DIFFERENCE], spread.draws[_DIFFERENCE], np.abs(values[_A]) + np.abs(values[_B])
+    )
+    events = np.minimum(spread.events[_A], spread.events[_B])
+    below, above = spread.doubt[:, _DIFFERENCE]
+    least, most = values[_DIFFERENCE] - below, values[_DIFFERENCE] + above
+    margin = np.where(error > 0, student_quantile(level.reach(rows, events), freedom) * error, np.nan)
+    distance = np.maximum(np.maximum(least, -most), 0)
+    p_value = level.p_value(normal_equivalent(distance / error, freedom), rows, events)
+    return least - margin, most + margin, np.where((error == 0) & (distance == 0), 1, p_value + 0 * margin)
+
+
+class Compare(Resampling[dict[Any, Any]]):
     """`agg` on the prediction columns `a` and `b`, and a paired bootstrap test of the difference.
 
     `compute()` has `a`, `b`, `difference` (a - b), its 95% interval `low` and `high`, and a two-sided
-    `p_value`; for a report, those for each scalar metric. Reading the p-value again and again until it is
-    small raises far more false alarms than it says.
+    `p_value`; for a report, those for each scalar metric.
+
+    Args:
+        agg: The metric, collection or report.
+        a: The name of one model's column, or a list of names for a matrix.
+        b: Likewise for the other model.
+        replicates: How many resamples are made, from 2 to 10,000.
+        seed: Makes the verdict repeat, given the same batches.
+        unit: A column of ids, such as users, whose rows are resampled together.
+        sequential: Gives an interval and a p-value that hold however often they are read. By default they
+            hold for one reading, after a number of rows that was chosen in advance.
 
     >>> duel = ag.Compare(ag.Accuracy(), "new", "old")
     >>> duel.update([1, 1, 0, 0] * 50, new=[1, 1, 0, 1] * 50, old=[1, 0, 0, 1] * 50)
@@ -90,6 +108,10 @@ class Compare(Resampling):
     b: str | Sequence[str]
     _: KW_ONLY
     seed: int | None = 0
+    sequential: bool = False
+
+    def _meaning(self) -> dict[str, Any]:
+        return super()._meaning() | {"sequential": None}  # it changes only how the state is read
 
     def _check_options(self) -> None:
         for side, name in ("a", self.a), ("b", self.b):
@@ -106,7 +128,7 @@ class Compare(Resampling):
         if len(predictions) != 1:
             reads = f"the columns {predictions}" if predictions else "no predictions"
             raise ValueError(f"Compare swaps one column of predictions, but {self.agg!r} reads {reads}")
-        if any(leaves(nothing := self.agg.compute())) and not _scalars(nothing):
+        if any(leaves(nothing := self.agg.compute())) and not scalars(nothing):
             raise TypeError(f"{self.agg!r} gives no single number to compare; use one such as AUC() or F1()")
 
     def _inside(self, on: Scope) -> tuple[tuple[State, ...], tuple[Node, ...]]:
@@ -117,49 +139,28 @@ class Compare(Resampling):
 
     def _results(self, models: Sequence[Node], states: StateSet, question: Question) -> list[Any]:
         a, b = (model.answers(states, question) for model in models)
-        return list(map(_bounds_side_by_side if question == BOUNDS else _side_by_side, a, b))
+        return list(map(_bounds_side_by_side if question in _BOUNDS else _side_by_side, a, b))
 
     def _conclude(self, models: Sequence[Node], state: Resampled, question: Question) -> list[Any]:
-        results = self._results(models, state.whole, BOUNDS if question == BOUNDS else VALUE)
-        if question != BOUNDS:
-            self._test(results, models, state, question.level if isinstance(question, Interval) else None)
-        for comparison in (
-            (each for result in results for each in result.values()) if question != VALUE else ()
-        ):
-            comparison |= dict.fromkeys(_VERDICTS, UNKNOWN)
-        return list(map(_nested, results))
-
-    def _test(
-        self, results: list[Any], models: Sequence[Node], state: Resampled, level: float | None
-    ) -> None:
-        """Add the verdicts to each comparison; or, with a `level`, turn its estimates into intervals."""
-        numbering = Numbering(results)
-        values = numbering.flat(results)
-        (a, b, difference), differences = values.reshape(-1, 3).T, slice(2, None, 3)
-        error, freedom = spread.standard_error(
-            self._replicates(models, state, numbering, values)[:, differences],
-            state.effective_draws()[numbering.slot[differences]],
-            np.abs(a) + np.abs(b),
-        )
-        below, above = self._doubt(models, state, numbering, values)[:, differences]
-        least, most = difference - below, difference + above
-        margin = student_quantile(normal_quantile(level or _LEVEL), freedom) * error
-        margin = np.where(error > 0, margin, np.nan)
-        low, high = least - margin, most + margin
-        if level is None:
-            distance = np.maximum(np.maximum(least, -most), 0)
-            p_values = spread.p_value(distance, error, freedom)
-            names, cells = _VERDICTS, np.column_stack([low, high, p_values]).tolist()
+        if question is BOUNDS:
+            results = self._results(models, state.whole, BOUNDS)
+            unknown = dict.fromkeys(_VERDICTS, UNKNOWN)
+            return [_nested({path: each | unknown for path, each in result.items()}) for result in results]
+        spread = Spread(self._results, models, state)
+        if isinstance(question, Interval):
+            level = Level(question.level, question.sequential or self.sequential)
+            ends = spread.ends(level)
+            ends[:, _DIFFERENCE] = _test(spread, level)[:2]
+            pairs = ends.T.reshape(-1, 3, 2).tolist()
+            names, cells = _ESTIMATES + _VERDICTS, [[*map(tuple, each), *[UNKNOWN] * 3] for each in pairs]
         else:
-            ends = self._ends(level, models, state, numbering, values)
-            ends[:, differences] = low, high
-            names, cells = _ESTIMATES, [list(map(tuple, each)) for each in ends.T.reshape(-1, 3, 2).tolist()]
-        comparisons = (each for result in results for each in result.values())
+            names, cells = _VERDICTS, np.column_stack(_test(spread, Level(_LEVEL, self.sequential))).tolist()
+        comparisons = (each for result in spread.results for each in result.values())
         for comparison, row in zip(comparisons, cells, strict=True):
             comparison |= zip(names, row, strict=True)
+        return list(map(_nested, spread.results))
 
     def _table_lines(self, answer: Any, question: Question) -> list[tuple[str | None, Any]]:
-        no_ends = (
-            {} if question is VALUE else dict.fromkeys(_VERDICTS)
-        )  # a p-value has no interval of its own
+        # A p-value has no interval of its own.
+        no_ends = {} if question is VALUE else dict.fromkeys(_VERDICTS)
         return [(name, comparison | no_ends) for name, comparison in _comparisons(answer)]

@@ -6,7 +6,7 @@ the same for any number of replicates, and a replicate of any state is a merge o
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, Self, cast
 
@@ -18,11 +18,9 @@ from aggregators.compose.bootstrap.draws import bucket_count, buckets_of, count_
 from aggregators.compose.bootstrap.tagged import Tagged, for_buckets
 from aggregators.states.base import Guarded, Moves, State, Transaction
 from aggregators.states.dump_reader import DumpReader, require
-from aggregators.states.keys.codebook import Codebook, KeyIndex
-from aggregators.states.maximum import Maximum
+from aggregators.states.keys.codebook import KeyIndex
 from aggregators.states.ranking.queries import Queries
 from aggregators.states.rows import Rows
-from aggregators.states.scores.buffers import Exact
 from aggregators.states.scores.reservoir import generator
 from aggregators.states.state_set import StateSet
 from aggregators.states.sums import Sums
@@ -31,11 +29,6 @@ _CHUNK_CELLS = 1 << 19  # replicates are made a few at a time, with about this m
 _CHECKSUM_CELLS = 1024
 
 Resampler = Callable[[Array], State]
-
-
-def is_approximate(state: State) -> bool:
-    """Whether a state has a reservoir or a sketch."""
-    return not isinstance(getattr(state, "buffer", None), Exact | None)
 
 
 @dataclass(eq=False)
@@ -54,35 +47,32 @@ class Resampled(Guarded):
     row_cells: int  # the values in the widest column's row
 
     @property
+    def fades(self) -> bool:
+        return True
+
+    @property
     def children(self) -> tuple[State, ...]:
         return self.layout
 
     def __post_init__(self) -> None:
         self.whole = StateSet(self.layout)
         self.answers: Any = None  # the replicates' results, which a reader may keep here until a change
+        self.version = 0  # rises with every change
         self._buckets, self._draws = bucket_count(self.replicates), 0
         self._index, self._weight = KeyIndex(1), np.zeros(0)  # for each (slot, bucket) that has rows
-        exact = [state for state in self.layout if not is_approximate(state)]
+        exact = [state for state in self.layout if not state.approximate]
         self._parts = StateSet(list(map(for_buckets, exact)))
-        approximate = list(filter(is_approximate, self.layout))
+        approximate = [state for state in self.layout if state.approximate]
         self._copies = [StateSet(approximate) for _ in range(self.replicates if approximate else 0)]
-        self._hashed, self._drawn = self._ids()
-
-    def _ids(self) -> tuple[int | None, int | None]:
-        """The column of ids that hold across batches, or else of those that hold within one."""
-        if self.unit is not None:
-            return self.unit, None
-        ranked: list[Any] = [state for state in self.layout if getattr(state, "query", None) is not None]
-        if len({state.query for state in ranked}) > 1:
+        self._queries = {state.query_column for state in self.layout} - {None}
+        if self.unit is None and len(self._queries) > 1:
             raise ValueError("the metrics group rows by different columns; say which to resample with unit=")
-        if ranked and all(getattr(state, "whole", False) for state in ranked):
-            return None, ranked[0].query
-        return ranked[0].query if ranked else None, None
+        # The column of ids whose rows share a bucket, if any.
+        self._ids = next(iter(self._queries), None) if self.unit is None else self.unit
 
     @property
     def may_split_queries(self) -> bool:
-        queries = {getattr(state, "query", None) for state in self.layout}
-        return self.unit is not None and not queries <= {None, self.unit}
+        return self.unit is not None and not self._queries <= {self.unit}
 
     def resize(self, slots: int) -> None:
         self.slots, self.answers = slots, None
@@ -94,12 +84,11 @@ class Resampled(Guarded):
 
     def _deal(self, rows: Rows) -> Array:
         """The bucket of each row."""
-        if self._hashed is not None:
-            return buckets_of(rows[self._hashed], self._buckets)
+        if self._ids is not None:
+            return buckets_of(rows[self._ids], self._buckets)
         numbers = (each for each in rows.columns if each is not None and each.dtype.kind in "biuf")
         random = generator(self.seed, self._draws, *(each.flat[:_CHECKSUM_CELLS] for each in numbers))
-        buckets = random.integers(self._buckets, size=rows.size)
-        return buckets if self._drawn is None else buckets.take(Codebook().encode(rows[self._drawn]))
+        return random.integers(self._buckets, size=rows.size)
 
     def add(self, rows: Rows, transaction: Transaction) -> None:
         self.whole.add(rows, 0, transaction)
@@ -114,7 +103,7 @@ class Resampled(Guarded):
     def _note(self, parts: Array, weights: Array | float, draws: int) -> None:
         self._weight = grown(self._weight, len(self._index))
         np.add.at(self._weight, parts, weights)
-        self._draws, self.answers = self._draws + draws, None
+        self._draws, self.answers, self.version = self._draws + draws, None, self.version + 1
 
     def _table(self) -> Array:
         # Copies were filled by one table on every worker, whatever its seed.
@@ -127,14 +116,14 @@ class Resampled(Guarded):
                 state_set.add(rows.take(taken), 0, transaction)
 
     def merge(self, other: Self, moves: Moves, transaction: Transaction) -> None:
-        if (self._hashed is None) != (other._hashed is None):
+        if (self._ids is None) != (other._ids is None):
             raise ValueError("cannot merge: one side resamples rows, and the other resamples ids")
         for ours, theirs in zip([self.whole, *self._copies], [other.whole, *other._copies], strict=True):
             ours.merge(theirs, moves, 0, transaction)
         outer, (buckets,) = other._index.decode()
         source, target, factor = moves.of_entries(outer)
         buckets = buckets[source].astype(np.int64)
-        if self._draws and self._hashed is None and not self._copies:
+        if self._draws and self._ids is None and not self._copies:
             # Workers with one seed and equal rows, as short batches of labels often are, drew alike.
             buckets = (buckets + generator(other._draws, self._draws).integers(self._buckets)) % self._buckets
         parts = self._index.encode(target, [buckets], transaction)
@@ -149,29 +138,38 @@ class Resampled(Guarded):
         concentration = totals(outer, shares * shares, self.slots)
         return np.where(concentration > 0, 1 / concentration, 0)
 
-    def replicate_states(self, result_cells: int) -> Iterator[StateSet]:
-        """The replicates, a few in each state set: all slots of the first, then all of the next."""
+    def replicate_states(self, positions: Collection[int], result_cells: int) -> Iterator[StateSet]:
+        """The replicates, a few in each state set: all slots of the first, then all of the next.
+
+        Only the states at `positions` are filled.
+        """
         cells = max(1, result_cells, int(self._parts.counts.sum()) * self.row_cells)
         step = 1 if self._copies else max(1, _CHUNK_CELLS // cells)
-        table, assemble = self._table(), self._assembler()
+        table, assemble = self._table(), self._assembler(positions)
         for first in range(0, self.replicates, step):
             yield assemble(table[first : first + step], self._copies[first].states if self._copies else ())
 
-    def reassembled(self) -> StateSet:
+    def reassembled(self, positions: Collection[int]) -> StateSet:
         """Each bucket once. This equals `whole`, unless buckets have split a query."""
-        approximate = list(filter(is_approximate, self.whole.states))
-        return self._assembler()(np.ones((1, self._buckets), np.uint8), approximate)
+        approximate = [state for state in self.whole.states if state.approximate]
+        return self._assembler(positions)(np.ones((1, self._buckets), np.uint8), approximate)
 
-    def _assembler(self) -> Callable[[Array, Sequence[State]], StateSet]:
+    def _assembler(self, positions: Collection[int]) -> Callable[[Array, Sequence[State]], StateSet]:
         outer, (buckets,) = self._index.decode()
-        resamplers = [_resampler(state, outer, self.slots) for state in self._parts.states]
+        exact = [at for at, state in enumerate(self.layout) if not state.approximate]
+        approximate = [at for at, state in enumerate(self.layout) if state.approximate]
+        resamplers = {
+            at: _resampler(part, outer, self.slots)
+            for at, part in zip(exact, self._parts.states, strict=True)
+            if at in positions and self.layout[at].resamples
+        }
 
         def assemble(table: Array, copies: Sequence[State]) -> StateSet:
-            counts, state_set = table.take(buckets, axis=1), StateSet((), len(table) * self.slots)
-            exact, approximate = (resample(counts) for resample in resamplers), iter(copies)
-            state_set.states = [
-                next(approximate if is_approximate(state) else exact) for state in self.layout
-            ]
+            counts, state_set = table.take(buckets, axis=1), StateSet(self.layout, len(table) * self.slots)
+            for at, resample in resamplers.items():
+                state_set.states[at] = resample(counts)
+            for at, copy in zip(approximate, copies, strict=True):
+                state_set.states[at] = copy
             return state_set
 
         return assemble
@@ -211,7 +209,7 @@ def _resampler(state: Any, outer: Array, slots: int) -> Resampler:
         if type(state) is Queries:
             for measure in state.measures:
                 _add_up(state.sums(measure), outer, counts, result.sums(measure))
-        elif type(state) is not Maximum:  # no resample exceeds it, so its replicates are left undefined
+        else:
             (_add_up if type(state) is Sums else _merge)(state, outer, counts, result)
         return cast(State, result)
 

@@ -52,6 +52,13 @@ class ClassScores:
         self._read_before = False
         self._counted: list[float] | None = None  # misordered pairs, and each class's weight, in the levels
 
+    @classmethod
+    def of_sorted(cls, negatives: Run, positives: Run) -> ClassScores:
+        stores = ExactStore(), ExactStore()
+        stores[0].push(negatives)
+        stores[1].push(positives)
+        return cls(*stores)
+
     def add(self, positive: int, run: Run) -> None:
         self._results.clear()
         (self.positives if positive else self.negatives).add(run)

@@ -38,6 +38,14 @@ class Run(NamedTuple):
         return self.size if self.weights is None else float(self.weights.sum())
 
     @property
+    def total_squares(self) -> float:
+        return self.total if self.unweighted else float(self.each_square().sum())
+
+    def sum_by_squares(self, values: Array) -> float:
+        """The sum of a value for each entry, times the squared weights of its rows."""
+        return float(values.sum()) if self.weights is None else dot(values, self.each_square())
+
+    @property
     def unweighted(self) -> bool:
         return self.weights is self.squares
 
@@ -247,23 +255,23 @@ def blocks(run: Run) -> Iterator[Run]:
         yield from (run.take(slice(start, start + SCAN_BLOCK)) for start in range(0, run.size, SCAN_BLOCK))
 
 
-def pairs_above(ladder: CumulativeWeights, run: Run) -> float:
-    """Twice the weight of the pairs in which the ladder's score is higher, a tie counting half.
+def pairs_above(others: CumulativeWeights, run: Run) -> float:
+    """Twice the weight of the pairs in which the score of `others` is higher, a tie counting half.
 
     For rows without weights this is a Python integer, exact however large.
     """
     if run.size <= IN_PARALLEL:
-        return _pairs_above(ladder, run)
+        return _pairs_above(others, run)
     lower, upper = run.take(slice(run.size // 2)), run.take(slice(run.size // 2, None))
     with helper_thread() as beside:
-        theirs: Iterator[float] = beside(_pairs_above, [ladder.ready()], [upper])
-        return _pairs_above(ladder, lower) + next(theirs)
+        theirs: Iterator[float] = beside(_pairs_above, [others.ready()], [upper])
+        return _pairs_above(others, lower) + next(theirs)
 
 
-def _pairs_above(ladder: CumulativeWeights, run: Run) -> float:
+def _pairs_above(others: CumulativeWeights, run: Run) -> float:
     doubled: float = 0
     for block in blocks(run):
-        above, at_or_above = ladder.above(block.scores)
+        above, at_or_above = others.above(block.scores)
         both = above + at_or_above
         doubled += both.sum().item() if block.weights is None else dot(both, block.weights)
     return doubled

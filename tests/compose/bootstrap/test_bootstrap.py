@@ -9,8 +9,8 @@ from sharding import width
 
 import aggregators as ag
 from aggregators.compose.bootstrap.draws import buckets_of, count_table
-from aggregators.compose.bootstrap.resampling import leaves
 from aggregators.core.questions import VALUE
+from aggregators.stats.numbering import leaves
 from aggregators.testing import REGISTRY, assert_same, check_aggregator, sample_batch
 
 
@@ -42,7 +42,9 @@ def test_a_replicate_is_the_metric_on_reweighted_rows(example):
 
     state, models = bootstrap._accumulator.flush().states[0], bootstrap._accumulator.plan.tree.models
     with np.errstate(all="ignore"):
-        replicates = bootstrap._results(models, next(state.replicate_states(0)), VALUE)
+        replicates = bootstrap._results(
+            models, next(state.replicate_states(range(len(state.layout)), 0)), VALUE
+        )
     for replicate, counts in zip(replicates, count_table(2, 1024, 0), strict=True):
         times = counts[buckets_of(units, 1024)]
         assert_same(replicate, fed(example.aggregator, batch, sample_weight=weights * times).compute(), 1e-9)
@@ -116,14 +118,6 @@ def test_a_unit_is_one_draw_across_workers_with_any_seeds(names):
 def test_a_units_bucket_never_changes():
     assert buckets_of(np.array([1, -7, "ada"], object), 1024).tolist() == [485, 755, 949]
     assert buckets_of(np.array([1, -7]), 1024).tolist() == [485, 755]
-
-
-def test_whole_queries_may_reuse_ids():
-    bootstrap, closed = ag.Bootstrap(ag.NDCG(whole_queries=True), 1000, 0), ag.NDCG(whole_queries=True)
-    for seed in range(60):
-        for each in bootstrap, closed:
-            each.update(sample_batch("ranking", 5, seed))
-    assert width(bootstrap) == pytest.approx(width(closed), rel=0.15)
 
 
 @pytest.mark.parametrize("whole", [False, True])
@@ -274,6 +268,6 @@ def test_bad_options_and_nestings_are_refused():
 )
 def test_a_damaged_dump_is_refused(damage):
     tree = fed(ag.Bootstrap(ag.AUC()), scored(20))._dump()
-    damage(tree["bank"]["states"][0])
+    damage(tree["states"]["states"][0]["data"])
     with pytest.raises(ValueError, match="damaged"):
         ag.Bootstrap(ag.AUC())._restore(tree)

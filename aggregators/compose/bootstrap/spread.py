@@ -1,0 +1,111 @@
+"""One reading of a bootstrap: the results on all rows, and how they spread over the replicates."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable, Sequence
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from aggregators._util import signals
+from aggregators._util.arrays import Array
+from aggregators.compose.bootstrap.resampled import Resampled
+from aggregators.core.nodes import Node
+from aggregators.core.questions import BOUNDS_IF_ANY, VALUE, Formulas, Question
+from aggregators.states.state_set import StateSet
+from aggregators.stats import replicates
+from aggregators.stats.levels import Level
+from aggregators.stats.numbering import Numbering, one_end
+
+Answers = Callable[[Sequence[Node], StateSet, Question], list[Any]]
+
+
+def _if_resamplable(formulas: Formulas, states: Sequence[Any]) -> Any:
+    fair = getattr(formulas, "_bootstrap", "") != "invalid" and all(state.resamples for state in states)
+    return VALUE(formulas, states) if fair else [math.nan] * states[0].slots
+
+
+def _if_biased(formulas: Formulas, states: Sequence[Any]) -> Any:
+    biased = getattr(formulas, "_bootstrap", "") == "biased"
+    return VALUE(formulas, states) if biased else [math.nan] * states[0].slots
+
+
+class Spread:
+    """The `results` of each slot. Every array has an entry for each of their numbers, as `numbering` says."""
+
+    def __init__(self, answers: Answers, models: Sequence[Node], state: Resampled) -> None:
+        self._answers, self._models, self._state = answers, models, state
+        self._positions = {position for model in models for position in model.positions}
+        self._approximate = any(state.layout[position].approximate for position in self._positions)
+        self.results = answers(models, state.whole, VALUE)
+        self.numbering = Numbering(self.results)
+        self.values = self.numbering.values
+        self.rows = state.whole.counts[self.numbering.slot]
+        self.draws = state.effective_draws()[self.numbering.slot]
+
+    def _numbers(self, states: StateSet, question: Question) -> Array:
+        return self.numbering.flat(self._answers(self._models, states, question))
+
+    @cached_property
+    def replicates(self) -> Array:
+        """A row for each replicate. A value whose replicates would mislead has NaN in all of them."""
+        state = self._state
+        if state.answers is None or state.answers[0] != self._models:
+            found = self._resample()
+            biased = ~np.isnan(self._numbers(state.whole, _if_biased))
+            found[:, biased & replicates.mostly_noise(self.values, found)] = np.nan
+            state.answers = self._models, found
+        remembered: Array = state.answers[1]
+        return remembered
+
+    def _resample(self) -> Array:
+        state, rows = self._state, []
+        if state.may_split_queries:
+            again = self._numbers(state.reassembled(self._positions), _if_resamplable)
+            if not np.allclose(
+                again, self._numbers(state.whole, _if_resamplable), 1e-9, 1e-9, equal_nan=True
+            ):
+                raise ValueError(
+                    "a query has rows of several units, so resampling would split it; "
+                    "give each unit's queries their own ids, or drop unit="
+                )
+        slots, version = state.slots, state.version
+        for states in (
+            state.replicate_states(self._positions, self.numbering.cells) if len(self.values) else ()
+        ):
+            results = self._answers(self._models, states, _if_resamplable)
+            rows += [self.numbering.flat(results[at : at + slots]) for at in range(0, states.slots, slots)]
+            signals.deliver()
+            if state.version != version:
+                raise RuntimeError("a signal handler added rows while an interval was being read")
+        return np.reshape(rows, (state.replicates, len(self.values)))
+
+    @cached_property
+    def doubt(self) -> Array:
+        """How far below, and how far above, each value a sketch leaves the exact one possible."""
+        doubt = np.zeros((2, len(self.values)))
+        if self._approximate:
+            bounds = self._answers(self._models, self._state.whole, BOUNDS_IF_ANY)
+            for side in 0, 1:
+                doubt[side] = np.abs(
+                    self.numbering.flat([one_end(pair, side) for pair in bounds]) - self.values
+                )
+        return np.nan_to_num(doubt, posinf=np.inf)
+
+    @cached_property
+    def events(self) -> Array:
+        return np.fmin(self.draws, replicates.events(self.values, self.replicates))
+
+    def ends(self, level: Level) -> Array:
+        """The low and the high end of each value's interval."""
+        reach = level.reach(self.rows, self.events)
+        if level.sequential:  # it reaches far past the last replicate
+            low, high = replicates.around(self.values, self.replicates, self.draws, reach)
+        else:  # a reservoir's value lies off the replicates' centre by its own chance, which is no bias
+            low, high = replicates.percentiles(
+                self.values, self.replicates, self.draws, reach, correct_bias=not self._approximate
+            )
+        below, above = self.doubt
+        return np.array([replicates.widened(low, -below), replicates.widened(high, above)])

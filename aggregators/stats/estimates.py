@@ -1,0 +1,130 @@
+"""How noisy a metric's value is, worked out from its states: what `diff` needs to compare separate rows.
+
+Each function takes a metric's formula and its states. It returns the formula's results with the fields of
+an `Estimate` in place of each value.
+"""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable
+from typing import Any, NamedTuple, TypeVar
+
+import numpy as np
+
+from aggregators._util import signals
+from aggregators._util.arrays import Array
+from aggregators._util.grouping import totals
+from aggregators.states.base import State
+from aggregators.states.dump_reader import DumpReader
+from aggregators.states.label_table import LabelTable, Pairs
+from aggregators.states.scores.runs import Run
+from aggregators.states.scores.values import Values, quantiles
+from aggregators.states.sums import Sums
+from aggregators.stats.intervals import mean_variance
+from aggregators.stats.numbering import Numbering
+
+Formula = Callable[..., Any]
+Held = TypeVar("Held", bound=State)
+
+_STEP = 1e-5  # of a standard error, for derivatives by finite differences
+_MAX_DIRECTIONS = 128  # in which a table of labels is nudged
+_FAR = 5  # standard errors; about as far out as a test of thousands of lines looks
+
+
+class Estimate(NamedTuple):
+    """The quantity by which a metric is tested: the metric itself, or the mean loss that it is made from."""
+
+    value: Array
+    variance: Array
+    count: Array  # how many equal draws it rests on; for AUC, about the rows of the rarer class
+    slope: Array  # how far the metric moves when `value` rises by 1
+    complete: Array  # 1 if `value` has all of the metric's noise, which an interval needs; else 0
+
+
+def of_itself(numbering: Numbering, variance: Array, count: Array) -> list[Any]:
+    """For a metric that is tested on its own scale."""
+    ones = np.ones(numbering.size)
+    return numbering.shaped(numbering.values, variance, count, ones, ones)
+
+
+def _restored(state: Held, dump: dict[str, Any]) -> Held:
+    changed = state.empty()
+    changed.slots = state.slots
+    changed.restore(DumpReader(dump))
+    return changed
+
+
+def of_mean(formula: Formula, sums: Sums, *others: State) -> list[Any]:
+    """For a function of a mean of rows. With further states, as for R², that mean has part of the noise."""
+    numbering, dump = Numbering(formula(sums, *others)), sums.dump()
+    variance, draws = mean_variance(sums)
+
+    def moved(shift: Array | float, scale: float = 1) -> Array:
+        changed = dump["sums"] * scale
+        changed[1] += np.nan_to_num(shift) * changed[0]
+        return numbering.flat(formula(_restored(sums, dump | {"sums": changed}), *others)) - numbering.values
+
+    if numbering.size == draws.size:
+        mean, variance, draws = (each.ravel() for each in (sums.mean, variance, draws))
+        step = _STEP * np.fmax(np.sqrt(variance), np.abs(mean)) + 1e-300
+        slope = moved(step.reshape(sums.mean.shape)) / step
+    else:  # several outputs are averaged, and their covariances are not kept: assume the largest
+        mean, slope = numbering.values, np.ones(numbering.size)
+        variance = np.square(moved(_STEP * np.sqrt(variance)) / _STEP)
+        draws = draws[numbering.slot, 0]
+    is_total = np.abs(moved(0, scale=2)) > 1e-9 * np.abs(numbering.values)
+    return numbering.shaped(mean, variance, draws, slope, 1.0 * (~is_total & (not others)))
+
+
+def of_table(formula: Formula, table: LabelTable, *others: State) -> list[Any]:
+    """For a smooth function of a table of label pairs, by the delta method."""
+    numbering, dump = Numbering(formula(table, *others)), table.dump()
+    slot, true, predicted, weight, squares = (dump[name] for name in Pairs._fields)
+
+    def plus(slots: Array, rows: Array, columns: Array, weights: Array) -> Array:
+        signals.deliver()
+        more = {"slot": slots, "true": rows, "predicted": columns, "weight": weights, "squares": weights * 0}
+        changed = dump | {name: np.concatenate([dump[name], column]) for name, column in more.items()}
+        return numbering.flat(formula(_restored(table, changed), *others))
+
+    # One pair of each slot is nudged at a time. In a large table several are, some up and some down.
+    turn, direction = np.divmod(np.arange(len(slot)) - slot.searchsorted(slot), _MAX_DIRECTIONS)
+    up = (np.random.default_rng(0).random(len(slot)) < 0.5) | (turn == 0)
+    pairs, nudge, variance = (slot, true, predicted), _STEP * np.sqrt(squares), 0.0 * numbering.values
+    for number in range(direction.max(initial=-1) + 1):
+        rise, fall = (np.flatnonzero((direction == number) & (up == side)) for side in (True, False))
+        higher = plus(*(column[rise] for column in (*pairs, nudge)))
+        lower = plus(*(column[fall] for column in (*pairs, nudge))) if len(fall) else numbering.values
+        variance += np.square((higher - lower) / _STEP)
+
+    # The count follows from how much it matters whether one more row of each class is right or wrong.
+    classes, tables = max(len(table.read()[0]), 1), table.slots * (table.outputs or 1)
+    total, total_squares = totals(slot, weight, tables), totals(slot, squares, tables)
+    slots, labels = np.divmod(np.unique([slot * classes + true, slot * classes + predicted]), classes)
+    first, last = slots.searchsorted(slots), slots.searchsorted(slots, "right") - 1
+    following = np.where(np.arange(len(slots)) < last, np.roll(labels, -1), labels[first])
+    mistaken = np.where(first < last, following, (labels + 1) % classes)
+    right, wrong = (plus(slots, labels, each, (total_squares / total)[slots]) for each in (labels, mistaken))
+    draws = (total * total / total_squares)[:: table.outputs or 1][numbering.slot]
+    count = np.fmin(np.fmax(1, np.abs(numbering.values)) / np.abs(right - wrong) - 1, draws)
+    return of_itself(numbering, variance, np.maximum(count, 1))
+
+
+def _quantile_noise(run: Run, share: float) -> tuple[float, float]:
+    """A standard error, from the order statistics far out on the side where they spread more; and a count."""
+    if not run.size:
+        return math.nan, math.nan
+    draws = run.total * run.total / run.total_squares
+    shares = share + _FAR * math.sqrt(share * (1 - share) / draws) * np.array([-1, 0, 1])
+    low, high = quantiles(run, shares.clip(0, 1))
+    return max(high[1] - low[0], high[2] - low[1]) / _FAR, draws * min(share, 1 - share)
+
+
+def of_quantile(formula: Formula, values: Values, share: float) -> list[Any]:
+    """For the quantile at `share` of each output, or their mean."""
+    numbering = Numbering(formula(values))
+    error, count = np.reshape([_quantile_noise(store.run(), share) for store in values.read()], (-1, 2)).T
+    if len(error) > numbering.size:
+        error, count = error.reshape(values.slots, -1).max(axis=1), count[:: values.width]
+    return of_itself(numbering, error * error, count)
