@@ -18,7 +18,7 @@ from aggregators.compose.bootstrap.draws import bucket_count, buckets_of, count_
 from aggregators.compose.bootstrap.tagged import Tagged, for_buckets
 from aggregators.states.base import Guarded, Moves, State, Transaction
 from aggregators.states.dump_reader import DumpReader, require
-from aggregators.states.keys.codebook import KeyIndex
+from aggregators.states.keys.codebook import Codebook, KeyIndex
 from aggregators.states.ranking.queries import Queries
 from aggregators.states.rows import Rows
 from aggregators.states.scores.reservoir import generator
@@ -69,6 +69,11 @@ class Resampled(Guarded):
             raise ValueError("the metrics group rows by different columns; say which to resample with unit=")
         # The column of ids whose rows share a bucket, if any.
         self._ids = next(iter(self._queries), None) if self.unit is None else self.unit
+        self._drawn = None
+        if self.unit is None and all(
+            each.fixed_size for each in self.layout if each.query_column is not None
+        ):
+            self._ids, self._drawn = None, self._ids
 
     @property
     def may_split_queries(self) -> bool:
@@ -88,7 +93,8 @@ class Resampled(Guarded):
             return buckets_of(rows[self._ids], self._buckets)
         numbers = (each for each in rows.columns if each is not None and each.dtype.kind in "biuf")
         random = generator(self.seed, self._draws, *(each.flat[:_CHECKSUM_CELLS] for each in numbers))
-        return random.integers(self._buckets, size=rows.size)
+        buckets = random.integers(self._buckets, size=rows.size)
+        return buckets if self._drawn is None else buckets.take(Codebook().encode(rows[self._drawn]))
 
     def add(self, rows: Rows, transaction: Transaction) -> None:
         self.whole.add(rows, 0, transaction)

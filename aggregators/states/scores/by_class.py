@@ -141,10 +141,6 @@ class Scores(PerCell[ClassScores]):
     fades = resamples = True
 
     @property
-    def weight_column(self) -> int:
-        return self.weights
-
-    @property
     def approximate(self) -> bool:
         return self.buffer != Exact()
 

@@ -90,10 +90,6 @@ class Values(PerCell[Store]):
     fades = resamples = True
 
     @property
-    def weight_column(self) -> int:
-        return self.weights
-
-    @property
     def approximate(self) -> bool:
         return self.buffer != Exact()
 

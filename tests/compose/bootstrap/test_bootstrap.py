@@ -261,7 +261,7 @@ def test_bad_options_and_nestings_are_refused():
     "damage",
     [
         lambda state: state["buckets"]["columns"][0]["values"].__setitem__(0, 1024),
-        lambda state: state["parts"]["states"][0].update(tags=state["parts"]["states"][0]["tags"] + 10**6),
+        lambda state: state["parts"]["states"][0]["data"].update(tags=np.full(20, 10**6)),
         lambda state: state.update(weight=-state["weight"]),
         lambda state: state.update(copies=[{}]),
     ],
