@@ -166,6 +166,8 @@ class Members(Node):
         return list(map(self.arrange, dicts)) if self.arrange else dicts
 
     def only(self, paths: Collection[Path]) -> Node:
+        if () in paths:
+            return self
         inner = {name: [path[1:] for path in paths if path[:1] == (name,)] for name in self.nodes}
         return Members(
             self.aggregator, {name: self.nodes[name].only(inner[name]) for name in inner if inner[name]}

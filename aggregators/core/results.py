@@ -78,6 +78,17 @@ class Result:
         for name, member in opened.node.members.items():
             yield from replace(opened, node=member).leaves(each_row_once, (*path, name))
 
+    def sections(self, each_row_once: bool = False, path: Path = ()) -> Iterator[tuple[Path, Result]]:
+        """The result opened; and apart, by name, each member that has groups or windows of its own."""
+        opened = self.opened(each_row_once)
+        members = opened.node.members
+        plain = [(name,) for name, member in members.items() if not member.is_keyed]
+        if plain or not members:
+            yield path, opened.only(*plain) if len(plain) < len(members) else opened
+        for name, member in members.items():
+            if member.is_keyed:
+                yield from replace(opened, node=member).sections(each_row_once, (*path, name))
+
     def only(self, *paths: Path) -> Result:
         """The same lines with fewer metrics."""
         return replace(self, node=self.node.only(paths))

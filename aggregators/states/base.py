@@ -179,6 +179,28 @@ class State:
         """How many more rows this is certain to accept. So many may wait unchecked in a staging block."""
         return UNLIMITED
 
+    def for_resampling(self) -> State:
+        """The state in which a bootstrap keeps these rows, in a thousand slots for each of ours."""
+        return self
+
+    def resampler(self, outer: Array, slots: int) -> Callable[[Array], State]:
+        """A maker of bootstrap replicates, for a state that `resamples`. Override it only for speed.
+
+        Our slot `i` is a random part of slot `outer[i]` of `slots`. The maker gets a row for each replicate,
+        of how often it takes each part, and returns a state with `slots` slots for each replicate in turn.
+        """
+
+        def resample(counts: Array) -> State:
+            part, replicate = counts.T.nonzero()
+            moves = Moves(part, replicate * slots + outer[part], counts[replicate, part].astype(np.float64))
+            replicates: Any = self.empty()
+            replicates.resize(len(counts) * slots)
+            with Transaction() as transaction:
+                replicates.merge(self, moves, *([transaction] if isinstance(self, Guarded) else []))
+            return cast(State, replicates)
+
+        return resample
+
     def advance(self, time: Array, transaction: Transaction) -> None:
         """Take note that the stream has reached this time: one value, as the column type `Time` reads it.
 

@@ -18,11 +18,15 @@ BUNDLED = [
 ]
 
 
-def assert_has(result, expected):
-    """A report may have gained members since the file was written."""
+VERDICTS = {"low", "high", "p_value"}
+
+
+def assert_has(result, expected, unchecked=()):
+    """A report may have gained members, and a comparison of few rows may now withhold its verdict."""
     if isinstance(expected, dict):
         for key, value in expected.items():
-            assert_has(result[key], value)
+            if key not in unchecked and not (key in VERDICTS and math.isnan(result[key])):
+                assert_has(result[key], value, unchecked)
     else:
         assert_same(result, expected)
 
@@ -46,7 +50,9 @@ def test_a_file_of_each_metric_report_and_wrapper_loads_and_counts_on(file, tmp_
     assert loaded.rows == expected["rows"]
     loaded = ag.from_bytes(loaded.to_bytes())
     feed(loaded, rows_for(expected["data"], seed=2))
-    assert_has(plain(loaded.compute()), expected["later_value"])
+    # New queries are now dealt to a bootstrap's buckets by id, where that release drew them at random.
+    redrawn = VERDICTS if "whole_queries" in file.name else ()
+    assert_has(plain(loaded.compute()), expected["later_value"], redrawn)
 
 
 def released(bundle, start):

@@ -1,0 +1,202 @@
+"""An aggregator's current values as Prometheus gauges."""
+
+from __future__ import annotations
+
+import json
+import re
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import ExitStack, suppress
+from datetime import datetime
+from typing import Any, NamedTuple
+
+import prometheus_client
+from prometheus_client.core import GaugeMetricFamily
+
+from aggregators.core.aggregator import Aggregator
+from aggregators.core.nodes import Node, Path
+from aggregators.core.questions import VALUE, Interval, NoClosedForm
+from aggregators.core.results import Result
+from aggregators.core.scalars import key_text, metric_name, numbers_in, spelled
+
+__all__ = ["Collector", "exposition"]
+
+_RESERVED_LABELS = {"le", "quantile", "item", "metric"}  # Prometheus' own, and ours
+_GAUGE_NAMES = {"(class N)": "class_log_loss"}
+
+
+class _Sample(NamedTuple):
+    name: str  # as the aggregator spells it
+    labels: dict[str, str]
+    value: float
+
+
+class Collector(prometheus_client.registry.Collector):
+    """A gauge for each value of `agg`, with its keys as labels, for prometheus-client's registry.
+
+    Of each group's windows it exports the latest complete one, or the open one until there is one. So the
+    number of series does not grow with time.
+
+    Args:
+        agg: An aggregator; or a function that returns some with the same metrics, such as the windows that
+            were last popped and the live ones.
+        level: If given, adds confidence intervals, which are sequential since a server reads them often.
+        metrics: The members of a report or collection to export. By default, all.
+        prefix: The start of each gauge's name.
+        status: A function that gives further counts to export.
+
+    >>> by_shop = ag.GroupBy(ag.MAE(), by="shop")
+    >>> by_shop.update([1, 2], [1, 5], shop="a")
+    >>> 'aggregators_mae{shop="a"} 1.5' in exposition(Collector(by_shop))
+    True
+    """
+
+    def __init__(
+        self,
+        agg: Aggregator | Callable[[], Sequence[Aggregator]],
+        *,
+        level: float | None = None,
+        metrics: Sequence[str] | None = None,
+        prefix: str = "aggregators",
+        status: Callable[[], Mapping[str, int]] = dict,
+    ) -> None:
+        if isinstance(agg, type) or not (isinstance(agg, Aggregator) or callable(agg)):
+            raise TypeError(f"expected an aggregator, such as AUC(), not {agg!r:.60}")
+        if not re.fullmatch(r"[A-Za-z_][A-Za-z0-9_]*", prefix):
+            raise ValueError(f"prefix may hold only letters, digits and underscores, not {prefix!r}")
+        self._aggregators = (lambda: [agg]) if isinstance(agg, Aggregator) else agg
+        self._interval = None if level is None else Interval(level, sequential=True)
+        self._metrics = [metrics] if isinstance(metrics, str) else metrics
+        self._prefix, self._status = prefix, status
+        self.collect()  # so that a name that cannot be exported raises here, and not in the server's thread
+
+    def collect(self) -> list[GaugeMetricFamily]:
+        gauges: dict[str, GaugeMetricFamily] = {}
+        for name, labels, value in self._samples():
+            full_name = f"{self._prefix}_{_identifier(name).lower()}"
+            gauge = gauges.get(full_name) or gauges.setdefault(full_name, GaugeMetricFamily(full_name, name))
+            if gauge.documentation != name:
+                raise ValueError(f"{gauge.documentation!r} and {name!r} would share a gauge; export only one")
+            gauge.add_sample(full_name, labels, value)
+        return list(gauges.values())
+
+    def _samples(self) -> list[_Sample]:
+        aggregators, samples = self._aggregators(), []
+        with ExitStack() as locks:
+            sections: dict[Path, list[Result]] = {}
+            for agg in aggregators:
+                for path, section in locks.enter_context(agg._reading()).sections():
+                    sections.setdefault(path, []).append(section)
+            known = [
+                name for path, (first, *_) in sections.items() for name in path[:1] or first.node.members
+            ]
+            if unknown := [name for name in self._metrics or () if name not in known]:
+                raise ValueError(
+                    f"there is no metric {unknown[0]!r} to export, only {', '.join(known) or 'one'}"
+                )
+            for path, results in sections.items():
+                for result in _latest_windows(results):
+                    samples += self._of_section(path, result)
+            counts = dict(self._status())
+            for agg in aggregators:
+                counts |= {name: counts.get(name, 0) + count for name, count in agg.status().items()}
+        return samples + [_Sample(name, {}, count) for name, count in counts.items()]
+
+    def _of_section(self, path: Path, result: Result) -> Iterator[_Sample]:
+        if self._metrics:
+            wanted = [(name,) for name in self._metrics if name in result.node.members]
+            if path[0] not in self._metrics if path else not wanted:
+                return
+            result = result if path else result.only(*wanted)
+        result, groups = result.compacted(), [key for key in result.keys if not key.is_time]
+        names = _label_names([key.name for key in groups])
+        lines = [
+            {name: _label_value(key.values[line]) for name, key in zip(names, groups, strict=True)}
+            for line in range(result.size)
+        ]
+        for name, column in _about_lines(result).items():
+            yield from (_Sample("_".join([*path, name]), *each) for each in zip(lines, column, strict=True))
+        for question in filter(None, [VALUE, self._interval]):
+            with suppress(NoClosedForm):
+                for labels, answer in zip(lines, result.answers(question), strict=True):
+                    for metric, part in result.node.table_lines(answer, question):
+                        more = {} if metric is None else {"metric": metric}
+                        yield from _of_answer(result.node, path, labels | more, part, question is VALUE)
+
+
+def exposition(collector: Collector) -> str:
+    """The text that a server would scrape, such as for the node exporter's textfile collector."""
+    registry = prometheus_client.CollectorRegistry()
+    registry.register(collector)
+    return prometheus_client.generate_latest(registry).decode()
+
+
+def _latest_windows(results: list[Result]) -> list[Result]:
+    """Each result with only those lines that are their group's latest complete window, or its open one."""
+    best: dict[tuple[Any, ...], tuple[tuple[Any, ...], int, int]] = {}
+    for number, result in enumerate(results):
+        partial, rows = result.status.get("partial", [False] * result.size), result.rows.tolist()
+        for line in range(result.size):
+            group = tuple(key.values[line] for key in result.keys if not key.is_time)
+            starts = [key.values[line] for key in result.keys if key.is_time]
+            # Of several open windows the fullest stands in, since a stray time makes one too.
+            rank = (0, rows[line], starts) if partial[line] else (1, 0, starts)
+            if group not in best or rank >= best[group][0]:
+                best[group] = rank, number, line
+    return [
+        result.take([line for _, owner, line in best.values() if owner == number])
+        for number, result in enumerate(results)
+    ]
+
+
+def _about_lines(result: Result) -> dict[str, list[Any]]:
+    """Each line's rows, its window, and what it lacks."""
+    starts = [key.values for key in result.keys if key.is_time]
+    about = {"rows": result.rows.tolist()}
+    if starts:
+        seconds = [each.timestamp() if isinstance(each, datetime) else each for each in starts[-1]]
+        about["window_start_seconds"] = seconds
+    scope = "window" if starts else "group"
+    return about | {f"{scope}_{name}": list(map(float, column)) for name, column in result.status.items()}
+
+
+def _of_answer(
+    node: Node, path: Path, labels: dict[str, str], answer: Any, is_value: bool
+) -> Iterator[_Sample]:
+    """Members' names make the gauge's name. The rest of a number's keys, its class, is the label `item`."""
+    is_comparison = "metric" in labels or (len(node.children) > 1 and not node.members)
+    for suffix, numbers in (
+        [("", answer)] if is_value else [("_low", _end(answer, 0)), ("_high", _end(answer, 1))]
+    ):
+        for keys, value in numbers_in(numbers, ()):
+            inner, depth = node, int(bool(is_comparison))
+            while not is_comparison and depth < len(keys) and keys[depth] in inner.members:
+                inner, depth = inner.members[keys[depth]], depth + 1
+            name = "_".join([*path, *keys[:depth]]) or metric_name(node)
+            item = {"item": _label_value("/".join(map(key_text, keys[depth:])))} if keys[depth:] else {}
+            yield _Sample(_GAUGE_NAMES.get(name, name) + suffix, labels | item, value)
+
+
+def _end(intervals: Any, side: int) -> Any:
+    if isinstance(intervals, dict):
+        return {key: _end(each, side) for key, each in intervals.items()}
+    return intervals and intervals[side]
+
+
+def _identifier(name: str) -> str:
+    return re.sub(r"[^A-Za-z0-9]+", "_", spelled(name)).strip("_")
+
+
+def _label_names(columns: list[str]) -> list[str]:
+    names = list(map(_identifier, columns))
+    names = [f"key_{name}" if name in _RESERVED_LABELS or not name[:1].isalpha() else name for name in names]
+    if len(set(names)) < len(names):
+        raise ValueError(f"the columns {columns} would share a Prometheus label; rename one")
+    return names
+
+
+def _label_value(key: Any) -> str:
+    """To Prometheus an empty label is no label, which suits a missing key. So empty text is quoted."""
+    if key is None:
+        return ""
+    text = key_text(key).encode(errors="backslashreplace").decode()
+    return json.dumps(text) if text[:1] in ("", '"') else text
