@@ -12,9 +12,10 @@ from aggregators._util.arrays import Array
 from aggregators._util.errors import InputError
 from aggregators._util.options import difference
 from aggregators.core.nodes import Node
-from aggregators.inputs.binding import STANDARD_ROLES, Binder, Source
-from aggregators.inputs.column_types import WEIGHT, ColumnType, Remembering
-from aggregators.inputs.reader import Field, Reader, shape_name
+from aggregators.inputs.binding import Binder, Source
+from aggregators.inputs.column_types import WEIGHT, ColumnType, Number, Remembering
+from aggregators.inputs.named_columns import ColumnOrder, NamedMatrix, ScoreClasses
+from aggregators.inputs.reader import Arrays, Field, PositiveScore, Reader, own_order, shape_name, width_of
 from aggregators.states.base import State
 from aggregators.states.rows import Step
 from aggregators.states.scores.buffers import Buffer, Exact
@@ -26,16 +27,25 @@ if TYPE_CHECKING:
 class Plan:
     """The columns and states of one aggregator, each distinct one once. It holds no data, and never changes.
 
-    The blank plan is made at construction, and finds the sources. The first batch then says which of them
-    are matrices, and `for_widths` plans again.
+    The blank plan is made at construction, and finds the sources. The first batch then shows which of them
+    are matrices, and whether the labels have an order of their own, and `for_batch` plans again.
     """
 
-    def __init__(self, template: Any, blank: Plan | None = None, widths: Sequence[int] = ()) -> None:
+    def __init__(
+        self,
+        template: Any,
+        blank: Plan | None = None,
+        widths: Sequence[int] = (),
+        categories: tuple[Any, ...] = (),
+    ) -> None:
         self.template, self.is_blank = template, blank is None
         self.sources: list[Source] = [] if blank is None else blank.sources
-        self.widths = list(widths)
-        self.reader = Reader(self.sources, self.widths)
-        self.steps: list[Step | None] = []
+        self.widths, self.categories = list(widths), categories
+
+        # The metrics' declarations fill these in.
+        self.reader = Reader(self.sources, self.widths, categories)
+        self.steps: list[Step | None] = []  # how each column is derived; None for one that is read
+        self.staged: list[int] = []  # the columns of a batch that are kept while it waits in a buffer
         self.eager: list[int] = []  # derived columns that may raise, and so are computed inside `update`
         self.layout: list[State] = []
         self.why_unmergeable: str | None = None
@@ -43,18 +53,23 @@ class Plan:
         self._columns: dict[Hashable, int] = {}
         self._memories: dict[tuple[ColumnType, int], int] = {}
         self._exact_widths: set[int] = set()
+        self.tree = Scope(self, self.layout).declare(template)
+
+        self.reader.flexible -= self._exact_widths
+        self.reader.finish()
+        self.binder: Binder = Binder(self.sources) if blank is None else blank.binder
         self._last: Plan | None = None
         self._agreeing: WeakSet[Plan] = WeakSet()
-        self.tree = Scope(self, self.layout).declare(template)
-        self.reader.flexible -= self._exact_widths
-        self.binder: Binder = Binder(self.sources) if blank is None else blank.binder
-        self.staged = [field.column for field in self.reader.fields] + self.eager
 
-    def for_widths(self, widths: Sequence[int]) -> Plan:
-        """The plan for batches of these widths. Copies of one template share it."""
+    def for_batch(self, arrays: Arrays) -> Plan:
+        """The plan for a first batch."""
+        return self.for_widths(list(map(width_of, arrays)), own_order(arrays))
+
+    def for_widths(self, widths: Sequence[int], categories: tuple[Any, ...] = ()) -> Plan:
+        """The plan for batches of these widths and ordered labels. Copies of one template share it."""
         plan = self._last
-        if plan is None or plan.widths != list(widths):
-            plan = self._last = Plan(self.template, self, widths)
+        if plan is None or (plan.widths, plan.categories) != (list(widths), categories):
+            plan = self._last = Plan(self.template, self, widths, categories)
         return plan
 
     def conflict(self, other: Plan) -> str | None:
@@ -69,7 +84,13 @@ class Plan:
     def memory_names(self) -> list[tuple[Any, ...]]:
         """What saved files call the things that each column type remembers: the column, and the type."""
         sources = self.sources
-        return [(sources[at].role, sources[at].name, type(kind).__name__) for kind, at in self._memories]
+        return [(sources[at].role, sources[at].name, type(each).__name__) for each, at in self._memories]
+
+    def memory(self, column_type: Remembering, source: int) -> int:
+        """The number of what a column type remembers of a source."""
+        number = self._memories.setdefault((column_type, source), len(self._memories))
+        self.reader.memories[number : number + 1] = [column_type]
+        return number
 
     def column(self, key: Hashable, step: Step | None) -> tuple[int, bool]:
         """The number of a column, and whether it is new."""
@@ -129,11 +150,18 @@ class Scope:
         self.layout.append(state)
         return len(self.layout) - 1
 
-    def _source(self, role: str) -> int:
+    def _find(self, role: str) -> tuple[Any, int | None]:
+        """The name of the column that plays a role here, and its source if it has been declared."""
         name = self.forced_names.get(role) or self.names.get(role, self.usual_names.get(role, role))
         for number, source in enumerate(self.plan.sources):
             if source.role == role and source.name == name:
-                return number
+                return name, number
+        return name, None
+
+    def _source(self, role: str) -> int:
+        name, number = self._find(role)
+        if number is not None:
+            return number
         assert self.plan.is_blank, "the blank plan must name every source"
         self.plan.sources.append(Source(role, name, required_in_tables=role in self.names))
         self.plan.widths.append(0)
@@ -168,39 +196,80 @@ class Scope:
             )
         return true
 
+    def categories(self) -> tuple[Any, ...]:
+        """The labels' own order, if the first batch had ordered categories that are not simply sorted."""
+        for role in "y_true", "y_pred":
+            self.plan.sources[self._source(role)].is_ordinal = True
+        return self.plan.categories
+
     def read(
         self,
         role: str,
-        kind: ColumnType,
+        column_type: ColumnType,
         *,
         matrix: bool = False,
         optional: bool = False,
         memory_of: str | None = None,
     ) -> int:
-        """The column that holds a source, checked as `kind`. `memory_of` shares another role's labels."""
+        """The column that holds a source, checked as this type. `memory_of` shares another role's labels."""
+        column = self.check(role, column_type, matrix=matrix, optional=optional, memory_of=memory_of)
+        if column not in self.plan.staged:
+            self.plan.staged.append(column)
+        return column
+
+    def check(
+        self,
+        role: str,
+        column_type: ColumnType,
+        *,
+        matrix: bool = False,
+        optional: bool = False,
+        memory_of: str | None = None,
+    ) -> int:
+        """Like `read`, for a rule that each batch must meet, though no state reads the column."""
         plan, number = self.plan, self._source(role)
         if matrix:
             plan.reader.flexible.add(number)
         elif plan.widths[number]:
             self.refuse(role, f"has {shape_name(plan.widths[number])}; pass one value a row")
         if plan.is_blank:
-            plan.sources[number].required |= not optional
-            plan.sources[number].omits &= self.omit or kind.keeps_missing
+            source = plan.sources[number]
+            source.required |= not optional
+            source.omits &= self.omit or column_type.keeps_missing
+            source.holds_keys |= column_type.holds_keys
         elif not optional:
             plan.reader.needed.add(number)
         memory = None
-        if isinstance(kind, Remembering):
-            memory = plan._memories.setdefault((kind, self._source(memory_of or role)), len(plan._memories))
-            plan.reader.memories[memory : memory + 1] = [kind]
-        column, new = plan.column((number, kind, memory), None)
+        if isinstance(column_type, Remembering):
+            memory = plan.memory(column_type, self._source(memory_of) if memory_of else number)
+        column, new = plan.column((number, column_type, memory), None)
         if new:
-            plan.reader.fields.append(Field(column, number, kind, memory))
+            plan.reader.fields.append(Field(column, number, column_type, memory))
+        if not plan.is_blank and role in ("y_true", "y_pred"):
+            self._pair_by_name(number, is_score=role == "y_pred" and isinstance(column_type, Number))
         return column
+
+    def _pair_by_name(self, source: int, is_score: bool) -> None:
+        """Tell the reader what a source's column names must agree with: the classes, or the labels."""
+        plan, options, labels = self.plan, vars(self.within[-1]), self._find("y_true")[1]
+        classes, pos_label = options.get("classes"), options.get("pos_label")
+        if plan.widths[source]:
+            memory = plan.memory(ColumnOrder(), source if labels is None else labels)
+            readers = plan.reader.matrices.setdefault(source, NamedMatrix(memory, [])).readers
+            has_class_labels = labels is not None and not plan.widths[labels]
+            reads_classes = classes or (has_class_labels and "classes" in options)
+            if (
+                reads_classes
+                and (reader := ScoreClasses(tuple(classes or ()) or None, pos_label)) not in readers
+            ):
+                readers.append(reader)
+        elif is_score and "pos_label" in options and labels is not None:
+            plan.reader.positive_scores.add(PositiveScore(source, pos_label, labels))
 
     @property
     def weights(self) -> int:
         """The column of row weights."""
-        return self.read(STANDARD_ROLES[2], WEIGHT, optional=True)
+        return self.read("sample_weight", WEIGHT, optional=True)
 
     def derive(self, function: Callable[..., Array], *inputs: int, **constants: Hashable) -> int:
         """A column computed from others, block by block. The function must not fail or change inputs."""
@@ -212,4 +281,5 @@ class Scope:
         column = self.derive(function, *inputs, **constants)
         if column not in self.plan.eager:
             self.plan.eager.append(column)
+            self.plan.staged.append(column)
         return column

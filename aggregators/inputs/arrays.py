@@ -4,6 +4,8 @@ from __future__ import annotations
 
 import sys
 from collections.abc import Collection, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from enum import Enum
 from typing import Any
 
 import numpy as np
@@ -12,7 +14,20 @@ from aggregators._util.arrays import Array
 from aggregators._util.errors import InputError
 
 EXACT_INTEGERS = 2**53  # float64 holds every integer up to here
+_NOT_IN_NUMPY = "torch.bfloat16", "torch.float8"
 _WORTH_ENCODING = 4096  # rows of text from which it pays to let their library find the distinct ones
+
+
+@dataclass(frozen=True)
+class Columns:
+    """The columns that a list in `columns=` picks from a table, to be read as one matrix."""
+
+    names: tuple[Any, ...]
+    values: list[Any]
+
+
+def too_large_for(float_type: str) -> str:
+    return f"is too large for {float_type} to hold exactly, so it may be rounded; read the column as integers"
 
 
 def column_names(table: Any) -> Collection[Any] | None:
@@ -28,12 +43,52 @@ def column_names(table: Any) -> Collection[Any] | None:
     return None
 
 
+def pandas_column(frame: Any, name: Any) -> Any:
+    """A column of a pandas frame without its index. Making a Series would take ten times as long."""
+    position = frame.columns.get_loc(name)
+    return frame._get_column_array(position) if type(position) is int else frame[name]
+
+
+def library_of(values: Any) -> str:
+    return type(values).__module__.partition(".")[0]
+
+
 def as_array(values: Any) -> Array:
     """A scalar, column or matrix as an array that may share the caller's memory. Nulls become None or NaN."""
     if type(values) is np.ndarray and values.dtype.kind != "O":
         return values
     array = _convert(values)
     return _stack_rows(array) if array.dtype.kind == "O" and array.ndim == 1 else array
+
+
+def as_keys(values: Any) -> Array:
+    """Like `as_array`, for keys and ids, which keep their time zone and must not have been rounded."""
+    if type(values) is np.ndarray:
+        return as_array(values)
+    dtype = getattr(values, "dtype", getattr(values, "type", None))
+    if any(getattr(dtype, zone, None) for zone in ("tz", "time_zone")):
+        distinct, positions = np.unique(as_array(values), return_index=True, return_inverse=True)[1:]
+        if library_of(values) == "pyarrow":
+            return _decoded(values.take(distinct).to_pylist(), positions)
+        return _decoded(list(getattr(values, "iloc", values)[distinct]), positions)
+    array = as_array(values)
+    if "bfloat16" in str(dtype) and (rounded := np.abs(array) >= 256).any():
+        raise InputError(f"{array.item(rounded.argmax())} {too_large_for('bfloat16')}", int(rounded.argmax()))
+    return array
+
+
+def category_order(values: Any) -> tuple[Any, ...]:
+    """The categories of an ordered column, or the values of an `Enum`; () for anything else."""
+    dtype = getattr(values, "dtype", None)
+    if getattr(dtype, "ordered", False):
+        return tuple(dtype.categories.tolist())
+    if type(dtype).__name__ == "Enum":
+        return tuple(dtype.categories.to_list())
+    if library_of(values) == "pyarrow" and getattr(values.type, "ordered", False):
+        column = values.combine_chunks() if hasattr(values, "combine_chunks") else values
+        return tuple(column.dictionary.to_pylist())
+    first = values[0] if isinstance(values, list | tuple) and values else values
+    return tuple(each.value for each in type(first)) if isinstance(first, Enum) else ()
 
 
 def side_by_side(columns: Sequence[Any]) -> Array:
@@ -68,25 +123,41 @@ def missing_rows(values: Array) -> Array:
 def _convert(values: Any) -> Array:
     if isinstance(values, list | tuple):
         return _from_list(values)
-    library = type(values).__module__.partition(".")[0]
-    if library in _CONVERTERS:
+    if hasattr(type(values), "detach"):
+        return _from_tensor(values)
+    if isinstance(values, Columns):
+        return side_by_side(values.values)
+    if (library := library_of(values)) in _CONVERTERS:
         names = column_names(values)
         if names is None:
             return _CONVERTERS[library](values)
-        return side_by_side(
-            [column for _, column in values.items()] if library == "pandas" else [values[n] for n in names]
-        )
-    if hasattr(values, "detach"):
-        tensor = values.detach().cpu()
-        narrow = tensor.is_floating_point() and tensor.element_size() < 4  # NumPy has no bfloat16
-        return np.asarray((tensor.float() if narrow else tensor).numpy())
+        if library == "pandas":
+            return side_by_side([values._get_column_array(position) for position in range(len(names))])
+        return side_by_side([values[name] for name in names])
     if hasattr(values, "toarray"):
         return np.asarray(values.toarray())
-    if isinstance(values, np.ndarray) and hasattr(values, "mask") and values.mask.any():
-        return np.array(values.tolist(), object)
+    if _is_masked(type(values)) and values.mask.any():
+        return (
+            np.asarray(values.filled(np.nan))
+            if values.dtype.kind == "f"
+            else np.array(values.tolist(), object)
+        )
     if isinstance(values, Iterator | set | frozenset | Mapping):
         raise TypeError(f"a {type(values).__name__} is not a column; pass a list or an array")
-    return np.asarray(values, object if isinstance(values, str) else None)
+    return np.asarray(values, object if isinstance(values, str | bytes) else None)
+
+
+def _is_masked(cls: type) -> bool:
+    return issubclass(cls, np.ndarray) and hasattr(cls, "mask")
+
+
+def _from_tensor(tensor: Any) -> Array:
+    if tensor.requires_grad or not tensor.is_cpu:
+        tensor = tensor.detach().cpu()
+    if tensor.itemsize < 4 and str(tensor.dtype).startswith(_NOT_IN_NUMPY):
+        tensor = tensor.float()
+    array: Array = tensor.numpy()
+    return array
 
 
 def _objects(values: Sequence[Any]) -> Array:
@@ -98,17 +169,21 @@ def _from_list(values: Sequence[Any]) -> Array:
         values = [as_array(value) for value in values]
     elif values and hasattr(values[0], "as_py"):
         values = [value.as_py() for value in values]
-    if values and isinstance(values[0], str):
+    if values and isinstance(values[0], str | bytes):
+        return _objects(values)
+    if any(map(_is_masked, types := set(map(type, values)))):  # NumPy would read what is under the mask
+        rows = [as_array(value) if _is_masked(type(value)) else value for value in values]
+        return _from_list([row[()] if isinstance(row, np.ndarray) else row for row in rows])
+    if len(types) > 1 and not types.isdisjoint((np.datetime64, np.timedelta64)):
         return _objects(values)
     try:
         array = np.array(values)
     except ValueError:  # rows of unequal length, or missing rows
         return _objects(values)
     # NumPy would turn [1, "a"] into text, and round a large id that stands beside a NaN.
-    kind = array.dtype.kind
-    if kind in "US" or (
-        kind == "f" and array.size and float(np.fmax.reduce(np.abs(array), None)) >= EXACT_INTEGERS
-    ):
+    code = array.dtype.kind
+    may_be_rounded = code == "f" and types != {float} and array.size
+    if code in "US" or (may_be_rounded and float(np.fmax.reduce(np.abs(array), None)) >= EXACT_INTEGERS):
         return np.array(values, object)
     return array
 
@@ -125,6 +200,11 @@ def _from_pandas(series: Any) -> Array:
     array = getattr(series, "array", series)
     if getattr(dtype, "storage", None) == "pyarrow":
         return _from_arrow(array.__arrow_array__())
+    if dtype.name == "category" and (categories := as_keys(dtype.categories)).dtype.kind == "O":
+        return _decoded(categories.tolist(), array.codes)
+    if dtype.name.startswith(("period", "interval")):
+        codes, distinct = array.factorize()
+        return _decoded(list(distinct), codes)
     if dtype.kind == "M":
         return np.asarray(array.to_numpy(f"datetime64[{dtype.unit}]"))
     if dtype.kind != "f" and array.isna().any():
@@ -133,17 +213,17 @@ def _from_pandas(series: Any) -> Array:
 
 
 def _from_polars(series: Any) -> Array:
-    kind = type(series.dtype).__name__
-    if kind == "List" and len(series) and not series.null_count():
+    name = type(series.dtype).__name__
+    if name == "List" and len(series) and not series.null_count():
         lengths = series.list.len()
         if lengths.min() == lengths.max() > 0:
             return _from_polars(series.explode()).reshape(len(series), -1)
-    if kind in ("String", "Categorical", "Enum") and len(series) > _WORTH_ENCODING:
+    if name in ("String", "Categorical", "Enum") and len(series) > _WORTH_ENCODING:
         text = series.cast(str)
         distinct = text.drop_nulls().unique()
         codes = text.cast(sys.modules["polars"].Enum(distinct)).to_physical().cast(int).fill_null(-1)
         return _decoded(distinct.to_list(), codes.to_numpy())
-    if "Int" in kind and (series.null_count() or kind.endswith("128")):
+    if "Int" in name and (series.null_count() or name.endswith("128")):
         return _objects(series.to_list())
     return np.asarray(series.to_numpy())
 

@@ -2,19 +2,33 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
-from itertools import count
-from typing import Any
+from functools import cache
+from itertools import combinations, count
+from types import MappingProxyType
+from typing import Any, Self
 
 import numpy as np
 
 from aggregators._util.arrays import Array
 from aggregators._util.errors import InputError
-from aggregators.inputs.arrays import as_array, column_names, side_by_side
+from aggregators.inputs.arrays import (
+    Columns,
+    as_array,
+    as_keys,
+    category_order,
+    column_names,
+    library_of,
+    pandas_column,
+)
+from aggregators.inputs.pairing import Names, unnamed
 
 MAX_WIDTH = 1 << 20  # columns in a matrix
 STANDARD_ROLES = ("y_true", "y_pred", "sample_weight")
+
+_LEAD_ORDER = {"y_true": 0, "y_pred": 1}  # the first of these that is given says how many rows there are
+_ELEMENTWISE_HINT = ". To count each element of a tensor as a row, wrap the metric in Elementwise"
 
 
 class _Absent:
@@ -36,10 +50,29 @@ class Source:
     required: bool = False
     required_in_tables: bool = False
     omits: bool = True  # whether a missing value drops the row, rather than raising
+    holds_keys: bool = False
+    is_ordinal: bool = False  # whether the order of its categories matters
 
     @property
     def names(self) -> tuple[Any, ...]:
         return self.name if isinstance(self.name, tuple) else (self.name,)
+
+
+class Batch(list["Array | None"]):
+    """An array for each source, or None; with what the caller's containers said of them, by source."""
+
+    names: Mapping[int, Names] = MappingProxyType({})  # of a matrix's columns, or a vector's own
+    categories: Mapping[int, tuple[Any, ...]] = MappingProxyType({})
+
+    def holding(self, arrays: Sequence[Array | None]) -> Self:
+        """Other arrays, of which the same is known."""
+        batch = type(self)(arrays)
+        vars(batch).update(vars(self))
+        return batch
+
+    def located(self, error: InputError) -> InputError:
+        """An error about one of these rows, with the place that the row had in the caller's input."""
+        return error
 
 
 def flat_call(
@@ -63,7 +96,8 @@ class Binder:
         self.by_role: dict[str, list[int]] = {role: [] for role in STANDARD_ROLES}
         for number, source in enumerate(sources):
             self.by_role.setdefault(source.role, []).append(number)
-        self._keywords = {*self.by_role, *(name for source in sources for name in source.names)}
+        self._names = {name for source in sources for name in source.names}
+        self._keywords = {*self.by_role, *self._names}
 
     def bind(self, y_true: Any, y_pred: Any, sample_weight: Any, keywords: dict[str, Any]) -> list[Any]:
         """What the caller gave for each source, as it was given, or `ABSENT`."""
@@ -74,6 +108,8 @@ class Binder:
         table = names = None
         if y_pred is ABSENT and (names := column_names(y_true)) is not None:
             table, y_true = y_true, ABSENT
+            if library_of(table) == "pandas" and sample_weight is None and not keywords:
+                table = {name: pandas_column(table, name) for name in self._names if name in names}
         elif y_pred is ABSENT and not self.by_role["y_true"]:
             y_pred = y_true  # a lone array, for a metric that needs no labels
         elif not self.by_role["y_true"] and np.isscalar(y_true) and np.ndim(y_pred) == 1:
@@ -129,30 +165,54 @@ class Binder:
             else:
                 return ABSENT
         if isinstance(source.name, tuple):
-            return side_by_side(found)
+            return Columns(source.name, found)
         return found[0]
 
-    def arrays(self, given: Sequence[Any]) -> tuple[list[Array | None], int]:
-        """A vector or matrix for each source that was given, all of one length; and that length."""
-        arrays: list[Array | None] = []
-        size, aligned = -1, True
-        for number, value in enumerate(given):
-            if value is ABSENT:
-                arrays.append(None)
-                continue
+    def converted(self, given: Sequence[Any]) -> Batch:
+        """An array of any shape for each source that was given."""
+        batch, has_containers = Batch(), False
+        for source, value in zip(self.sources, given):  # noqa: B905 (strict= is slow)
             try:
-                array = as_array(value)
+                array = None if value is ABSENT else as_keys(value) if source.holds_keys else as_array(value)
             except InputError as error:
-                error.column = self.sources[number].name
+                error.column = source.name
                 raise
-            arrays.append(array)
-            if array.ndim != 1 or (size != len(array) and size >= 0):
-                aligned = False
-            else:
-                size = len(array)
-        return (arrays, max(size, 0)) if aligned else self._align(arrays)
+            batch.append(array)
+            if array is not None and array is not value:
+                has_containers |= source.is_ordinal or _may_have_names(type(value))
+        if has_containers:
+            self._note_containers(given, batch)
+        return batch
 
-    def _align(self, arrays: list[Array | None]) -> tuple[list[Array | None], int]:
+    def _note_containers(self, given: Sequence[Any], batch: Batch) -> None:
+        """Keep the names and category orders that plain arrays lack, and compare pandas indexes."""
+        names, categories, indexes = {}, {}, []
+        is_one_row = any(array is not None and not array.ndim for array in self._labels(batch))
+        for number, (source, value) in enumerate(zip(self.sources, given, strict=True)):
+            if source.role in _LEAD_ORDER and (found := _names_of(value, is_one_row)):
+                names[number] = found
+            if source.is_ordinal and (order := category_order(value)):
+                categories[number] = order
+            parts = value.values if isinstance(value, Columns) else [value]
+            indexes += [(source.name, part.index) for part in parts if hasattr(type(part), "iloc")]
+        if not is_one_row:
+            _require_same_row_order(indexes)
+        batch.names, batch.categories = names, categories
+
+    def _labels(self, batch: Batch) -> list[Array | None]:
+        return [batch[number] for number in self.by_role["y_true"]]
+
+    def arrays(self, given: Sequence[Any]) -> tuple[Batch, int]:
+        """A vector or matrix for each source that was given, all of one length; and that length."""
+        batch, size = self.converted(given), -1
+        for array in batch:
+            if array is not None:
+                if array.ndim != 1 or (size != len(array) and size >= 0):
+                    return self._align(batch)
+                size = len(array)
+        return batch, max(size, 0)
+
+    def _align(self, arrays: Batch) -> tuple[Batch, int]:
         present = [(number, array) for number, array in enumerate(arrays) if array is not None]
         # The labels say how many rows there are; a scalar key, time or weight applies to all of them.
         lead, labels = min(present, key=lambda item: _LEAD_ORDER.get(self.sources[item[0]].role, 2))
@@ -174,9 +234,43 @@ class Binder:
                 raise InputError(problem, column=source.name)
             if size and (array.ndim > 2 or not 0 < array.size <= size * MAX_WIDTH):
                 problem = f"has shape {array.shape}; pass a vector, or a matrix of 1 to {MAX_WIDTH:,} columns"
+                problem += _ELEMENTWISE_HINT if array.ndim > 2 else ""
                 raise InputError(problem, column=source.name)
             arrays[number] = array[:, 0] if array.shape[1:] == (1,) else array
         return arrays, size
 
 
-_LEAD_ORDER = {"y_true": 0, "y_pred": 1}
+@cache
+def _may_have_names(cls: type) -> bool:
+    return cls is Columns or any(hasattr(cls, each) for each in ("columns", "column_names", "iloc", "alias"))
+
+
+def _names_of(value: Any, is_one_row: bool) -> Names:
+    """The names of a matrix's columns, or the name of a series; () if it has none."""
+    if isinstance(value, Columns):
+        return tuple(map(str, value.names))
+    if not _may_have_names(type(value)):
+        return ()
+    names: Any = column_names(value)
+    if names is None and is_one_row and hasattr(value, "iloc") and len(value) > 1:
+        names = value.index  # a series that is one row of a frame
+    if names is None:
+        return (value.name,) if isinstance(value.name, str) else ()
+    if type(names).__name__ == "RangeIndex" and (names.start, names.step) == (0, 1):
+        return unnamed(len(names))
+    return tuple(map(str, names.tolist() if hasattr(names, "tolist") else names))
+
+
+def _require_same_row_order(indexes: list[tuple[Any, Any]]) -> None:
+    """Refuse pandas indexes that list the same rows in different orders: either order could be meant."""
+    distinct: list[tuple[Any, Any]] = []
+    for name, index in indexes:
+        if not any(index.equals(other) for _, other in distinct):
+            distinct.append((name, index))
+    for (first, ours), (second, theirs) in combinations(distinct, 2):
+        if len(ours) == len(theirs) and ours.isin(theirs).all() and theirs.isin(ours).all():
+            raise InputError(
+                f"has the same index as {first!r} in another order, so its rows could pair by label or by "
+                "position; align them with .reindex(), or pass .to_numpy() to pair them by position",
+                column=second,
+            )

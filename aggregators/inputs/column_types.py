@@ -1,4 +1,4 @@
-"""What a column of numbers may hold, and the interface of every kind of column."""
+"""What a column of numbers may hold, and the interface of every column type."""
 
 from __future__ import annotations
 
@@ -23,9 +23,10 @@ Seen = frozenset[Hashable]
 
 
 class ColumnType:
-    """A rule for a column. Kinds are hashable, so that metrics with the same rule share one check."""
+    """A rule for a column. It is hashable, so that metrics with the same rule share one check."""
 
-    keeps_missing: ClassVar[bool] = False
+    keeps_missing: ClassVar[bool] = False  # whether a missing value is read like any other
+    holds_keys: ClassVar[bool] = False  # whether it names things, so that no value may be rounded
 
     def read(self, values: Array) -> Array:
         """The column in the form that states take. Raises `InputError` at a bad or missing value."""
@@ -39,9 +40,18 @@ class ColumnType:
         """Whether, once one value of this type has been good, every other one is."""
         return False
 
+    def implies(self, other: ColumnType) -> bool:
+        """Whether all that passes this check passes another, which then only has to convert to floats."""
+        return False
+
+    def accepts_row(self, row: list[float]) -> bool:
+        """Whether one row of a matrix, of finite numbers, is sure to be good."""
+        bounds = self.scalar_range()
+        return bounds is not None and bounds[0] <= min(row) and max(row) <= bounds[1]
+
 
 class Remembering(ColumnType):
-    """A kind whose rule spans batches and workers, such as "two labels at most"."""
+    """A column type whose rule spans batches and workers, such as "two labels at most"."""
 
     def read_after(self, values: Array, seen: Seen) -> tuple[Array, Seen]:
         """Like `read`, given what earlier batches showed; also returns all that is now seen."""
@@ -70,16 +80,18 @@ def _brief(value: Any) -> str:
 
 def as_floats(values: Array) -> Array:
     """Numbers of any type as float64, or as float32 if that loses nothing. Missing values become NaN."""
-    kind = values.dtype.kind
-    if kind == "O":
+    if values.dtype is _FLOAT64 or values.dtype is _FLOAT32:
+        return values
+    code = values.dtype.kind
+    if code == "O":
         if set(map(type, values.flat)) <= {float, bool, type(None)}:
             return values.astype(np.float64)
         numbers = [_as_float(values, cell, value) for cell, value in enumerate(values.flat)]
         return np.array(numbers).reshape(values.shape)
-    if kind not in "biuf" and "float" not in values.dtype.name:
+    if code not in "biuf" and "float" not in values.dtype.name:
         refuse_cell(values, 0, "is not a number; convert the column to numbers")
     with np.errstate(over="ignore"):
-        return values.astype(np.float32 if kind == "f" and values.itemsize <= 4 else np.float64, copy=False)
+        return values.astype(np.float32 if code == "f" and values.itemsize <= 4 else np.float64, copy=False)
 
 
 def _as_float(values: Array, cell: int, value: Any) -> float:
@@ -102,8 +114,7 @@ class Number(ColumnType):
     problem: str = ""
 
     def read(self, values: Array) -> Array:
-        if values.dtype is not _FLOAT64 and values.dtype is not _FLOAT32:
-            values = as_floats(values)
+        values = as_floats(values)
         if not self._holds(values):
             bad = ~((values >= np.float64(self.low)) & (values <= np.float64(self.high)))
             finite = math.isfinite(values.item(bad.argmax()))
@@ -128,6 +139,11 @@ class Number(ColumnType):
     def scalar_range(self) -> tuple[float, float]:
         return self.low, self.high
 
+    def implies(self, other: ColumnType) -> bool:
+        if type(other) is not Number or (other.low, other.high) == (self.low, self.high):
+            return False
+        return other.low <= self.low and self.high <= other.high
+
 
 FINITE = Number()
 RANKED = Number(-math.inf, math.inf)
@@ -141,14 +157,32 @@ class Distribution(ColumnType):
 
     def read(self, values: Array) -> Array:
         values = PROBABILITY.read(values)
-        classes = values.shape[1]
-        slack = min(2**-7 + 0.0005 * classes, 0.75)  # the rounding of bfloat16, and of three decimals
+        slack = min(2**-7 + 0.0005 * values.shape[1], 0.75)  # the rounding of bfloat16, and of three decimals
         sums = row_sums(values)
         least, greatest = extremes(sums)
         if least < 1 - slack or greatest > 1 + slack:
-            problem = "is the sum of this row's probabilities, not 1; normalise them, or pass logits=True"
-            refuse_first(np.abs(sums - 1) > slack, sums, problem)
+            off = np.abs(sums - 1) > slack
+            off[off] = ~_rounded_to_two_decimals(values[off])
+            if off.any():
+                problem = "is the sum of this row's probabilities, not 1; normalise them, or pass logits=True"
+                refuse_first(off, sums, problem)
         return values
+
+    def implies(self, other: ColumnType) -> bool:
+        return other == PROBABILITY or PROBABILITY.implies(other)
+
+    def accepts_row(self, row: list[float]) -> bool:
+        return min(row) >= 0 and max(row) <= 1 and abs(sum(row) - 1) < 1e-3
+
+
+def _rounded_to_two_decimals(rows: Array) -> Array:
+    """Which rows are whole percentages that could have added up to 100 before they were rounded."""
+    percentages = np.rint(rows * 100.0)
+    are_whole = (np.abs(rows * 100.0 - percentages) < 1e-4).all(axis=1)
+    excess = percentages.sum(axis=1) - 100
+    # Each cell moved by half a point at most, and a cell of 0 cannot have been rounded up.
+    moved = np.where(excess > 0, np.count_nonzero(percentages, axis=1), rows.shape[1])
+    return np.asarray(are_whole & (np.abs(excess) <= np.minimum(moved / 2, 25)))
 
 
 @dataclass(frozen=True)

@@ -1,19 +1,21 @@
-"""What a column of labels, keys or ids may hold."""
+"""What a column of labels may hold."""
 
 from __future__ import annotations
 
 import numbers
+from collections import Counter
+from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import repeat
-from typing import Any, ClassVar
+from typing import Any
 
 import numpy as np
 
 from aggregators._util.arrays import Array, extremes
 from aggregators._util.errors import InputError
-from aggregators.inputs.arrays import EXACT_INTEGERS, is_missing
+from aggregators.inputs.arrays import EXACT_INTEGERS, is_missing, too_large_for
 from aggregators.inputs.column_types import (
     INDICATOR,
     SCORES_HINT,
@@ -25,28 +27,39 @@ from aggregators.inputs.column_types import (
 )
 
 _NOT_A_LABEL = f"is not a label (a whole number, string or boolean); {SCORES_HINT}"
-_NOT_A_KEY = "is not a string, integer or boolean; convert the column to one of those"
 _MIXED = "the labels mix text and numbers; convert them to one type"
 _INT64 = np.iinfo(np.int64)
 
 
-def discrete(values: Array, problem: str, keep_missing: bool = False) -> Array:
-    """Booleans, int64 or text; or objects that are each a bool, int, str or (if kept) None."""
-    kind = values.dtype.kind
-    if kind in "bU":
+def discrete(
+    values: Array, problem: str, keep_missing: bool = False, convert: Callable[[Any], Any] | None = None
+) -> Array:
+    """Booleans, int64 or text; or objects that are each a bool, int, str or (if kept) None.
+
+    `convert` may accept an object of another type, by returning something other than None for it.
+    """
+    code = values.dtype.kind
+    if code in "bU":
         return values
-    if kind == "i" or (kind == "u" and extremes(values)[1] <= _INT64.max):
+    if code == "i" or (code == "u" and extremes(values)[1] <= _INT64.max):
         return values.astype(np.int64, copy=False)
-    if kind == "f":
-        least, greatest = extremes(values)
-        if least > -EXACT_INTEGERS and greatest < EXACT_INTEGERS:
+    if code == "f":
+        limit, (least, greatest) = _exact_integers(values.dtype), extremes(values)
+        if least > -limit and greatest < limit:
             whole = values.astype(np.int64)
             if (whole != values).any():
                 refuse_first(whole != values, values, problem)
             return whole
-    if kind in "mM":
+        if (rounded := np.isfinite(values) & (np.abs(values) >= limit)).any():
+            refuse_first(rounded, values, too_large_for(values.dtype.name))
+    if code in "mM":
         refuse_cell(values, 0, problem)
-    return _discrete_objects(values.astype(object, copy=False), problem, keep_missing)
+    return _discrete_objects(values.astype(object, copy=False), problem, keep_missing, convert)
+
+
+def _exact_integers(dtype: Any) -> int:
+    """From here on, a float of this type may be another integer, rounded."""
+    return min(2 << int(np.finfo(dtype).nmant), EXACT_INTEGERS)
 
 
 def _types_in(objects: Array) -> set[type]:
@@ -58,12 +71,21 @@ def _types_in(objects: Array) -> set[type]:
     return set(map(type, items))
 
 
-def _discrete_objects(values: Array, problem: str, keep_missing: bool) -> Array:
+def _discrete_objects(
+    values: Array, problem: str, keep_missing: bool, convert: Callable[[Any], Any] | None
+) -> Array:
     types = _types_in(values)
     if not types <= {str, int, bool, type(None) if keep_missing else str}:
-        plain = (_plain(values, row, problem, keep_missing) for row in range(len(values)))
-        values = np.fromiter(plain, object, len(values))
-        types = set(map(type, values.tolist()))
+        items = values.tolist()
+        # By identity, since rows often share their objects, and equal values of two types may differ here.
+        plain = {id(item): item for item in items}
+        for identity, item in plain.items():
+            try:
+                plain[identity] = _plain(item, problem, keep_missing, convert)
+            except InputError as error:
+                refuse_cell(values, list(map(id, items)).index(identity), error.problem)
+        values = np.fromiter(map(plain.__getitem__, map(id, items)), object, len(items))
+        types = set(map(type, plain.values()))
     if types == {bool}:
         return values.astype(bool)
     if types <= {int, bool} and _INT64.min <= values.min() and values.max() <= _INT64.max:
@@ -71,41 +93,25 @@ def _discrete_objects(values: Array, problem: str, keep_missing: bool) -> Array:
     return values
 
 
-def _plain(values: Array, row: int, problem: str, keep_missing: bool) -> Any:
-    value = values[row]
+def _plain(value: Any, problem: str, keep_missing: bool, convert: Callable[[Any], Any] | None) -> Any:
     if isinstance(value, str):
         return str.__str__(value)
     if isinstance(value, bool | np.bool_):
         return bool(value)
-    if isinstance(value, numbers.Integral):
-        return int(value)
     if is_missing(value):
-        return None if keep_missing else refuse_cell(values, row, problem)
-    if isinstance(value, float | np.floating) and EXACT_INTEGERS <= abs(float(value)) < np.inf:
-        refuse_cell(values, row, "is too large for a float to hold exactly; read the column as integers")
-    if isinstance(value, numbers.Number) and not isinstance(value, complex):
+        if keep_missing:
+            return None
+    elif convert and (converted := convert(value)) is not None:
+        return converted
+    elif isinstance(value, numbers.Number) and not isinstance(value, complex | np.timedelta64):
         number: Any = value
-        if abs(float(number)) < np.inf and number == int(number):
+        if isinstance(value, float | np.floating):
+            dtype = np.asarray(value).dtype
+            if _exact_integers(dtype) <= abs(float(value)) < np.inf:
+                raise InputError(too_large_for(dtype.name))
+        if abs(number) != np.inf and number == int(number):
             return int(number)
-    refuse_cell(values, row, problem)
-
-
-@dataclass(frozen=True)
-class Id(ColumnType):
-    """Strings, integers or booleans that name a query, a user or a message."""
-
-    def read(self, values: Array) -> Array:
-        return discrete(values, _NOT_A_KEY, self.keeps_missing)
-
-    def takes_any(self, scalar_type: type) -> bool:
-        return issubclass(scalar_type, str | int | np.integer)
-
-
-@dataclass(frozen=True)
-class Key(Id):
-    """Like `Id`, but a missing value is a key of its own: None."""
-
-    keeps_missing: ClassVar[bool] = True
+    raise InputError(problem)
 
 
 @dataclass(frozen=True)
@@ -120,7 +126,9 @@ class Label(Remembering):
             found = {"text" if values.dtype.kind == "U" else "numbers"}
         if problem := self.conflict(seen | found):
             text = np.array([isinstance(value, str) for value in values.tolist()])
-            refuse_first(text != ("text" in seen if seen else text[0]), values, f"does not fit: {problem}")
+            usually_text = "text" in seen if seen else text.mean() > 0.5 or (text.mean() == 0.5 and text[0])
+            odd = text != usually_text
+            refuse_first(odd if odd.any() else ~odd, values, f"does not fit: {problem}")
         return values, seen | found
 
     def conflict(self, seen: Seen) -> str | None:
@@ -141,16 +149,23 @@ class Binary(Remembering):
         return values == (1 if self.pos_label is None else self.pos_label), seen
 
     def _admit(self, values: Array, seen: Seen) -> Seen:
-        new = np.ones(len(values), bool)
+        new, together = np.ones(len(values), bool), seen
         for label in seen:
             new &= values != label
         while new.any():
-            label = _plain(values[new.argmax() :][:1].astype(object), 0, _NOT_A_LABEL, False)
+            label = _plain(values.item(new.argmax()), _NOT_A_LABEL, False, None)
+            together |= {label}
+            if self.conflict(together):
+                self._refuse_odd_label(values, seen)
+            new &= values != label
+        return together
+
+    def _refuse_odd_label(self, values: Array, seen: Seen) -> None:
+        """Admit the commonest labels first, so that the blame falls on a rare one."""
+        for label, _ in Counter(values.tolist()).most_common():
             seen |= {label}
             if problem := self.conflict(seen):
-                refuse_first(new, values, f"does not fit: {problem}")
-            new &= values != label
-        return seen
+                refuse_first(values == label, values, f"does not fit: {problem}")
 
     def conflict(self, seen: Seen) -> str | None:
         labels = sorted(seen, key=repr)
@@ -214,3 +229,11 @@ class OneHot(ColumnType):
             raise InputError(problem, int(bad.argmax()))
         positions: Array = marks.argmax(axis=1)
         return positions
+
+
+def __getattr__(name: str) -> Any:
+    if name in ("Id", "Key"):
+        from aggregators.inputs import keys
+
+        return getattr(keys, name)
+    raise AttributeError(name)

@@ -195,3 +195,26 @@ def test_arrays_are_checked_even_after_many_good_ones(metric, bad, dtype, rows):
     with pytest.raises(ag.InputError, match="row 5"):
         aggregator.update(labels, scores)
     assert (aggregator.rows, aggregator.compute()) == (3 * rows, pytest.approx(expected))
+
+
+@pytest.mark.parametrize("dtype", [int, float])
+def test_masks_count_inside_lists(dtype):
+    rows = np.ma.array([[1, 2], [3, 99]], dtype, mask=[[0, 0], [0, 1]])
+    for true, predicted in (np.ones((2, 2)), list(rows)), ([2.5, 0], list(rows[:, 1])):
+        error = ag.MAE(nan_policy="omit")
+        assert (value(error, true, predicted), error.skipped) == (0.5, 1)
+
+
+def test_probabilities_may_be_rounded_to_two_decimals():
+    rounded = [[0.34, 0.33, 0.34], [0.33, 0.33, 0.33]]
+    assert value(ag.LogLoss(), [0, 1], rounded) == pytest.approx(-np.log(0.34 * 0.33) / 2)
+    for row in [0.34, 0.34, 0.34], [0.341, 0.33, 0.34]:
+        with pytest.raises(ag.InputError, match=r"row 2: .*sum"):
+            ag.LogLoss().update([0, 1, 2], [*rounded, row])
+
+
+def test_the_odd_label_is_blamed():
+    with pytest.raises(ag.InputError, match="row 1: 'Spamm'"):
+        ag.AUC(pos_label="spam").update(["spam", "Spamm", "ham", "ham", "spam"], np.zeros(5))
+    with pytest.raises(ag.InputError, match="row 0: '1'"):
+        ag.Entropy().update(["1", 2, 3])

@@ -2,24 +2,75 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
-from itertools import islice
+from collections.abc import Iterable, Sequence
+from contextlib import suppress
+from datetime import date, datetime, timedelta
+from itertools import count
 from typing import Any
 
 import numpy as np
 
 from aggregators._util.arrays import Array
 from aggregators._util.grouping import starts
+from aggregators.inputs.keys import bin_edges, in_utc, spelling
 from aggregators.states.base import Transaction
 from aggregators.states.dump_reader import DumpReader, require
 from aggregators.states.keys.integer_table import GOLDEN, IntegerTable
 
 _LOW_HALF = (1 << 32) - 1
+_JSON_TYPES = {str, int, bool, type(None)}
+_BOOLEAN_TEXTS = {True: ("true", "True", "TRUE"), False: ("false", "False", "FALSE")}
+
+
+def _spellings(key: Any) -> tuple[str, ...]:
+    """The texts that stand for a key."""
+    if key is None:
+        return ()
+    return (spelling(key), *(_BOOLEAN_TEXTS[key] if isinstance(key, bool) else ()))
+
+
+def _preference(key: Any) -> tuple[int, int]:
+    """Of two spellings of a key, the lower is shown, so that the order of arrival does not matter."""
+    return (2, len(key)) if isinstance(key, str) else (not isinstance(key, datetime), 0)
+
+
+def _is_plain_text(key: Any) -> bool:
+    return isinstance(key, str) and not key.startswith(("(", "["))  # a bin has several spellings as text
 
 
 class _ObjectTable(dict[Any, int]):
+    """The code of each key. Another spelling of a known key, such as "7" for 7, gets the same code."""
+
+    def __init__(self, keys: Iterable[Any]) -> None:
+        super().__init__(zip(keys, count()))
+        self.shown: dict[int, Any] = {}  # for a key that came in several spellings
+        self._by_spelling: dict[str, Any] | None = None  # the keys that are not their own spelling
+        self._other_spellings: dict[Any, int] = {}
+        self._is_all_text = all(key is None or _is_plain_text(key) for key in self)
+
     def __missing__(self, key: Any) -> int:
-        return self.setdefault(str.__str__(key) if isinstance(key, str) else key, len(self))
+        if key is None or (self._is_all_text and type(key) is str and key[:1] not in "(["):
+            return self.setdefault(key, len(self))
+        return self._enter_among_spellings(key)
+
+    def _index_spellings(self) -> dict[str, Any]:
+        if self._by_spelling is None:
+            self._is_all_text = False
+            self._by_spelling = {text: key for key in self for text in _spellings(key) if text != key}
+        return self._by_spelling
+
+    def _enter_among_spellings(self, key: Any) -> int:
+        if key in self._other_spellings:
+            return self._other_spellings[key]
+        key = str.__str__(key) if isinstance(key, str) else key
+        by_spelling, texts = self._index_spellings(), _spellings(key)
+        twins = [by_spelling.get(text, text) for text in texts if text in self or text in by_spelling]
+        if not twins:
+            by_spelling.update((text, key) for text in texts if text != key)
+            return self.setdefault(key, len(self))
+        code = self._other_spellings[key] = self[twins[0]]
+        self.shown[code] = min(self.shown.get(code, twins[0]), key, key=_preference)
+        return code
 
 
 def _repeated_text(text: Array) -> tuple[Array, Array] | None:
@@ -49,7 +100,10 @@ class Codebook:
     def values(self) -> Array:
         """The value of each code."""
         if self._objects is not None:
-            return np.fromiter(self._objects, object, len(self._objects))
+            values = np.fromiter(self._objects, object, len(self._objects))
+            for code, key in self._objects.shown.items():
+                values[code] = key
+            return values
         return self._integers.keys.astype(bool if self._boolean else np.int64)
 
     def encode(self, values: Array) -> Array:
@@ -59,7 +113,7 @@ class Codebook:
             self._boolean = values.dtype.kind == "b" and (self._boolean or not len(self))
             return self._encode_integers(values.astype(np.int64, copy=False))
         if self._objects is None:
-            self._objects = _ObjectTable(zip(self.values().tolist(), range(len(self)), strict=True))
+            self._objects = _ObjectTable(self.values().tolist())
             self._integers = IntegerTable()
         if (
             values.dtype.kind == "U"
@@ -77,31 +131,69 @@ class Codebook:
             self._integers.encode(keys[:1024])
         return self._integers.encode(keys)
 
+    def start_with(self, values: Array) -> None:
+        """Give these values codes as they are spelled: a saved state may hold both 7 and "7"."""
+        if values.dtype.kind == "O":
+            self._objects = _ObjectTable(dict.fromkeys(values.tolist()))
+
     def truncate(self, size: int) -> None:
         """Forget all but the first codes."""
         if size < len(self) and self._objects is not None:
-            self._objects = _ObjectTable(islice(self._objects.items(), size))
+            self._objects = _ObjectTable(self.values()[:size].tolist())
         elif size < len(self):
             self._integers.rebuild(size)
 
 
+def _rank(key: Any) -> tuple[Any, ...]:
+    if isinstance(key, str):
+        return (3, edges, key) if key.startswith(("(", "[")) and (edges := bin_edges(key)) else (4, key)
+    if isinstance(key, date):
+        return 1, in_utc(key)
+    return (5,) if key is None else (2 if isinstance(key, timedelta) else 0, key)
+
+
 def sort_order(values: Array) -> Array:
-    """The order of distinct labels or keys: numbers, then text, then None."""
+    """The order of distinct labels or keys: numbers, dates, durations, bins, text, and last None."""
     if values.dtype.kind != "O":
         return values.argsort()
-    keys = [(2, 0) if value is None else (isinstance(value, str), value) for value in values.tolist()]
-    return np.array(sorted(range(len(keys)), key=keys.__getitem__), np.intp)
+    ranks = list(map(_rank, values.tolist()))
+    return np.array(sorted(range(len(ranks)), key=ranks.__getitem__), np.intp)
 
 
 def dump_values(values: Array) -> Any:
-    return values.tolist() if values.dtype.kind == "O" else values
+    """Labels or keys for a dump. A date or duration becomes a pair: its type's name, and its value."""
+    if values.dtype.kind != "O":
+        return values
+    keys = values.tolist()
+    return keys if set(map(type, keys)) <= _JSON_TYPES else list(map(_dumped, keys))
+
+
+def _dumped(key: Any) -> Any:
+    if isinstance(key, timedelta):
+        return ["timedelta", key // timedelta(microseconds=1)]
+    return [type(key).__name__, key.isoformat()] if isinstance(key, date) else key
+
+
+def _restored(key: Any) -> Any:
+    with suppress(ValueError, OverflowError):
+        match key:
+            case None | str() | int():
+                return key
+            case ["date", str(text)]:
+                return date.fromisoformat(text)
+            case ["datetime", str(text)]:
+                return datetime.fromisoformat(text)
+            case ["timedelta", int(microseconds)]:
+                return timedelta(microseconds=microseconds)
+    return require(False, "something is not a label or key")
 
 
 def restore_values(saved: DumpReader, name: str) -> Array:
-    if isinstance(saved.entries.get(name), list):
-        labels = saved.labels(name)
-        return np.fromiter(labels, object, len(labels))
-    return saved.array(name, "bi")
+    keys = saved.entries.get(name)
+    if not isinstance(keys, list):
+        return saved.array(name, "bi")
+    is_plain = set(map(type, keys)) <= _JSON_TYPES
+    return np.fromiter(keys if is_plain else map(_restored, keys), object, len(keys))
 
 
 class KeyIndex:
@@ -166,5 +258,7 @@ class KeyIndex:
         slots = saved.array("slots", "i", low=0, high=outer_slots - 1)
         columns = [restore_values(part, "values") for part in saved.parts("columns", len(self._books))]
         require(all(len(column) == len(slots) for column in columns), "the keys have the wrong length")
+        for book, column in zip(self._books, columns, strict=True):
+            book.start_with(column)
         self.encode(slots, columns, None)
         require(len(self) == len(slots), "a key occurs twice")
