@@ -2,11 +2,16 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable, Sequence
 from typing import Any, Protocol
 
+import numpy as np
+
+from aggregators._util.arrays import Array
 from aggregators.stats.intervals import UNKNOWN
 from aggregators.stats.levels import Level
+from aggregators.stats.numbering import filled
 
 
 class NoClosedForm(TypeError):
@@ -45,11 +50,20 @@ def estimates(formulas: Formulas, states: Sequence[Any]) -> Any:
     return formulas._estimates(*states)
 
 
+def events_of(formulas: Formulas, states: Sequence[Any]) -> Array:
+    """For each slot, the rows of the rare outcome that the metric rests on; infinite if it names none."""
+    events = formulas._events(*states) if hasattr(formulas, "_events") else math.inf
+    return np.broadcast_to(events, states[0].slots)
+
+
 class Interval(Level):
     """The confidence interval at a level."""
 
     def __call__(self, formulas: Formulas, states: Sequence[Any]) -> Any:
-        return formulas._interval(self, *states)
+        ends = formulas._interval(self, *states)
+        for slot in np.flatnonzero(~self.can_hold(events_of(formulas, states))).tolist():
+            ends[slot] = filled(ends[slot], math.nan)
+        return ends
 
 
 VALUE: Question = value

@@ -113,9 +113,9 @@ def of_table(formula: Formula, table: LabelTable, *others: State) -> list[Any]:
 
 def _quantile_noise(run: Run, share: float) -> tuple[float, float]:
     """A standard error, from the order statistics far out on the side where they spread more; and a count."""
-    if not run.size:
+    if not run.draws:
         return math.nan, math.nan
-    draws = run.total * run.total / run.total_squares
+    draws = run.draws
     shares = share + _FAR * math.sqrt(share * (1 - share) / draws) * np.array([-1, 0, 1])
     low, high = quantiles(run, shares.clip(0, 1))
     return max(high[1] - low[0], high[2] - low[1]) / _FAR, draws * min(share, 1 - share)

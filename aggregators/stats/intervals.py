@@ -8,12 +8,14 @@ import numpy as np
 
 from aggregators._util.arrays import Array
 from aggregators.states.scores import runs
+from aggregators.states.scores.by_class import Scores
 from aggregators.states.scores.runs import CumulativeWeights, Run
 from aggregators.states.sums import Sums
 from aggregators.stats.levels import Level, student_quantile
 
 UNKNOWN = math.nan, math.nan  # an interval that cannot be given
-LEAST_SQUARES = 1e-290  # smaller squares have lost digits to underflow
+_FEW_OF_A_CLASS = 20  # with fewer rows, AUC's variance is itself too unsure for the normal's quantiles
+_LEAST_SQUARES = 1e-290  # smaller squares have lost digits to underflow
 
 
 def _as_level(level: Level | float) -> Level:
@@ -29,8 +31,8 @@ def mean_variance(sums: Sums) -> tuple[Array, Array]:
     centre, draws = total / weight, weight * weight / squares
     scatter = second - 2 * centre * cross + centre * centre * squares
     # Rounding in the sums, and so in this difference of them, grows with the number of rows.
-    varies = (scatter > (1e-13 + 2e-16 * draws) * second) & (second > LEAST_SQUARES)
-    return np.where(squares > LEAST_SQUARES, varies * scatter / weight / weight, np.nan), draws
+    varies = (scatter > (1e-13 + 2e-16 * draws) * second) & (second > _LEAST_SQUARES)
+    return np.where(squares > _LEAST_SQUARES, varies * scatter / weight / weight, np.nan), draws
 
 
 def mean(level: Level | float, sums: Sums, signed: bool = False) -> tuple[Array, Array]:
@@ -45,11 +47,34 @@ def mean(level: Level | float, sums: Sums, signed: bool = False) -> tuple[Array,
     return centre - margin, centre + margin
 
 
+def row_draws(sums: Sums) -> Array:
+    """For each slot, how many equal rows its weights amount to."""
+    weight, _, squares = sums.sums[:3].sum(axis=2)
+    count: Array = weight * weight / squares / (1 if sums.by is not None else sums.width)
+    return count
+
+
+def mistakes(sums: Sums, loss: float) -> Array:
+    """For each slot, how many confident mistakes, each of this `loss`, its total loss amounts to.
+
+    Until a few rare positives have come, a loss of probabilities looks small and steady, and is neither.
+    """
+    count: Array = row_draws(sums) * sums.mean[:, 0] / loss
+    return count
+
+
+def class_draws(scores: Scores) -> Array:
+    """How many equal rows the negatives, and the positives, of each slot amount to: shape (2, slots)."""
+    each = [run.draws for cell in scores.read() for run in cell.runs()]
+    counts: Array = np.reshape(each, (-1, scores.width, 2)).sum(axis=1).T
+    return counts
+
+
 def share(
     level: Level | float, weight: Array, hits: Array, squares: Array, hit_squares: Array
 ) -> tuple[Array, Array]:
     """Wilson's interval, with as many draws as unweighted rows would need for the same variance."""
-    rate, typical = np.clip(hits / weight, 0, 1), np.where(squares > LEAST_SQUARES, squares / weight, np.nan)
+    rate, typical = np.clip(hits / weight, 0, 1), np.where(squares > _LEAST_SQUARES, squares / weight, np.nan)
     # Each side gets two imagined rows of typical weight, or a lone light miss would pass for certainty.
     of_hit, of_miss = (
         (own_squares / typical + 2 * typical) / (own / typical + 2)
@@ -75,7 +100,7 @@ def _placement_variance(run: Run, others: Run, mean_placement: float) -> tuple[f
     """One class's part of the variance of AUC, and the share of the class that one typical row has."""
     squares = run.total_squares
     spare = run.total * run.total - squares
-    if not (math.inf > spare > 1e-9 * squares and squares > LEAST_SQUARES):
+    if not (math.inf > spare > 1e-9 * squares and squares > _LEAST_SQUARES):
         return math.nan, math.nan
     return placement_scatter(run, others, mean_placement) / spare, squares / (spare + squares)
 
@@ -91,5 +116,7 @@ def auc(level: Level | float, value: float, negatives: Run, positives: Run) -> t
         return UNKNOWN
     draws = 1 / max(one_negative, one_positive)
     reach = _as_level(level).reach(draws, min(draws, nearer_end * nearer_end / variance))
+    if draws < _FEW_OF_A_CLASS:
+        reach = student_quantile(reach, np.array(draws - 1))
     odds = np.exp(reach * math.sqrt(variance) / (value * (1 - value)))
     return float(value / (value + (1 - value) * odds)), float(value / (value + (1 - value) / odds))

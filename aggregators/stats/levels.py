@@ -10,7 +10,8 @@ import numpy as np
 from aggregators._util.arrays import Array
 from aggregators._util.options import require_choice, require_number
 
-ENOUGH_EVENTS = 30  # with fewer, an estimate is too skewed for a confidence sequence to hold its level
+_LEAST_EVENTS = 3  # with fewer, most samples lack what makes the estimate vary
+_ENOUGH_EVENTS = 30  # with fewer, an estimate is too skewed for a confidence sequence to hold its level
 _NARROWEST_AT = 500  # the draws at which a confidence sequence is closest to an ordinary interval
 _LEAST_FREEDOM = 0.5  # with less, nearly all the weight is on one draw
 
@@ -30,17 +31,21 @@ class Level:
             raise ValueError(f"level must lie between 0 and 1, such as 0.95, not {self.level!r}")
         require_choice("sequential", self.sequential, (False, True))
 
+    def can_hold(self, events: Array | float) -> Array:
+        """Whether there are enough `events`: the rows of the rarer outcome, on which an estimate rests."""
+        return np.asarray(events >= (_ENOUGH_EVENTS if self.sequential else _LEAST_EVENTS) - 1e-6)
+
     def reach(self, draws: Array | float, events: Array | float) -> Array | float:
         """How many standard errors of a normal estimate lie on either side of it.
 
         The sequential one is the asymptotic confidence sequence of Waudby-Smith and others (2024). It is NaN
-        until enough of the draws are `events`: those of the rarer outcome, on which the estimate rests.
+        until there are enough `events`.
         """
         if not self.sequential:
             return normal_quantile(self.level)
         mixed = _mixture_precision(draws)
         reach = np.sqrt((1 + 1 / mixed) * (np.log1p(mixed) - 2 * math.log1p(-self.level)))
-        return np.where(events >= ENOUGH_EVENTS * (1 - 1e-9), reach, np.nan)
+        return np.where(self.can_hold(events), reach, np.nan)
 
     def p_value(self, normal: Array, draws: Array | float, events: Array | float) -> Array:
         """The two-sided p-value of so many standard errors: 1 - the level that has this `reach`."""
@@ -48,7 +53,7 @@ class Level:
             return 2 * share_below(-normal)
         mixed = _mixture_precision(draws)
         chance = np.sqrt(1 + mixed) * np.exp(-normal * normal / 2 * mixed / (1 + mixed))
-        return np.where(events >= ENOUGH_EVENTS * (1 - 1e-9), np.minimum(chance, 1), np.nan)
+        return np.where(self.can_hold(events), np.minimum(chance, 1), np.nan)
 
 
 def _mixture_precision(draws: Array | float) -> Array:

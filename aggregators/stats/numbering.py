@@ -44,6 +44,15 @@ def one_end(pairs: Any, side: int) -> Any:
     return pairs[side]
 
 
+def filled(result: Any, number: float) -> Any:
+    """A result of the same shape, with this number for every value."""
+    if isinstance(result, dict):
+        return {key: filled(value, number) for key, value in result.items()}
+    if isinstance(result, tuple):
+        return tuple(filled(each, number) for each in result)
+    return np.full(result.shape, number) if isinstance(result, np.ndarray) else number
+
+
 class Numbering:
     """Gives each number in the results of all slots a position. Curves have none."""
 
@@ -84,13 +93,13 @@ class Numbering:
         if self._lone_floats:
             return list(zip(*(column.tolist() for column in columns), strict=True))
 
-        def filled(result: Any, slot: int, path: Path) -> Any:
+        def picked(result: Any, slot: int, path: Path) -> Any:
             if isinstance(result, dict):
-                return {key: filled(value, slot, (*path, key)) for key, value in result.items()}
+                return {key: picked(value, slot, (*path, key)) for key, value in result.items()}
             if path not in self._places[slot]:
                 return (math.nan,) * len(columns)
             start, shape = self._places[slot][path]
             cells = slice(start, start + math.prod(shape))
             return tuple(each[cells].reshape(shape) if shape else each.item(start) for each in columns)
 
-        return [filled(result, slot, ()) for slot, result in enumerate(self._results)]
+        return [picked(result, slot, ()) for slot, result in enumerate(self._results)]

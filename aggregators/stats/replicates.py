@@ -16,7 +16,8 @@ from aggregators.stats.levels import share_below, student_quantile
 
 _LEAST_DEFINED = 0.9  # if more replicates are undefined, the value rests on a row or two
 _ROUNDING = 1e-12
-_MOST_BIAS, _LEAST_SIGNAL = 0.4, 7  # in standard errors
+_MOST_BIAS, _LEAST_SIGNAL = 1, 7  # in standard errors
+_PILED_UP = 0.12
 
 _probit = np.vectorize(NormalDist().inv_cdf, otypes=[np.float64])
 
@@ -63,6 +64,10 @@ def percentiles(
         known &= np.maximum(lower, higher) < max(len(replicates), 20)  # else the bias is past measuring
     low, high = (_quantile(ordered, count, 2 * bias + side * reach) for side in (-1, 1))
     known &= high - low > slack
+    # Replicates that pile up on their highest or lowest value have run out of rows, as at a far quantile.
+    for end in ordered[0], _at_rank(ordered, count - 1):
+        piled_up = np.count_nonzero(replicates == end, axis=0) > max(_PILED_UP * len(replicates), 5)
+        known &= ~piled_up | (end == 0) | (end == 1)
     return np.where(known, np.minimum(low, values), np.nan), np.where(known, np.maximum(high, values), np.nan)
 
 
@@ -99,7 +104,11 @@ def events(values: Array, replicates: Array) -> Array:
     return np.square(np.minimum(from_zero, from_one) / _mean_and_deviation(replicates)[1])
 
 
-def mostly_noise(values: Array, replicates: Array) -> Array:
-    """For a metric that noise alone lifts above 0: whether it is too near 0, or too biased, to correct."""
+def uncorrected_bias(values: Array, replicates: Array) -> Array:
+    """For a metric that noise alone lifts above 0: how far off it may be. The replicates show only a part.
+
+    It is NaN where the value is so near 0, or so biased, that it may be mostly noise.
+    """
     mean, deviation = _mean_and_deviation(replicates)
-    return ~((np.abs(mean - values) < _MOST_BIAS * deviation) & (values > _LEAST_SIGNAL * deviation))
+    bias = np.abs(mean - values)
+    return np.where((bias < _MOST_BIAS * deviation) & (values > _LEAST_SIGNAL * deviation), 2 * bias, np.nan)

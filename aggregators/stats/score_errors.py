@@ -59,7 +59,8 @@ def resampled(value: Callable[[ClassScores], float], scores: ClassScores) -> flo
         return Run(run.scores, weights).take(np.flatnonzero(weights)) if weights.any() else run
 
     replicates = [value(ClassScores.of_sorted(*map(drawn, both))) for _ in range(_REPLICATES)]
-    return _ALLOWANCE * float(np.std(replicates, ddof=1))
+    # The bias of a maximum over thresholds differs between samples of different sizes.
+    return _ALLOWANCE * float(np.std(replicates, ddof=1) + abs(np.mean(replicates) - value(scores)) / 2)
 
 
 def estimates(
@@ -73,10 +74,8 @@ def estimates(
     for scores in state.read():
         signals.deliver()
         both = scores.runs()
-        defined = all(run.size for run in both)
+        defined = all(run.draws for run in both)
         errors.append(error(scores) if defined else math.nan)
-        per_draw.append(
-            sum(run.total_squares / run.total / run.total for run in both) if defined else math.nan
-        )
+        per_draw.append(sum(1 / run.draws for run in both) if defined else math.nan)
     combined, share = (numbering.flat(combine(each, state)) for each in (errors, per_draw))
     return of_itself(numbering, combined * combined, 1 / share)

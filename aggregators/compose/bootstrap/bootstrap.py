@@ -62,7 +62,7 @@ class Bootstrap(Resampling[Value]):
         spread = Spread(self._results, models, state)
         numbering = spread.numbering
         error, freedom = replicates.standard_error(spread.replicates, spread.draws, np.abs(spread.values))
-        error *= student_quantile(_FAR, freedom) / _FAR
+        error = (error * student_quantile(_FAR, freedom) + spread.bias) / _FAR
         if own:
             fields = ([one_end(each, at) for each in own] for at in range(len(Estimate._fields)))
             plain = Estimate(*map(numbering.flat, fields))
@@ -75,4 +75,6 @@ class Bootstrap(Resampling[Value]):
         doubled = state.whole.moved(Moves(slots, slots, np.full(state.slots, 2.0)), state.slots)
         again = numbering.flat(self._results(models, doubled, VALUE))
         comparable = np.isclose(again, spread.values, rtol=1e-6)
-        return of_itself(numbering, np.where(comparable, error * error, np.nan), spread.draws)
+        return of_itself(
+            numbering, np.where(comparable, error * error, np.nan), np.fmin(spread.draws, spread.named_events)
+        )

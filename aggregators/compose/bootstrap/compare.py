@@ -72,8 +72,8 @@ def _test(spread: Spread, level: Level) -> tuple[Array, Array, Array]:
     error, freedom = replicates.standard_error(
         spread.replicates[:, _DIFFERENCE], spread.draws[_DIFFERENCE], np.abs(values[_A]) + np.abs(values[_B])
     )
-    events = np.minimum(spread.events[_A], spread.events[_B])
-    below, above = spread.doubt[:, _DIFFERENCE]
+    events = np.minimum(spread.events[_A], spread.events[_B]) if level.sequential else np.inf
+    below, above = spread.sketch_error[:, _DIFFERENCE] + np.maximum(spread.bias[_A], spread.bias[_B])
     least, most = values[_DIFFERENCE] - below, values[_DIFFERENCE] + above
     margin = np.where(error > 0, student_quantile(level.reach(rows, events), freedom) * error, np.nan)
     distance = np.maximum(np.maximum(least, -most), 0)

@@ -7,28 +7,23 @@ the same for any number of replicates, and a replicate of any state is a merge o
 from __future__ import annotations
 
 from collections.abc import Callable, Collection, Iterator, Sequence
-from dataclasses import dataclass, replace
-from typing import Any, Self, cast
+from dataclasses import dataclass
+from typing import Any, Self
 
 import numpy as np
 
 from aggregators._util.arrays import Array
-from aggregators._util.grouping import grown, starts, totals
+from aggregators._util.grouping import grown, totals
 from aggregators.compose.bootstrap.draws import bucket_count, buckets_of, count_table
-from aggregators.compose.bootstrap.tagged import Tagged, for_buckets
 from aggregators.states.base import Guarded, Moves, State, Transaction
 from aggregators.states.dump_reader import DumpReader, require
-from aggregators.states.keys.codebook import Codebook, KeyIndex
-from aggregators.states.ranking.queries import Queries
+from aggregators.states.keys.codebook import KeyIndex
 from aggregators.states.rows import Rows
 from aggregators.states.scores.reservoir import generator
 from aggregators.states.state_set import StateSet
-from aggregators.states.sums import Sums
 
 _CHUNK_CELLS = 1 << 19  # replicates are made a few at a time, with about this many values in all
 _CHECKSUM_CELLS = 1024
-
-Resampler = Callable[[Array], State]
 
 
 @dataclass(eq=False)
@@ -61,7 +56,7 @@ class Resampled(Guarded):
         self._buckets, self._draws = bucket_count(self.replicates), 0
         self._index, self._weight = KeyIndex(1), np.zeros(0)  # for each (slot, bucket) that has rows
         exact = [state for state in self.layout if not state.approximate]
-        self._parts = StateSet(list(map(for_buckets, exact)))
+        self._parts = StateSet([state.for_resampling() for state in exact])
         approximate = [state for state in self.layout if state.approximate]
         self._copies = [StateSet(approximate) for _ in range(self.replicates if approximate else 0)]
         self._queries = {state.query_column for state in self.layout} - {None}
@@ -69,11 +64,6 @@ class Resampled(Guarded):
             raise ValueError("the metrics group rows by different columns; say which to resample with unit=")
         # The column of ids whose rows share a bucket, if any.
         self._ids = next(iter(self._queries), None) if self.unit is None else self.unit
-        self._drawn = None
-        if self.unit is None and all(
-            each.fixed_size for each in self.layout if each.query_column is not None
-        ):
-            self._ids, self._drawn = None, self._ids
 
     @property
     def may_split_queries(self) -> bool:
@@ -93,8 +83,7 @@ class Resampled(Guarded):
             return buckets_of(rows[self._ids], self._buckets)
         numbers = (each for each in rows.columns if each is not None and each.dtype.kind in "biuf")
         random = generator(self.seed, self._draws, *(each.flat[:_CHECKSUM_CELLS] for each in numbers))
-        buckets = random.integers(self._buckets, size=rows.size)
-        return buckets if self._drawn is None else buckets.take(Codebook().encode(rows[self._drawn]))
+        return random.integers(self._buckets, size=rows.size)
 
     def add(self, rows: Rows, transaction: Transaction) -> None:
         self.whole.add(rows, 0, transaction)
@@ -165,7 +154,7 @@ class Resampled(Guarded):
         exact = [at for at, state in enumerate(self.layout) if not state.approximate]
         approximate = [at for at, state in enumerate(self.layout) if state.approximate]
         resamplers = {
-            at: _resampler(part, outer, self.slots)
+            at: part.resampler(outer, self.slots)
             for at, part in zip(exact, self._parts.states, strict=True)
             if at in positions and self.layout[at].resamples
         }
@@ -201,43 +190,3 @@ class Resampled(Guarded):
         for state_set, part in zip(self._copies, saved.parts("copies", len(self._copies)), strict=True):
             state_set.restore(part, self.slots)
         self._draws = saved.count("draws")
-
-
-def _resampler(state: Any, outer: Array, slots: int) -> Resampler:
-    """A function from how often some replicates take each slot of `state`, to those replicates."""
-    if isinstance(state, Tagged):
-        return state.resampler(outer, slots)
-
-    def resample(counts: Array) -> State:
-        # Each query lies in one bucket, so it is measured once, and only its value is resampled.
-        result: Any = replace(state, whole=True) if type(state) is Queries else state.empty()
-        result.resize(len(counts) * slots)
-        if type(state) is Queries:
-            for measure in state.measures:
-                _add_up(state.sums(measure), outer, counts, result.sums(measure))
-        else:
-            (_add_up if type(state) is Sums else _merge)(state, outer, counts, result)
-        return cast(State, result)
-
-    return resample
-
-
-def _merge(state: Any, outer: Array, counts: Array, into: Any) -> None:
-    source, replicate = counts.T.nonzero()
-    target = replicate * (into.slots // len(counts)) + outer[source]
-    moves = Moves(source, target, counts[replicate, source].astype(np.float64))
-    if isinstance(into, Guarded):
-        with Transaction() as transaction:
-            into.merge(state, moves, transaction)
-    else:
-        into.merge(state, moves)
-
-
-def _add_up(state: Sums, outer: Array, counts: Array, into: Sums) -> None:
-    """Like `_merge`, many times faster. It leaves out the squares, which only closed forms read."""
-    order = outer.argsort(kind="stable")
-    firsts, counts = starts(outer[order]), counts.take(order, axis=1).astype(np.float64)
-    for ours, theirs in (into.weight, state.weight), (into.total, state.total):
-        by_replicate = ours.reshape(len(counts), -1, state.width)
-        for column, values in enumerate(theirs[order].T if len(order) else ()):
-            by_replicate[:, outer[order[firsts]], column] = np.add.reduceat(counts * values, firsts, axis=1)

@@ -12,12 +12,12 @@ import numpy as np
 from aggregators._util import signals
 from aggregators._util.arrays import Array
 from aggregators.compose.bootstrap.resampled import Resampled
-from aggregators.core.nodes import Node
-from aggregators.core.questions import BOUNDS_IF_ANY, VALUE, Formulas, Question
+from aggregators.core.nodes import Node, by_slot
+from aggregators.core.questions import BOUNDS_IF_ANY, VALUE, Formulas, Question, events_of
 from aggregators.states.state_set import StateSet
 from aggregators.stats import replicates
-from aggregators.stats.levels import Level
-from aggregators.stats.numbering import Numbering, one_end
+from aggregators.stats.levels import Level, normal_quantile
+from aggregators.stats.numbering import Numbering, filled, one_end
 
 Answers = Callable[[Sequence[Node], StateSet, Question], list[Any]]
 
@@ -30,6 +30,10 @@ def _if_resamplable(formulas: Formulas, states: Sequence[Any]) -> Any:
 def _if_biased(formulas: Formulas, states: Sequence[Any]) -> Any:
     biased = getattr(formulas, "_bootstrap", "") == "biased"
     return VALUE(formulas, states) if biased else [math.nan] * states[0].slots
+
+
+def _events(formulas: Formulas, states: Sequence[Any]) -> Any:
+    return list(map(filled, by_slot(VALUE(formulas, states)), events_of(formulas, states).tolist()))
 
 
 class Spread:
@@ -50,13 +54,10 @@ class Spread:
 
     @cached_property
     def replicates(self) -> Array:
-        """A row for each replicate. A value whose replicates would mislead has NaN in all of them."""
+        """A row for each replicate. A value that cannot be resampled has NaN in all of them."""
         state = self._state
         if state.answers is None or state.answers[0] != self._models:
-            found = self._resample()
-            biased = ~np.isnan(self._numbers(state.whole, _if_biased))
-            found[:, biased & replicates.mostly_noise(self.values, found)] = np.nan
-            state.answers = self._models, found
+            state.answers = self._models, self._resample()
         remembered: Array = state.answers[1]
         return remembered
 
@@ -83,29 +84,48 @@ class Spread:
         return np.reshape(rows, (state.replicates, len(self.values)))
 
     @cached_property
-    def doubt(self) -> Array:
+    def bias(self) -> Array:
+        """How far off each value of a biased metric may be; NaN if that is past measuring."""
+        biased = ~np.isnan(self._numbers(self._state.whole, _if_biased))
+        return np.where(biased, replicates.uncorrected_bias(self.values, self.replicates), 0)
+
+    @cached_property
+    def sketch_error(self) -> Array:
         """How far below, and how far above, each value a sketch leaves the exact one possible."""
-        doubt = np.zeros((2, len(self.values)))
-        if self._approximate:
-            bounds = self._answers(self._models, self._state.whole, BOUNDS_IF_ANY)
-            for side in 0, 1:
-                doubt[side] = np.abs(
-                    self.numbering.flat([one_end(pair, side) for pair in bounds]) - self.values
-                )
-        return np.nan_to_num(doubt, posinf=np.inf)
+        if not self._approximate:
+            return np.zeros((2, len(self.values)))
+        bounds = self._answers(self._models, self._state.whole, BOUNDS_IF_ANY)
+        ends = np.array([self.numbering.flat([one_end(pair, side) for pair in bounds]) for side in (0, 1)])
+        return np.nan_to_num(np.abs(ends - self.values), posinf=np.inf)
+
+    @cached_property
+    def named_events(self) -> Array:
+        """The rows of the rare outcome that each value's metric says it rests on."""
+        return self._numbers(self._state.whole, _events)
 
     @cached_property
     def events(self) -> Array:
-        return np.fmin(self.draws, replicates.events(self.values, self.replicates))
+        """The fewest that the metric, the draws or the replicates suggest."""
+        return np.fmin.reduce(
+            [self.named_events, self.draws, replicates.events(self.values, self.replicates)]
+        )
 
     def ends(self, level: Level) -> Array:
         """The low and the high end of each value's interval."""
-        reach = level.reach(self.rows, self.events)
         if level.sequential:  # it reaches far past the last replicate
+            reach = level.reach(self.rows, self.events)
             low, high = replicates.around(self.values, self.replicates, self.draws, reach)
-        else:  # a reservoir's value lies off the replicates' centre by its own chance, which is no bias
-            low, high = replicates.percentiles(
-                self.values, self.replicates, self.draws, reach, correct_bias=not self._approximate
+        else:
+            draws = np.where(
+                level.can_hold(self.named_events), np.fmin(self.draws, self.named_events), np.nan
             )
-        below, above = self.doubt
+            # A reservoir's value lies off the replicates' centre by its own chance, which is no bias.
+            low, high = replicates.percentiles(
+                self.values,
+                self.replicates,
+                draws,
+                normal_quantile(level.level),
+                correct_bias=not self._approximate,
+            )
+        below, above = self.sketch_error + self.bias
         return np.array([replicates.widened(low, -below), replicates.widened(high, above)])

@@ -48,6 +48,8 @@ class Store:
 class Buffer(Configurable):
     """A choice of store, passed to score metrics as `buffer=`."""
 
+    approximate = True  # whether it keeps a sample or a summary, in fixed memory
+
     def store(self, shared_by: int) -> Store:
         """An empty store, one of `shared_by` that serve one group and window."""
         raise NotImplementedError
@@ -61,6 +63,8 @@ class Buffer(Configurable):
 
 class Exact(Buffer):
     """Every score, so that results are exact. The default buffer."""
+
+    approximate = False
 
     def store(self, shared_by: int) -> Store:
         return ExactStore()

@@ -8,10 +8,11 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any, TypeVar
 
+from aggregators._util.arrays import Array
 from aggregators._util.threads import helper_thread
 from aggregators.states.dump_reader import DumpReader
 from aggregators.states.rows import Rows
-from aggregators.states.scores.buffers import Buffer, Exact, ExactStore, Store
+from aggregators.states.scores.buffers import Buffer, ExactStore, Store
 from aggregators.states.scores.per_cell import PerCell
 from aggregators.states.scores.runs import IN_PARALLEL, CumulativeWeights, Run, pairs_above
 
@@ -138,22 +139,24 @@ class Scores(PerCell[ClassScores]):
     buffer: Buffer
     classes: tuple[Any, ...] | None = None
 
-    fades = resamples = True
-
-    @property
-    def approximate(self) -> bool:
-        return self.buffer != Exact()
-
-    @property
-    def fixed_size(self) -> bool:
-        return self.approximate
-
     def __post_init__(self) -> None:
         self.width = 1 if self.classes is None else len(self.classes)
+        self.stores_per_slot = 2 * self.width
         self._start(self.width, 2 * self.width)  # an owner is a cell's negatives, or its positives
 
     def _new(self) -> ClassScores:
         return ClassScores(self.buffer.store(2 * self.width), self.buffer.store(2 * self.width))
+
+    def store(self, number: int) -> Store:
+        cell = self.cell(number >> 1)
+        return cell.positives if number & 1 else cell.negatives
+
+    def tagged(self, rows: Rows) -> tuple[Array, Array]:
+        scores, cells = rows[self.scores], rows.cells(self.width)
+        assert cells is not None
+        if scores.size > len(cells):  # the columns are pooled
+            cells = cells.repeat(scores.size // len(cells))
+        return cells * 2 + rows[self.positive].ravel(), scores
 
     def _hand_over(self, owner: int, run: Run) -> None:
         self.cell(owner >> 1).add(owner & 1, run)
@@ -162,16 +165,14 @@ class Scores(PerCell[ClassScores]):
         rows, weights = rows.weighted(self.weights)
         if not rows.size:
             return
-        positive, scores = rows[self.positive], rows[self.scores]
-        positive, per_row = positive.ravel(), scores.size // rows.size
+        per_row = rows[self.scores].size // rows.size
         weights = weights if weights is None or per_row == 1 else weights.repeat(per_row)
-        cells = rows.cells(self.width)
-        if cells is None:
-            for side, chosen in enumerate((~positive, positive)):
-                run = Run(scores.compress(chosen), None if weights is None else weights.compress(chosen))
-                if run.size:
-                    self._hand_over(side, run)
+        if rows.slots is not None or self.width > 1:
+            stores, scores = self.tagged(rows)
+            self._wait(stores, Run(scores.flatten(), None if weights is None else weights.copy()))
             return
-        if per_row > self.width:
-            cells = cells.repeat(per_row)
-        self._wait(cells * 2 + positive, Run(scores.flatten(), None if weights is None else weights.copy()))
+        positive, scores = rows[self.positive].ravel(), rows[self.scores]
+        for side, chosen in enumerate((~positive, positive)):
+            run = Run(scores.compress(chosen), None if weights is None else weights.compress(chosen))
+            if run.size:
+                self._hand_over(side, run)

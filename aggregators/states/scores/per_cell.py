@@ -1,4 +1,4 @@
-"""What states that keep a Python object for each cell share: dealing rows out, merging and saving."""
+"""What the states that keep scores in stores share: dealing rows out, merging and saving."""
 
 from __future__ import annotations
 
@@ -8,9 +8,12 @@ import numpy as np
 
 from aggregators._util.arrays import Array
 from aggregators._util.grouping import stable_order, starts
-from aggregators.states.base import Moves, Plain
+from aggregators.states.base import Moves, Plain, State
 from aggregators.states.dump_reader import DumpReader
+from aggregators.states.rows import Rows
+from aggregators.states.scores.buffers import Buffer, Store
 from aggregators.states.scores.runs import Run, concatenate
+from aggregators.states.scores.tagged import Tagged
 
 
 class Keeper(Protocol):
@@ -27,6 +30,30 @@ class PerCell(Plain, Generic[Cell]):
 
     ROWS_PER_OWNER = 256  # scattered rows wait until each owner's share is worth a call
     MAX_WAITING = 1 << 20
+
+    buffer: Buffer
+    stores_per_slot: int
+
+    fades = resamples = True
+
+    @property
+    def approximate(self) -> bool:
+        return self.buffer.approximate
+
+    @property
+    def fixed_size(self) -> bool:
+        return self.buffer.approximate
+
+    def for_resampling(self) -> State:
+        return Tagged(self)
+
+    def tagged(self, rows: Rows) -> tuple[Array, Array]:
+        """For rows of several slots or columns: the number of each score's `store`, and the scores."""
+        raise NotImplementedError
+
+    def store(self, number: int) -> Store:
+        """One of the stores, counting through each slot's in turn."""
+        raise NotImplementedError
 
     def _start(self, per_slot: int, owners_per_slot: int) -> None:
         self.per_slot, self._owners_per_slot = per_slot, owners_per_slot

@@ -41,6 +41,12 @@ class Run(NamedTuple):
     def total_squares(self) -> float:
         return self.total if self.unweighted else float(self.each_square().sum())
 
+    @property
+    def draws(self) -> float:
+        """How many equal rows the weights amount to."""
+        squares = self.total_squares
+        return self.total / squares * self.total if squares else 0.0
+
     def sum_by_squares(self, values: Array) -> float:
         """The sum of a value for each entry, times the squared weights of its rows."""
         return float(values.sum()) if self.weights is None else dot(values, self.each_square())

@@ -8,8 +8,9 @@ from dataclasses import dataclass
 import numpy as np
 
 from aggregators._util.arrays import Array
+from aggregators._util.grouping import cells_of
 from aggregators.states.rows import Rows
-from aggregators.states.scores.buffers import Buffer, Exact, ExactStore, Store
+from aggregators.states.scores.buffers import Buffer, ExactStore, Store
 from aggregators.states.scores.per_cell import PerCell
 from aggregators.states.scores.runs import Run, concatenate, merge_sorted, running_total, sort
 
@@ -87,22 +88,20 @@ class Values(PerCell[Store]):
     by: int | None = None
     groups: int = 1
 
-    fades = resamples = True
-
-    @property
-    def approximate(self) -> bool:
-        return self.buffer != Exact()
-
-    @property
-    def fixed_size(self) -> bool:
-        return self.approximate
-
     def __post_init__(self) -> None:
         self._start(self.groups * self.width, self.groups)  # an owner is a code, with a store for each column
-        self._read_before = False
+        self.stores_per_slot, self._read_before = self.per_slot, False
 
     def _new(self) -> Store:
         return self.buffer.store(self.per_slot)
+
+    def store(self, number: int) -> Store:
+        return self.cell(number)
+
+    def tagged(self, rows: Rows) -> tuple[Array, Array]:
+        assert rows.slots is not None
+        owners = rows.slots if self.by is None else rows.slots * self.groups + rows[self.by]
+        return cells_of(owners, self.width), rows[self.values]
 
     def quantile(self, share: float) -> list[float]:
         """Of each store. A first read only selects; sorting pays once reads repeat."""
