@@ -159,6 +159,13 @@ class Aggregator(Configurable, Generic[Value]):
         """For a metric that is best in the middle of its range, such as `Bias`: that best value."""
         return None
 
+    @property
+    def _best_value(self) -> float | None:
+        """The two attributes above as one number, which is infinite where more or less is always better."""
+        return (
+            self.ideal_value if self.lower_is_better is None else -np.inf if self.lower_is_better else np.inf
+        )
+
     def needed_columns(self, available: Iterable[Any]) -> list[Any]:
         """Those of a table's column names that `update` would read."""
         names = {name for source in self._plan.sources for name in source.names}

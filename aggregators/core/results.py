@@ -6,13 +6,14 @@ Nothing is computed until it is asked for, and then only for the metrics and lin
 from __future__ import annotations
 
 import re
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
 
 from aggregators._util.arrays import Array
+from aggregators._util.grouping import totals
 from aggregators.core.nodes import Key, Node, Path, Slices
 from aggregators.core.questions import VALUE, Question
 from aggregators.states.base import Moves
@@ -100,21 +101,34 @@ class Result:
         status = {name: column[chosen] for name, column in self.status.items()}
         return Result(self.node, self.states, self.slots[chosen], keys, status)
 
-    def compacted(self) -> Result:
-        """The same lines with states of their own, so that reading them costs nothing for other lines."""
-        return replace(self._merged(np.arange(self.size), self.size), keys=self.keys, status=self.status)
+    def compacted(self, positions: Iterable[int] | None = None) -> Result:
+        """The same lines with states of their own, so that reading them costs nothing for other lines.
 
-    def pooled(self, keys: Sequence[Key] = ()) -> Result:
+        Only the states at `positions` are filled: by default, those that the node reads.
+        """
+        return replace(
+            self, states=self._moved(np.arange(self.size), self.size, positions), slots=np.arange(self.size)
+        )
+
+    def pooled(self, keys: Sequence[Key] = (), positions: Iterable[int] | None = None) -> Result:
         """A line for each distinct value of these keys, which merges the lines that have it."""
         numbers: dict[Any, int] = {}
         lines = zip(*(key.values for key in keys), strict=True) if keys else [()] * self.size
         targets = np.array([numbers.setdefault(line, len(numbers)) for line in lines], np.intp)
         kept = tuple(key._replace(values=[line[at] for line in numbers]) for at, key in enumerate(keys))
-        return replace(self._merged(targets, len(numbers) if keys else 1), keys=kept)
+        size = len(numbers) if keys else 1
+        # A line is partial if any of its parts is. Counts are left out, as parts may share them.
+        status = {
+            name: totals(targets, flags, size) > 0
+            for name, flags in self.status.items()
+            if flags.dtype == bool
+        }
+        return Result(self.node, self._moved(targets, size, positions), np.arange(size), kept, status)
 
-    def _merged(self, targets: Array, size: int) -> Result:
-        states = self.states.moved(Moves(self.slots, targets), size, self.node.positions)
-        return Result(self.node, states, np.arange(size))
+    def _moved(self, targets: Array, size: int, positions: Iterable[int] | None) -> StateSet:
+        return self.states.moved(
+            Moves(self.slots, targets), size, self.node.positions if positions is None else positions
+        )
 
 
 def small_copy(value: Any) -> Any:

@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
-from datetime import UTC, datetime
+from datetime import datetime
 from typing import Any, Literal, NamedTuple
 
 import numpy as np
@@ -186,7 +186,7 @@ class Dots(Chart):
         ax.spines["left"].set_visible(False)
 
 
-def _date_axis(ax: Any) -> None:
+def _date_axis(ax: Any, zone: Any) -> None:
     import matplotlib.dates
     from matplotlib.ticker import LinearLocator
 
@@ -198,10 +198,10 @@ def _date_axis(ax: Any) -> None:
     margin = (last - first) / 25 or 1 / 24  # in days
     ax.set_xlim(np.clip([first - margin, last + margin], *ends))
     if np.min(np.abs(ends - [first, last])) > 25 * margin:
-        locator = dates.AutoDateLocator(UTC, minticks=3, maxticks=7)
-        ax.xaxis.set(major_locator=locator, major_formatter=dates.ConciseDateFormatter(locator, UTC))
+        locator = dates.AutoDateLocator(zone, minticks=3, maxticks=7)
+        ax.xaxis.set(major_locator=locator, major_formatter=dates.ConciseDateFormatter(locator, zone))
     else:  # round ticks could fall outside the calendar, as with a stray 9999-12-31
-        ax.xaxis.set(major_locator=LinearLocator(3), major_formatter=dates.DateFormatter("%Y-%m-%d", UTC))
+        ax.xaxis.set(major_locator=LinearLocator(3), major_formatter=dates.DateFormatter("%Y-%m-%d", zone))
 
 
 @dataclass
@@ -226,7 +226,7 @@ class Timeline(Chart):
         if math.isfinite(self.reference):
             ax.axhline(self.reference, **GUIDE)
         if any(isinstance(start, datetime) for start in self.traces[0].x[:1]):
-            _date_axis(ax)
+            _date_axis(ax, self.traces[0].x[0].tzinfo)
         elif np.asarray(self.traces[0].x).dtype.kind == "i":
             ax.locator_params(axis="x", integer=True)
         ax.set_xlabel(self.x_name, **literal(self.x_name))

@@ -9,6 +9,7 @@ from typing import Any, Literal
 import numpy as np
 
 from aggregators._util.arrays import Array
+from aggregators.core.questions import Interval
 from aggregators.display import text, thinning
 from aggregators.display.charts import Chart, Curves, Estimate, Notice, Timeline, Trace
 from aggregators.display.survey import Survey, line_names
@@ -22,7 +23,7 @@ from aggregators.states.scores.runs import Run
 from aggregators.states.scores.values import quantiles
 from aggregators.stats import intervals
 
-ColumnType = Literal["roc", "pr", "det"]
+CurveKind = Literal["roc", "pr", "det"]
 MAX_TRACES = 6
 REPORT_BINS = 10
 _TITLES = {"roc": "ROC curve", "pr": "Precision-recall curve", "det": "DET curve"}
@@ -54,13 +55,13 @@ def _scores(view: View, member: Member) -> tuple[list[tuple[str, int, ClassScore
     return found, note
 
 
-def _closed_form_level(survey: Survey, member: Member) -> float | None:
+def _closed_form_level(survey: Survey, member: Member) -> Interval | None:
     """Formulas take rows as independent, which they are not if whole units are resampled."""
-    return None if member.resampler and member.resampler.unit else survey.level
+    return None if member.resampler and member.resampler.unit else survey.interval
 
 
 def _area(
-    survey: Survey, view: View, member: Member, kind: ColumnType, model: int, scores: ClassScores
+    survey: Survey, view: View, member: Member, kind: CurveKind, model: int, scores: ClassScores
 ) -> str:
     """The area under a curve, with the interval that the aggregator itself gives if there is one."""
     metric = member.metric
@@ -77,7 +78,7 @@ def _area(
     return f"{name} {Estimate(value)}"
 
 
-def score_curves(survey: Survey, view: View, member: Member, kind: ColumnType) -> Chart:
+def score_curves(survey: Survey, view: View, member: Member, kind: CurveKind) -> Chart:
     found, left_out = _scores(view, member)
     if not found:
         return Notice(_TITLES[kind], "", "A curve needs both positive and negative rows.")
@@ -135,7 +136,7 @@ def _bins(member: Member, model: int, slot: int) -> tuple[Any, ...]:
     if not isinstance(states[0], Scores):
         return states[1].mean[slot], *states[0].sums[:4, slot]
     both, edges = states[0].read()[slot].runs(), np.linspace(0, 1, count + 1)[1:-1]
-    if getattr(member.metric, "strategy", None) == "quantile":
+    if getattr(member.metric, "strategy", "quantile") == "quantile":  # equal widths would hide rare events
         edges = quantiles(runs.merge_sorted(*both), np.arange(1, count) / count)[0]
     misses, hits = (sum(_bin_sums(run, edges), np.zeros((3, count))) for run in both)
     weight, squares, chances = misses + hits
@@ -154,6 +155,6 @@ def reliability(survey: Survey, view: View, member: Member) -> Chart:
             ends = np.array(intervals.share(level, *sums)) if level else None
             name = ", ".join(filter(None, [model_name, line_name]))
             traces.append(Trace(name, predicted, sums[1] / sums[0], ends))
-    about_ends = f"{text.percent(level)} intervals" if level else ""
+    about_ends = f"{text.percent(level.level)} intervals" if level else ""
     note = text.notes(left_out, "dashed: perfectly calibrated", about_ends)
     return Curves("Reliability", note, "reliability", traces)

@@ -9,10 +9,10 @@ from importlib.resources import files
 from itertools import islice
 
 from aggregators._util.arrays import Array
-from aggregators.compose.join.label_join import LabelJoin
-from aggregators.compose.time.decayed import Decayed
-from aggregators.compose.wrapper import Wrapper
 from aggregators.core.aggregator import Aggregator
+from aggregators.core.nodes import Node
+from aggregators.core.questions import Interval
+from aggregators.core.tables import Table
 from aggregators.display import slices, tables, text
 from aggregators.display.charts import Chart
 from aggregators.display.measures import Measure, Reading, report_of
@@ -51,13 +51,13 @@ def _tile(measure: Measure, reading: Reading, lead: bool) -> str:
     )
 
 
-def _about_intervals(level: float, found: Sequence[Reading]) -> str:
+def _about_intervals(interval: Interval, found: Sequence[Reading]) -> str:
     lacking = [each for each in found if math.isnan(each.estimate.low)]
     causes = {"needs a bootstrap" if each.needs_bootstrap else "could not be estimated" for each in lacking}
     why = " or ".join(sorted(causes))
     if len(lacking) == len(found):
         return _paragraph(f"No interval is shown: it {why}.")
-    figures = f"Small figures are {text.percent(level)} confidence intervals."
+    figures = f"Small figures are {text.percent(interval.level)} {'sequential ' * interval.sequential}confidence intervals."
     return _paragraph(figures, why and f"Where there is none, it {why}.")
 
 
@@ -76,8 +76,8 @@ def _headlines(survey: Survey) -> Iterator[Block]:
         both = zip(alike, found, strict=True)
         tiles = "".join(_tile(each, reading, [each] == survey.telling[:1]) for each, reading in both)
         yield f'<dl class="tiles">{tiles}</dl>'
-        if survey.level:
-            yield _about_intervals(survey.level, found)
+        if survey.interval:
+            yield _about_intervals(survey.interval, found)
     if more := sum(not each.part for each in survey.measures) - len(numbers):
         yield _paragraph(f"Left out: {text.counted(more, 'more value')}.")
 
@@ -86,7 +86,7 @@ def _table(survey: Survey, lines: View, chosen: Array) -> str:
     numbers = survey.telling[:MAX_COLUMNS]
     numbers = numbers[:3] if numbers and numbers[0].is_compared else numbers
     shown = lines.only(*(each.path for each in numbers)).take(chosen)
-    table = _scrolling(tables.lines_table(shown, [each.title for each in numbers], numbers, survey.level))
+    table = _scrolling(tables.lines_table(shown, [each.title for each in numbers], numbers, survey.interval))
     few = f"* Fewer than {tables.FEW_ROWS} rows: these values may owe much to chance."
     return table + _paragraph(few * bool((shown.rows < tables.FEW_ROWS).any()))
 
@@ -158,14 +158,31 @@ def _section(survey: Survey) -> Iterator[Block]:
     yield from _slices(survey)
 
 
-def _weighting(agg: Aggregator) -> Iterator[str]:
-    """What the wrappers do to the rows."""
-    if late := getattr(agg.joined if isinstance(agg, LabelJoin) else agg, "late", 0):
-        yield f"{late:,} dropped as late"
-    while isinstance(agg, Wrapper):
-        if isinstance(agg, Decayed):
-            yield f"weights halve every {agg.half_life}{'' if isinstance(agg.half_life, str) else ' s'}"
-        agg = agg.agg
+def _decay(node: Node) -> list[str]:
+    """How older rows are weighted, if anything in the tree says."""
+    if (half_life := node.aggregator.options().get("half_life")) and node.children:
+        return [f"weights halve every {half_life}{'' if isinstance(half_life, str) else ' s'}"]
+    return [] if node.members else [note for child in node.children for note in _decay(child)]
+
+
+def _against_baseline(table: Table, level: float, found: Sequence[Survey]) -> Iterator[Block]:
+    """The lines of `diff` that are worse. Their groups are then the first to be charted."""
+    keys = list(table)[: list(table).index("metric")]
+    worse = [line for line, is_worse in enumerate(table["worse"]) if is_worse]
+    for survey in found:
+        names = [key.name for key in survey.view.groups]
+        if set(names) <= set(keys):
+            survey.worse_groups = {tuple(table[name][line] for name in names) for line in worse}
+    tested = sum(not math.isnan(p_value) for p_value in table["p_value"])
+    yield "<h2>Against the baseline</h2>"
+    yield _paragraph(
+        f"{len(worse):,} of {text.counted(tested, 'tested line')} got worse.",
+        f"If nothing had changed, the chance of flagging any would be at most {text.percent(1 - level)}.",
+        f"{len(table['worse']) - tested:,} more could not be tested." * (tested < len(table["worse"])),
+        f"The first {MAX_SLICES} are shown." * (len(worse) > MAX_SLICES),
+    )
+    if worse:
+        yield _scrolling(tables.diff_table(table, keys, worse[:MAX_SLICES]))
 
 
 def _summary(agg: Aggregator, found: Sequence[Survey]) -> str:
@@ -176,8 +193,8 @@ def _summary(agg: Aggregator, found: Sequence[Survey]) -> str:
         " against ".join(models),
         text.counted(agg.rows, "row"),
         f"{held:,} of them in these values" if held != agg.rows and len(found) == 1 else "",
-        *_weighting(agg),
-        f"{agg.skipped:,} skipped for a missing value" if agg.skipped else "",
+        *_decay(agg._plan.tree),
+        *text.lacking(agg.status()),
     )
 
 
@@ -198,17 +215,27 @@ def page(
     level: float | None = None,
     *,
     metric: str | None = None,
+    sequential: bool = False,
+    diff: Table | None = None,
 ) -> str:
     """The text of an HTML page that needs no network and runs no script. Save it as UTF-8.
 
-    `level`, such as 0.95, adds intervals. `metric` names the member of a report that ranks the slices.
+    Args:
+        agg: Any aggregator.
+        title: The page's heading.
+        level: If given, such as 0.95, adds confidence intervals.
+        metric: The member of a report that ranks the groups and windows.
+        sequential: Whether the intervals must hold however often the page is made anew.
+        diff: The table of `ag.diff(baseline, agg)`, at this `level` or else 0.95. Its worse lines come first.
     """
     if not isinstance(title, str):
         raise TypeError(f"title must be a string, not {title!r:.60}; for intervals, pass level=0.95")
     require_matplotlib()
     with viewing(agg) as views:
-        found = surveys(views, level, metric)
-        blocks = [_paragraph(_summary(agg, found)), *(block for each in found for block in _section(each))]
+        found = surveys(views, None if level is None else Interval(level, sequential), metric)
+        blocks: list[Block] = [_paragraph(_summary(agg, found))]
+        blocks += _against_baseline(diff, level or 0.95, found) if diff else ()
+        blocks += (block for each in found for block in _section(each))
     style = files(__package__).joinpath("page.css").read_text("utf-8")
     body = "\n".join(filter(None, map(_rendered, blocks)))
     return f"""<!DOCTYPE html>

@@ -10,13 +10,12 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from aggregators._util.arrays import Array
-from aggregators.compose.wrapper import Wrapper
-from aggregators.core.nodes import Members
+from aggregators.compose.bootstrap.resampling import ResampledNode
+from aggregators.core.nodes import Members, Path
 from aggregators.core.questions import VALUE, Interval, NoClosedForm, Question
 from aggregators.display import text
 from aggregators.display.charts import Estimate
-from aggregators.display.directions import Direction, direction
-from aggregators.display.views import Member, Path, View
+from aggregators.display.views import Member, View
 from aggregators.metrics.classification.calibration import CalibrationCurve
 from aggregators.metrics.classification.labels import ConfusionMatrix
 from aggregators.metrics.classification.probabilities import LogLossReduction
@@ -24,7 +23,22 @@ from aggregators.metrics.scores.curves import Curve
 from aggregators.reports import Report
 from aggregators.stats.intervals import UNKNOWN
 
-_ACRONYMS = {"auc", "auprc", "f1", "mae", "mse", "rmse", "r2", "nmi", "ndcg", "dcg", "dr", "fpr"}
+_ACRONYMS = {
+    "auc",
+    "auprc",
+    "f1",
+    "mae",
+    "mse",
+    "rmse",
+    "r2",
+    "nmi",
+    "ndcg",
+    "dcg",
+    "mrr",
+    "map",
+    "dr",
+    "fpr",
+}
 
 
 class Measure(NamedTuple):
@@ -34,7 +48,7 @@ class Measure(NamedTuple):
     part: tuple[Any, ...]
     name: str  # as in the aggregator's `table()`
     metric_title: str
-    better: Direction | None
+    ideal: float | None  # the best value, which may be infinite; None if no value is better than another
     models: list[str]
     unit: str
 
@@ -47,11 +61,20 @@ class Measure(NamedTuple):
         return len(self.models) > 1
 
     @property
+    def better(self) -> str | None:
+        if self.ideal is None:
+            return None
+        if math.isinf(self.ideal):
+            return "higher" if self.ideal > 0 else "lower"
+        return f"nearer {self.ideal:g}" if self.ideal else "nearer zero"
+
+    @property
     def hint(self) -> str:
         return f"{self.better} is better" if self.better else ""
 
     def badness(self, values: Any) -> Any:
-        return abs(values) if self.better == "nearer zero" else -values if self.better == "higher" else values
+        ideal = self.ideal or 0
+        return abs(values - ideal) if math.isfinite(ideal) else -values if ideal > 0 else values
 
     def pick(self, answer: Any, absent: Any = math.nan) -> Any:
         """Our part of a metric's value or interval. A group may lack a class."""
@@ -75,10 +98,10 @@ class Reading(NamedTuple):
 
 
 def report_of(view: View) -> Report | None:
-    agg = view.agg
-    while isinstance(agg, Wrapper):
-        agg = agg.agg
-    return agg if isinstance(agg, Report) else None
+    node = view.lines.node
+    while node.children and not isinstance(node, Members):
+        node = node.children[0]
+    return node.aggregator if isinstance(node.aggregator, Report) else None
 
 
 def title_of(view: View, member: Member) -> str:
@@ -104,7 +127,7 @@ def measures(overall: View) -> list[Measure]:
             by_part = {(key,): answer[key] for key in answer} if isinstance(answer, dict) else {(): answer}
             parts |= {part: None for part, value in by_part.items() if isinstance(value, Real)}
         unit = "%" if isinstance(member.metric, LogLossReduction) and member.metric.percent else ""
-        about = title_of(overall, member), direction(member.metric), member.models, unit
+        about = title_of(overall, member), member.metric._best_value, member.models, unit
         for part in parts:
             first, *rest = (*overall.name, *path, *part) or ["value"]
             found.append(Measure(path, part, str(first) + "".join(f"[{key}]" for key in rest), *about))
@@ -141,21 +164,23 @@ def _answers(
     resampled: dict[tuple[int, int], list[Member]] = {}
     for member in members:
         if member.resampler:
-            resampled.setdefault((id(member.resampler), id(member.draws)), []).append(member)
+            resampled.setdefault((id(member.resampler), id(member.state_set)), []).append(member)
             continue
         try:
             found[member.path] = member.plain(), question and member.plain(0, question)
         except NoClosedForm:
             found[member.path] = member.plain(), None
     for together in resampled.values():
-        resampler: Any = together[0].resampler
-        draws, sides = together[0].draws, range(len(together[0].nodes))
-        models = [Members(None, {each.path: each.nodes[side] for each in together}) for side in sides]  # type: ignore[misc]
-        results = resampler._conclude(models, draws, VALUE)
-        ends = resampler._conclude(models, draws, question) if question else None
-        for path in (member.path for member in together):
-            intervals = ends and [each.get(path, {}) for each in ends]
-            found[path] = [each.get(path, {}) for each in results], intervals
+        _, node, states = together[0]
+        sides = range(len(node.children))
+        models = [
+            Members(None, {str(at): each.leaves[side] for at, each in enumerate(together)}) for side in sides
+        ]
+        node = ResampledNode(node.aggregator, node.positions[0], tuple(models))  # one resampling serves all
+        results, ends = node.answers(states, VALUE), question and node.answers(states, question)
+        for at, member in enumerate(together):
+            intervals = ends and [each.get(str(at), {}) for each in ends]
+            found[member.path] = [each.get(str(at), {}) for each in results], intervals
     return found
 
 
@@ -165,10 +190,10 @@ def _comparison(result: dict[str, float], ends: dict[str, Any]) -> Reading:
     return Reading(Estimate(a.value - b.value, low, high), (a, b), result.get("p_value", math.nan))
 
 
-def readings(view: View, chosen: Sequence[Measure], level: float | None) -> list[list[Reading]]:
+def readings(view: View, chosen: Sequence[Measure], interval: Interval | None) -> list[list[Reading]]:
     """For each measure, a reading for each line. Call it on the few lines that will be shown."""
     paths = dict.fromkeys(measure.path for measure in chosen) if view.size else {}
-    answers = _answers([view.members[path] for path in paths], None if level is None else Interval(level))
+    answers = _answers([view.members[path] for path in paths], interval)
 
     def read(measure: Measure, slot: int) -> Reading:
         results, ends = answers[measure.path]

@@ -24,7 +24,7 @@ from aggregators.states.scores.by_class import Scores
 
 MAX_DEPTHS = 40
 _BY_CLASS = {"Class accuracy": "Accuracy", "(class N)": "Log-loss"}
-_CURVE_KINDS: dict[str, curves.ColumnType] = {
+_CURVE_KINDS: dict[str, curves.CurveKind] = {
     "PRCurve": "pr",
     "AUPRC": "pr",
     "AveragePrecision": "pr",
@@ -34,7 +34,7 @@ _CURVE_KINDS: dict[str, curves.ColumnType] = {
 }
 
 
-def _kind(member: Member) -> curves.ColumnType:
+def _kind(member: Member) -> curves.CurveKind:
     return _CURVE_KINDS.get(type(member.metric).__name__, "roc")
 
 
@@ -99,9 +99,9 @@ def _numbers(survey: Survey, chosen: list[Measure]) -> Chart:
 
 def _depths(survey: Survey) -> Chart:
     """A ranking report's NDCG at each depth."""
-    depths = np.unique(np.linspace(1, len(survey.measures) // 2, MAX_DEPTHS).astype(int))
-    chosen = [survey.measures[depth - 1] for depth in depths]
-    found = [each[0] for each in readings(survey.overall, chosen, survey.level)]
+    depths = np.unique(np.linspace(1, len(survey.by_depth), MAX_DEPTHS).astype(int))
+    chosen = [survey.by_depth[depth - 1] for depth in depths]
+    found = [each[0] for each in readings(survey.overall, chosen, survey.interval)]
     traces = []
     for model, name in enumerate(chosen[0].models):
         points = np.array([each.sides[model] if each.sides else each.estimate for each in found]).T

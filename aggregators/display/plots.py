@@ -6,6 +6,7 @@ from importlib.util import find_spec
 from typing import Any
 
 from aggregators.core.aggregator import Aggregator
+from aggregators.core.questions import Interval
 from aggregators.display.pictures import natural_chart
 from aggregators.display.survey import surveys
 from aggregators.display.views import viewing
@@ -13,7 +14,7 @@ from aggregators.display.views import viewing
 
 def require_matplotlib() -> None:
     if not find_spec("matplotlib"):
-        raise ImportError("plots need matplotlib, which is in an extra: pip install 'aggregators[plot]'")
+        raise ImportError("plots need matplotlib, which is in an extra: in a clone, pip install '.[plot]'")
 
 
 def plot(agg: Aggregator, ax: Any = None, level: float | None = None, *, metric: str | None = None) -> Any:
@@ -27,7 +28,7 @@ def plot(agg: Aggregator, ax: Any = None, level: float | None = None, *, metric:
     if not isinstance(ax, Axes | None):
         raise TypeError(f"ax must be one matplotlib Axes, not {ax!r:.60}; pass level= and metric= by keyword")
     with viewing(agg) as views:
-        found = surveys(views, level, metric)
+        found = surveys(views, None if level is None else Interval(level), metric)
         chart = natural_chart(next((survey for survey in found if survey.asked), found[0]))
     if ax is None:
         from matplotlib import pyplot

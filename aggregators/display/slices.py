@@ -7,14 +7,16 @@ import math
 from collections.abc import Callable, Sequence
 from datetime import datetime
 from functools import partial
+from itertools import compress
 from typing import Any
 
 import numpy as np
 
 from aggregators._util.arrays import Array
 from aggregators.display import text, thinning
+from aggregators.display.changes import worsening
 from aggregators.display.charts import Chart, Dots, Estimate, Notice, Timeline, Trace
-from aggregators.display.measures import Measure, Reading, plain_values, readings
+from aggregators.display.measures import Measure, Reading, badness, plain_values, readings, values
 from aggregators.display.survey import Ranking, Survey, line_names
 from aggregators.display.views import View
 
@@ -53,7 +55,7 @@ def by_group(survey: Survey, groups: View, ranking: Ranking, measure: Measure) -
     sized = zip(line_names(shown.keys, 28), shown.rows.tolist(), strict=True)
     names = [f"{name} ({rows:,})" for name, rows in sized]
     some = f"{shown.size} of {len(ranking.order):,}, " if shown.size < len(ranking.order) else ""
-    (found,) = readings(shown, [measure], survey.level)
+    (found,) = readings(shown, [measure], survey.interval)
     title = f"{_subject(measure)} by {_by(groups)}"
     note = text.notes(some + rule, "rows in brackets")
     chart = dots(survey, title, note, names, found, measure, survey.total(measure))
@@ -93,30 +95,41 @@ def _timeline(
     assert view.time
     count = len(set(view.time.values))
     thinned = f"highs and lows of {count:,} windows" if count > 2 * STRETCHES else ""
-    x_name = f"Window start ({'UTC' if isinstance(view.time.values[0], datetime) else 'seconds'})"
+    x_name = f"Window start ({getattr(view.time.values[0], 'tzinfo', 'seconds')})"
+    if unfinished := len({*compress(view.time.values, view.lines.status.get("partial", ()))}):
+        notes = [*notes, text.counted(unfinished, "partial window")]
     return Timeline(title, text.notes(thinned, *notes), x_name, traces, reference)
 
 
-def _largest_groups(view: View) -> tuple[list[tuple[str, View]], str]:
+def _charted_groups(survey: Survey, view: View, measure: Measure) -> tuple[list[tuple[str, View]], str]:
     """The name and the windows of each group that gets a line, and a note on the others."""
+    assert view.time
     lines: dict[Any, list[int]] = {}
-    for line, key in enumerate(zip(*(key.values for key in view.groups), strict=True)):
-        lines.setdefault(key, []).append(line)
-    rows = view.rows.tolist()
-    largest = set(heapq.nlargest(MAX_TRACES, lines, key=lambda key: sum(rows[line] for line in lines[key])))
-    named = {key: text.fitted(key, 36) for key in lines if key in largest}
-    note = f"the {MAX_TRACES} largest of {len(lines):,} groups" if len(lines) > MAX_TRACES else ""
-    return [(name, view.take(lines[key])) for key, name in named.items()], note
+    groups = list(zip(*(key.values for key in view.groups), strict=True))
+    for line in _seconds(view.time.values).argsort(kind="stable").tolist():
+        lines.setdefault(groups[line], []).append(line)
+    chosen, note, rows = set(lines), "", view.rows
+    if len(lines) > MAX_TRACES and measure.better:
+        bad, flagged = badness(measure, values(view, [measure])[0]), survey.worse_groups
+        order = {key: (key in flagged, worsening(bad[at], rows[at])) for key, at in lines.items()}
+        chosen = set(heapq.nlargest(MAX_TRACES, lines, key=order.__getitem__))
+        note = f"the {MAX_TRACES} of {len(lines):,} groups that got worse most"
+    elif len(lines) > MAX_TRACES:
+        chosen = set(heapq.nlargest(MAX_TRACES, lines, key=lambda key: rows[lines[key]].sum()))
+        note = f"the {MAX_TRACES} largest of {len(lines):,} groups"
+    return [
+        (text.fitted(key, 36), view.take(lines[key])) for key in dict.fromkeys(groups) if key in chosen
+    ], note
 
 
 def over_time(survey: Survey, view: View, measure: Measure) -> Chart:
-    """A line for each of the largest groups, or one if there are no groups."""
+    """A line for each of the groups that got worse most, or one if there are no groups."""
     view = view.only(measure.path)
-    series, left_out = _largest_groups(view) if view.groups else ([("", view)], "")
+    series, left_out = _charted_groups(survey, view, measure) if view.groups else ([("", view)], "")
     traces, shown = [], []
     for name, windows in series:
         lines, gaps = _thinned(windows, partial(plain_values, windows, measure))
-        (found,) = readings(windows.take(lines), [measure], survey.level)
+        (found,) = readings(windows.take(lines), [measure], survey.interval)
         traces.append(_broken(name, windows, lines, gaps, [each.estimate for each in found]))
         shown += found
     title = f"{_subject(measure)} over time" + (f", by {_by(view)}" if view.groups else "")

@@ -10,6 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from aggregators._util.arrays import Array
+from aggregators.core.nodes import Key
 from aggregators.core.questions import Interval
 from aggregators.display import text
 from aggregators.display.measures import (
@@ -22,7 +23,7 @@ from aggregators.display.measures import (
     report_of,
     values,
 )
-from aggregators.display.views import Key, Member, View
+from aggregators.display.views import Member, View
 
 # A report has more numbers than fit beside each slice. These follow the first one.
 _TELLING = {
@@ -45,10 +46,9 @@ class Ranking(NamedTuple):
 class Survey:
     """A view with its overall values. `metric` names the member that pictures and rankings are about."""
 
-    def __init__(self, view: View, level: float | None = None, metric: str | None = None) -> None:
-        if level is not None:
-            Interval(level)
-        self.view, self.level, self.overall = view, level, view.overall()
+    def __init__(self, view: View, interval: Interval | None = None, metric: str | None = None) -> None:
+        self.view, self.interval, self.overall = view, interval, view.overall()
+        self.level = interval and interval.level
         self.measures = measures(self.overall)
         self.asked: Member | None = None
         self._asked = [measure for measure in self.measures if measure.name == metric]
@@ -56,6 +56,7 @@ class Survey:
         for path, member in self.overall.members.items():
             if metric in ("/".join((*view.name, *path)), *path[-1:]) or path in asked_paths:
                 self.asked = self.asked or member
+        self.worse_groups: set[tuple[Any, ...]] = set()  # those that a test against a baseline has flagged
         self._totals: dict[str, Reading] = {}
 
     @cached_property
@@ -63,10 +64,21 @@ class Survey:
         """The measures that are no class's or output's, and of a ranking report only the usual depths."""
         found = [measure for measure in self.measures if not measure.part]
         if (report := report_of(self.view)) and report.task == "ranking":
-            deepest = len(found) // 2
-            depths = [deepest, *sorted(depth for depth in _TELLING_DEPTHS if depth < deepest)]
-            return [*(found[depth - 1] for depth in depths), found[-1]]
+            by_name = {
+                measure.path[-1].partition("@")[0]: measure for measure in found
+            }  # each at its deepest
+            first, *others = by_name.values()
+            return [
+                first,
+                *(each for each in self.by_depth[:-1] if depth_of(each) in _TELLING_DEPTHS),
+                *others,
+            ]
         return found
+
+    @property
+    def by_depth(self) -> list[Measure]:
+        """A ranking report's NDCG at each depth."""
+        return [measure for measure in self.measures if measure.path[-1].lower().startswith("ndcg@")]
 
     @cached_property
     def telling(self) -> list[Measure]:
@@ -88,7 +100,7 @@ class Survey:
     def totals(self, chosen: Sequence[Measure]) -> list[Reading]:
         """The readings over all rows."""
         new = [measure for measure in chosen if repr(measure) not in self._totals]
-        for measure, (reading,) in zip(new, readings(self.overall, new, self.level), strict=True):
+        for measure, (reading,) in zip(new, readings(self.overall, new, self.interval), strict=True):
             self._totals[repr(measure)] = reading
         return [self._totals[repr(measure)] for measure in chosen]
 
@@ -108,14 +120,22 @@ class Survey:
         bad = badness(parts[0], values(self.overall, parts)[:, :, 0].T)
         return [parts[at] for at in np.argsort(-bad, kind="stable")]
 
+    @property
+    def is_sequential(self) -> bool:
+        return bool(self.interval and self.interval.sequential)
+
     def interval_note(self, shown: Sequence[Reading]) -> str:
         """What the intervals among these readings are, or why there are none."""
         level = self.level or (0.95 if any(each.sides for each in shown) else None)
         if level is None:
             return ""
         if any(not math.isnan(each.estimate.low) for each in shown):
-            return f"{text.percent(level)} intervals"
+            return f"{text.percent(level)} {'sequential ' * self.is_sequential}intervals"
         return "intervals need Bootstrap" if all(each.needs_bootstrap for each in shown) else "no interval"
+
+
+def depth_of(measure: Measure) -> int:
+    return int(measure.path[-1].partition("@")[2])
 
 
 def line_names(keys: Sequence[Key], limit: int) -> list[str]:
@@ -123,9 +143,9 @@ def line_names(keys: Sequence[Key], limit: int) -> list[str]:
     return [text.fitted(line, limit) for line in zip(*(key.values for key in keys), strict=True)]
 
 
-def surveys(views: Sequence[View], level: float | None, metric: str | None) -> list[Survey]:
+def surveys(views: Sequence[View], interval: Interval | None, metric: str | None) -> list[Survey]:
     """A survey of each view. One of them must have the `metric`, if that is given."""
-    found = [Survey(view, level, metric) for view in views]
+    found = [Survey(view, interval, metric) for view in views]
     if metric is not None and not any(survey.asked for survey in found):
         names = ["/".join((*view.name, *path)) for view in views for path in view.members]
         if names == [""]:

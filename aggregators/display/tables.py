@@ -3,12 +3,15 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from html import escape
+from typing import Any
 
 import numpy as np
 
 from aggregators.core.aggregator import Aggregator
+from aggregators.core.questions import Interval
+from aggregators.core.tables import Table
 from aggregators.display import text
 from aggregators.display.charts import Estimate
 from aggregators.display.measures import Measure, Reading, readings
@@ -39,10 +42,13 @@ def _comparison_headings(measure: Measure, prefix: str = "") -> list[str]:
     return list(map(heading, names))
 
 
+def _p_value_cell(p_value: float) -> str:
+    return f"<td>{escape(text.p_value(p_value).lstrip('p= ')) or text.UNDEFINED}</td>"
+
+
 def _comparison_cells(reading: Reading) -> str:
-    p = escape(text.p_value(reading.p_value).lstrip("p= ")) or text.UNDEFINED
     sides = "".join(map(number_cell, reading.sides))
-    return f"{sides}{number_cell(reading.estimate, True, 'lead')}<td>{p}</td>"
+    return sides + number_cell(reading.estimate, True, "lead") + _p_value_cell(reading.p_value)
 
 
 def verdict(measure: Measure, reading: Reading) -> str:
@@ -50,7 +56,8 @@ def verdict(measure: Measure, reading: Reading) -> str:
     if not measure.better or math.isnan(reading.estimate.low):
         return ""
     a, b = (measure.badness(side.value) for side in reading.sides)
-    opposite = measure.better == "nearer zero" and reading.sides[0].value * reading.sides[1].value < 0
+    ideal = measure.ideal or 0
+    opposite = (reading.sides[0].value - ideal) * (reading.sides[1].value - ideal) < 0
     if opposite or reading.estimate.low <= 0 <= reading.estimate.high:
         return '<span class="quiet">unclear</span>'
     return f"<b>{text.markup(measure.models[int(b < a)])}</b>"
@@ -78,7 +85,9 @@ def by_models(chosen: Sequence[Measure]) -> list[list[Measure]]:
     return list(alike.values())
 
 
-def lines_table(view: View, names: Sequence[str], chosen: Sequence[Measure], level: float | None) -> str:
+def lines_table(
+    view: View, names: Sequence[str], chosen: Sequence[Measure], interval: Interval | None
+) -> str:
     """A line for each group or window. Of compared measures, only the first shows both models."""
     columns = [
         [f'<th scope="row" class="key">{text.markup(value, 60)}</th>' for value in key.values]
@@ -86,7 +95,12 @@ def lines_table(view: View, names: Sequence[str], chosen: Sequence[Measure], lev
     ]
     columns.append([f'<td class="{"few" * (rows < FEW_ROWS)}">{rows:,}</td>' for rows in view.rows.tolist()])
     headings = [*(heading(key.name, "key") for key in view.keys), heading("rows")]
-    for name, measure, found in zip(names, chosen, readings(view, chosen, level), strict=True):
+    for name, status in view.lines.status.items():
+        if status.any():
+            headings.append(heading(name.replace("_", " ")))
+            shown = ("yes" * each if status.dtype == bool else f"{each:,}" for each in status.tolist())
+            columns.append([f"<td>{each}</td>" for each in shown])
+    for name, measure, found in zip(names, chosen, readings(view, chosen, interval), strict=True):
         if measure.is_compared and measure is chosen[0]:
             headings += _comparison_headings(measure, f"{name}: ")
             columns.append(list(map(_comparison_cells, found)))
@@ -95,6 +109,26 @@ def lines_table(view: View, names: Sequence[str], chosen: Sequence[Measure], lev
             kind = "lead" if measure is chosen[0] else ""
             columns.append([number_cell(each.estimate, measure.is_compared, kind) for each in found])
     return table(headings, (f"<tr>{''.join(cells)}</tr>" for cells in zip(*columns, strict=True)))
+
+
+def diff_table(found: Table, keys: Sequence[str], lines: Sequence[int]) -> str:
+    """Some lines of the table that `diff` returns."""
+    names, numbers = (
+        [*keys, "metric"],
+        ["rows", "before", "after", "difference", "p\N{NON-BREAKING HYPHEN}value"],
+    )
+
+    def cells(line: dict[str, Any]) -> Iterator[str]:
+        yield from (f'<th scope="row" class="key">{text.markup(line[name], 60)}</th>' for name in names)
+        yield f"<td>{line['rows']:,}</td>"
+        yield from (number_cell(Estimate(line[side])) for side in ("before", "after"))
+        yield number_cell(Estimate(line["difference"], line["low"], line["high"]), True, "lead")
+        yield _p_value_cell(line["p_value"])
+
+    rows = ("".join(cells({name: column[line] for name, column in found.items()})) for line in lines)
+    return table(
+        [*(heading(name, "key") for name in names), *map(heading, numbers)], map("<tr>{}</tr>".format, rows)
+    )
 
 
 def _notebook_table(survey: Survey) -> str:
@@ -129,6 +163,6 @@ def notebook(agg: Aggregator) -> str | None:
         if not agg.rows or not any(each.view.keys or (each.measures and not lone) for each in found):
             return None
         tables = "".join(map(_notebook_table, found))
-        caption = f"<code>{text.markup(agg._call(), 200)}</code> {text.counted(agg.rows, 'row')}"
+        caption = f"<code>{text.markup(agg._call(), 200)}</code> {text.notes(text.counted(agg.rows, 'row'), *text.lacking(agg.status()))}"
     # These classes keep MathJax, old and new, from reading a pair of dollar signs as maths.
     return f'<div class="tex2jax_ignore mathjax_ignore"><p>{caption}</p>{tables}</div>'

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 import unicodedata
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from datetime import datetime
 from html import escape
 from typing import Any
@@ -104,3 +104,10 @@ def notes(*remarks: str) -> str:
 
 def p_value(p: float) -> str:
     return "" if math.isnan(p) else "p < 0.001" if p < 0.001 else f"p = {p:.3f}"
+
+
+def lacking(status: Mapping[str, int]) -> list[str]:
+    """An aggregator's counts of what is not in its values, such as "3 waiting predictions"."""
+    words = {"skipped": "skipped for a missing value", "late": "dropped as late"}
+    shown = {name: count for name, count in status.items() if count and name != "matched"}
+    return [f"{count:,} {words.get(name, name.replace('_', ' '))}" for name, count in shown.items()]

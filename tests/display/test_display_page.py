@@ -6,7 +6,6 @@ from display_cases import AWKWARD, WRAPPERS, Document, fed, filled
 
 import aggregators as ag
 from aggregators.display import html
-from aggregators.display.directions import direction
 from aggregators.display.html import page
 from aggregators.testing import REGISTRY, sample_batch
 
@@ -23,7 +22,9 @@ def charts(monkeypatch):
 
 def test_every_metric_has_a_direction_or_is_no_grade():
     numbers = (each.aggregator for each in REGISTRY if isinstance(each.aggregator.compute(), float))
-    ungraded = {type(metric).__name__ for metric in numbers if not direction(metric)}
+    ungraded = {
+        type(metric).__name__ for metric in numbers if metric.lower_is_better is None is metric.ideal_value
+    }
     assert {name for name in ungraded if "Threshold" not in name} <= {"Entropy", "NumAnomalies", "Support"}
 
 
@@ -31,12 +32,12 @@ def test_better_predictions_are_better_by_each_metrics_direction():
     checked = 0
     for metric, data in REGISTRY:
         batch = sample_batch(data, 400)
-        if not direction(metric) or data in ("cluster", "features") or "Calibration" in repr(metric):
+        if metric.lower_is_better is None or data in ("cluster", "features") or "Calibration" in repr(metric):
             continue  # shuffling does not make these worse
         shuffled = batch | {"y_pred": np.random.default_rng(0).permutation(batch["y_pred"])}
         good, bad = (fed(metric.fresh(), each).compute() for each in (batch, shuffled))
-        if isinstance(good, float) and direction(metric) != "nearer zero" and good != bad:
-            assert (good > bad) == (direction(metric) == "higher"), metric
+        if isinstance(good, float) and good != bad:
+            assert (good < bad) == metric.lower_is_better, metric
             checked += 1
     assert checked > 100
 
@@ -165,3 +166,41 @@ def test_the_page_refuses_misplaced_arguments():
         page(ag.MAE(), 0.95)
     with pytest.raises(TypeError, match="expected an aggregator"):
         page(ag.MAE().compute())
+
+
+def monitor(days, broken_from):
+    """Twelve shops, of which the smallest gets worse."""
+    random = np.random.default_rng(days[0])
+    shop = random.choice(12, 6000, p=np.arange(1, 13) / 78)
+    day = random.choice(days, 6000)
+    errors = random.normal(0, 1, 6000) * np.where((shop == 0) & (day >= broken_from), 4, 1)
+    by_day = ag.GroupBy(ag.Windowed(ag.MAE(), "1d", lateness="1h", tz="Asia/Tokyo"), by="shop")
+    order = day.argsort()
+    by_day.update(0 * errors, errors[order], shop=shop[order], time=np.datetime64("2025-03-01") + day[order])
+    return by_day
+
+
+def test_the_groups_that_got_worse_are_charted_and_not_the_largest(charts):
+    html.page(monitor(range(6), broken_from=4))
+    chart = next(chart for chart in charts if chart.title == "MAE over time, by shop")
+    assert "0" in [trace.name for trace in chart.traces]
+    assert ("got worse most" in chart.note, chart.x_name) == (True, "Window start (Asia/Tokyo)")
+
+
+def test_a_page_leads_with_what_a_diff_flagged(charts):
+    baseline, current = monitor(range(3), broken_from=99), monitor(range(3, 6), broken_from=0)
+    found = ag.diff(baseline, current)
+    text = html.page(current, diff=found)
+    assert f"{sum(found['worse'])} of 36 tested lines got worse" in text
+    assert set(np.compress(found["worse"], found["shop"])) == {0}
+    assert "0" in [
+        trace.name for trace in next(c for c in charts if c.title.endswith("time, by shop")).traces
+    ]
+
+
+def test_a_page_and_a_notebook_say_what_is_incomplete(charts):
+    join = ag.LabelJoin(ag.Windowed(ag.MAE(), 10, lateness=0), on="id", nan_policy="omit")
+    join.update_predictions([1, 2, 3, None], id=range(4), time=[1, 11, 12, 13])
+    join.update_labels([1, 1], id=[0, 1])
+    for text in html.page(join), join._repr_html_():
+        assert all(words in text for words in ("1 waiting prediction", "1 skipped", ">partial<"))
