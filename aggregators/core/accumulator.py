@@ -15,7 +15,7 @@ from aggregators.core.plan import Plan
 from aggregators.inputs.arrays import as_array
 from aggregators.inputs.binding import MAX_WIDTH
 from aggregators.inputs.column_types import Seen
-from aggregators.inputs.reader import Arrays, shape_name, width_of
+from aggregators.inputs.reader import Arrays, shape_name
 from aggregators.inputs.times import Time
 from aggregators.states.base import Moves, Transaction
 from aggregators.states.dump_reader import DumpReader, require
@@ -64,7 +64,7 @@ class Accumulator:
         """Start with the shapes and labels that an accumulator with more keys or metrics has seen."""
         self.skipped = parent.skipped
         if not parent.plan.is_blank:
-            self.adopt(self._plan_for(_widths_by_name(parent.plan)))
+            self.adopt(self._plan_for(_widths_by_name(parent.plan), parent.plan.categories))
             self._remember(list(zip(parent.plan.memory_names, parent.seen, strict=True)))
 
     @property
@@ -118,7 +118,7 @@ class Accumulator:
     def _check(self, arrays: Arrays, size: int) -> _Checked:
         plan, seen = self.plan, self.seen
         if plan.is_blank:
-            plan = plan.for_widths(list(map(width_of, arrays)))
+            plan = plan.for_batch(arrays)
             seen = [frozenset()] * len(plan.reader.memories)
         rows = Rows(plan.steps, [None] * len(plan.steps), size)
         seen = plan.reader.read(arrays, seen, rows.columns)
@@ -199,7 +199,11 @@ class Accumulator:
             if not other.plan.is_blank:
                 if len(self.blank.sources) != len(other.blank.sources):
                     raise ValueError(_OTHER_PATTERN)
-                plan = self.plan.for_widths(other.plan.widths) if self.plan.is_blank else self.plan
+                plan = (
+                    self.plan.for_widths(other.plan.widths, other.plan.categories)
+                    if self.plan.is_blank
+                    else self.plan
+                )
                 _require_same_form(plan, other.plan)
                 self.drain()
                 seen = other.seen if self.plan.is_blank else _seen_together(plan, self.seen, other.seen)
@@ -240,6 +244,7 @@ class Accumulator:
             return {
                 "skipped": self.skipped,
                 "widths": _widths_by_name(plan),
+                "categories": list(plan.categories),
                 "seen": [{"of": name, "labels": sorted(labels, key=repr)} for name, labels in seen],
                 "states": states.dump(),
             }
@@ -252,7 +257,7 @@ class Accumulator:
                 type(width) is int and width != 1 and 0 <= width <= MAX_WIDTH for width in widths.values()
             )
             require(fits, "a column has an impossible width")
-            plan = self._plan_for(widths)
+            plan = self._plan_for(widths, tuple(saved.labels("categories")))
             self.adopt(plan, StateSet(plan.layout))
             self._remember([(part.value("of", tuple), part.labels("labels")) for part in saved.parts("seen")])
             with np.errstate(all="ignore"):
@@ -263,8 +268,9 @@ class Accumulator:
         names = self.plan.memory_names
         self.seen = [frozenset().union(*(labels for of, labels in seen if of == name)) for name in names]
 
-    def _plan_for(self, widths: dict[tuple[str, Any], int]) -> Plan:
-        return self.blank.for_widths([widths.get((each.role, each.name), 0) for each in self.blank.sources])
+    def _plan_for(self, widths: dict[tuple[str, Any], int], categories: tuple[Any, ...]) -> Plan:
+        in_order = [widths.get((source.role, source.name), 0) for source in self.blank.sources]
+        return self.blank.for_widths(in_order, categories)
 
 
 def _widths_by_name(plan: Plan) -> dict[tuple[str, Any], int]:
@@ -283,6 +289,11 @@ def _require_same_form(ours: Plan, theirs: Plan) -> None:
         if not ours.reader.fits(number, width):
             shapes = f"{shape_name(ours.widths[number])} on one side and {shape_name(width)} on the other"
             raise ValueError(f"cannot merge: {source.role} has {shapes}")
+    if ours.categories != theirs.categories:
+        raise ValueError(
+            "cannot merge: the labels are ordered categories on one side, and in another order or none on "
+            "the other; pass classes="
+        )
     if not ours.tree.same_positions(theirs.tree) or len(ours.reader.memories) != len(theirs.reader.memories):
         raise ValueError(_OTHER_PATTERN)
 

@@ -57,7 +57,8 @@ def _about_intervals(interval: Interval, found: Sequence[Reading]) -> str:
     why = " or ".join(sorted(causes))
     if len(lacking) == len(found):
         return _paragraph(f"No interval is shown: it {why}.")
-    figures = f"Small figures are {text.percent(interval.level)} {'sequential ' * interval.sequential}confidence intervals."
+    kind = "sequential confidence" if interval.sequential else "confidence"
+    figures = f"Small figures are {text.percent(interval.level)} {kind} intervals."
     return _paragraph(figures, why and f"Where there is none, it {why}.")
 
 

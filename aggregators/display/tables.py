@@ -163,6 +163,7 @@ def notebook(agg: Aggregator) -> str | None:
         if not agg.rows or not any(each.view.keys or (each.measures and not lone) for each in found):
             return None
         tables = "".join(map(_notebook_table, found))
-        caption = f"<code>{text.markup(agg._call(), 200)}</code> {text.notes(text.counted(agg.rows, 'row'), *text.lacking(agg.status()))}"
+        counts = text.notes(text.counted(agg.rows, "row"), *text.lacking(agg.status()))
+        caption = f"<code>{text.markup(agg._call(), 200)}</code> {counts}"
     # These classes keep MathJax, old and new, from reading a pair of dollar signs as maths.
     return f'<div class="tex2jax_ignore mathjax_ignore"><p>{caption}</p>{tables}</div>'

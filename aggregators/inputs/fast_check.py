@@ -92,5 +92,7 @@ class FastCheck:
         return self.tests.get(values.dtype.type) is _always or self._known.issuperset(values.tolist())
 
     def passes_matrix_row(self, row: list[float]) -> bool:
-        low, high = self._range or (math.inf, -math.inf)
-        return math.isfinite(sum(row)) and low <= min(row) and max(row) <= high
+        for column_type in self._column_types:
+            if not column_type.accepts_row(row):
+                return False
+        return math.isfinite(sum(row))

@@ -97,7 +97,9 @@ def test_compared_slices_come_worst_for_the_first_model_first(charts):
 def test_the_reliability_of_a_binary_report_is_its_calibration_curve(charts):
     page(fed(ag.report("binary"), BATCH))
     (trace,) = next(chart for chart in charts if chart.title == "Reliability").traces
-    np.testing.assert_allclose([trace.y, trace.x], fed(ag.CalibrationCurve(10), BATCH).compute())
+    np.testing.assert_allclose(
+        [trace.y, trace.x], fed(ag.CalibrationCurve(10, strategy="quantile"), BATCH).compute()
+    )
     charts.clear()
     page(fed(ag.report("binary", logits=True), BATCH))
     assert [chart.title for chart in charts] == [

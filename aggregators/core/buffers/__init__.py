@@ -177,7 +177,9 @@ class Buffers:
         key = (*sources, is_one_row, *(getattr(value, "dtype", None) for value in row))
         if key not in self._row_buffers and len(self._row_buffers) < _MAX_FORMS:
             fields = plan.reader.fields
-            checks = [FastCheck([field.kind for field in fields if field.source == each]) for each in sources]
+            checks = [
+                FastCheck([field.column_type for field in fields if field.source == each]) for each in sources
+            ]
             if not vectors:
                 self._row_buffers[key] = RowBuffer(sources, checks)
             else:

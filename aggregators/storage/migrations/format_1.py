@@ -112,6 +112,7 @@ def upgraded_accumulator(dump: Dump, blank: Plan) -> Dump:
         "widths": {
             (source.role, source.name): width for source, width in zip(plan.sources, widths, strict=True)
         },
+        "categories": [],
         "seen": [{"of": name, "labels": part.labels("labels")} for name, part in seen],
         "states": _upgraded_set(dump["bank"], plan.layout),
     }
