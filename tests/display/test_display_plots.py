@@ -229,7 +229,7 @@ print(report._repr_html_()); report.plot()
 """
     run = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True)
     assert "<table>" in run.stdout
-    assert "aggregators[plot]" in run.stderr.splitlines()[-1]
+    assert ".[plot]" in run.stderr.splitlines()[-1]
 
 
 def test_a_level_in_place_of_the_axes_names_the_keyword():
