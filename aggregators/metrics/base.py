@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+import inspect
 from collections.abc import Callable
-from typing import Any, ClassVar
+from dataclasses import KW_ONLY
+from typing import Any, ClassVar, Literal
 
 import numpy as np
 
@@ -16,12 +18,13 @@ from aggregators.core.questions import NoClosedForm, paired
 from aggregators.inputs.column_types import FINITE, as_floats, refuse_first
 from aggregators.inputs.labels import Label
 from aggregators.states.base import State
-from aggregators.states.scores.buffers import Exact
+from aggregators.states.scores.buffers import Buffer, Exact
 from aggregators.states.sums import Sums
-from aggregators.stats import intervals
+from aggregators.stats import estimates, intervals
+from aggregators.stats.levels import Level
 
 Samples = tuple[tuple[str, dict[str, Any]], ...]
-_UNSET = {"pos_label": 1, "buffer": Exact()}  # what these options mean when they are None
+_UNSET = {"pos_label": 1, "logits": False, "buffer": Exact()}  # what None equals in a merge
 
 
 def pairs(low: Any, high: Any) -> list[Any]:
@@ -32,7 +35,14 @@ def pairs(low: Any, high: Any) -> list[Any]:
 class Metric(Aggregator[Value]):
     """Subclasses declare `_states`, and compute a value for every slot of them in `_formula`."""
 
-    # The kinds of sample data, with options, on which `aggregators.testing` checks this metric.
+    lower_is_better: ClassVar[bool | None] = None
+    ideal_value: ClassVar[float | None] = None  # for a metric that is best near a value, such as a bias
+
+    _tasks: ClassVar[tuple[str, ...]] = ()  # the reports that can take it as a further member
+    _needs_scores: ClassVar[bool] = True  # False if predicted labels will do
+    # "biased": noise alone lifts it above 0, so it has an interval only well clear of that.
+    _bootstrap: ClassVar[Literal["valid", "biased", "invalid"]] = "valid"
+    # The sample data, with options, on which `aggregators.testing` checks this metric.
     _samples: ClassVar[Samples] = ()
 
     def _states(self, on: Scope) -> tuple[State, ...]:
@@ -48,20 +58,46 @@ class Metric(Aggregator[Value]):
     def _interval(self, /, *level_and_states: Any, **_: Any) -> Any:
         raise NoClosedForm(f"{self!r} has no closed-form interval; use Bootstrap({self!r}).interval()")
 
-    def _formulas(self, states: tuple[State, ...]) -> Any:
-        """What has the formulas for these states, where the input's shape decides among several sets."""
+    def _estimates(self, *states: Any, **_: Any) -> Any:
+        """The value with its noise, as `diff` needs it."""
+        raise NoClosedForm(f"{self!r} has no formula for its noise")
+
+    def _formulas(self, on: Scope) -> Any:
+        """The object with the four methods above, for a metric that has a set for each shape of input."""
         return self
 
     def _declare(self, on: Scope) -> Leaf:
         states = self._states(on)
-        return Leaf(self, self._formulas(states), tuple(map(on.keep, states)))
+        return Leaf(self, self._formulas(on), tuple(map(on.keep, states)))
 
     def _meaning(self) -> dict[str, Any]:
         meaning = super()._meaning()
         return meaning | {name: usual for name, usual in _UNSET.items() if meaning.get(name, usual) is None}
 
 
-class Mean(Metric):
+class Buffered(Metric[Value]):
+    """A metric whose values a `buffer` keeps: all of them, unless it or a wrapper says otherwise."""
+
+    _: KW_ONLY
+    buffer: Buffer | None = None
+
+    def _check_options(self) -> None:
+        super()._check_options()
+        if not isinstance(self.buffer, Buffer | None):
+            raise TypeError(f"buffer must be Exact(), Reservoir(size) or Sketch(), not {self.buffer!r}")
+
+    def _buffer(self, on: Scope) -> Buffer:
+        return self.buffer or on.buffer
+
+
+class FromMean(Metric[Value]):
+    """A metric whose first state is the `Sums` of a loss, which carry its noise."""
+
+    def _estimates(self, *states: Any, **_: Any) -> Any:
+        return estimates.of_mean(self._formula, *states)
+
+
+class WeightedMean(FromMean[float]):
     """The weighted mean of the column that `_values` declares."""
 
     _is_share: ClassVar[bool] = False  # whether each value is 0 or 1
@@ -79,40 +115,58 @@ class Mean(Metric):
     def _formula(self, sums: Sums) -> Any:
         return self._finish(sums.mean)
 
-    def _interval(self, level: float, sums: Sums) -> Any:
-        ends = intervals.share(level, *sums.sums[:4]) if self._is_share else intervals.mean(level, sums)
+    def _interval(self, level: Level, sums: Sums) -> Any:
+        if self._is_share:
+            ends = intervals.share(level, *sums.sums[:4])
+        else:
+            ends = intervals.mean(level, sums, signed=self.lower_is_better is None)
         return pairs(*map(self._finish, ends))
 
 
-class RowMean(Mean):
+class RowMean(WeightedMean):
     """The base of your own metric: the weighted mean of `per_row`. Annotated attributes become options.
 
     `y_true` and `y_pred` arrive as read-only float64 arrays; with `takes_labels = True`, as labels.
+    If `per_row` requires more than two arguments, each is the column of its name, as numbers.
 
     >>> class Within(ag.RowMean):
     ...     tolerance: float = 1.0
     ...     def per_row(self, y_true, y_pred):
     ...         return abs(y_true - y_pred) <= self.tolerance
-    >>> close = Within(tolerance=0.5)
-    >>> close.update([1, 2], [1.2, 4])
-    >>> close.compute()
+    >>> Within(tolerance=0.5).evaluate([1, 2], [1.2, 4])
+    0.5
+    >>> class Coverage(ag.RowMean):
+    ...     def per_row(self, y_true, low, high):
+    ...         return (low <= y_true) & (y_true <= high)
+    >>> Coverage().evaluate([1, 5], low=[0, 0], high=[2, 2])
     0.5
     """
 
     takes_labels: ClassVar[bool] = False
 
-    def per_row(self, y_true: Array, y_pred: Array) -> Any:
-        """A number for each row. Several for each row are averaged."""
+    def per_row(self, *columns: Any, **_: Any) -> Any:
+        """A number for each row, from `y_true`, `y_pred` and any more columns. Several are averaged."""
         raise NotImplementedError(f"{type(self).__name__} must define per_row(self, y_true, y_pred)")
 
+    def _roles(self) -> tuple[tuple[str, ...], bool]:
+        """The columns that `per_row` takes, and whether it takes them by name."""
+        names = tuple(
+            each.name
+            for each in inspect.signature(self.per_row).parameters.values()
+            if each.default is each.empty and each.kind not in (each.VAR_POSITIONAL, each.VAR_KEYWORD)
+        )
+        return (names, True) if len(names) > 2 else (("y_true", "y_pred"), False)
+
+    def _column(self, on: Scope, role: str) -> int:
+        if self.takes_labels and role in ("y_true", "y_pred"):
+            return on.read(role, Label(), memory_of="y_true")
+        on.width(role)
+        return on.derive(widen, on.read(role, FINITE, matrix=True))
+
     def _values(self, on: Scope) -> int:
-        if self.takes_labels:
-            inputs = [on.read(role, Label(), memory_of="y_true") for role in ("y_true", "y_pred")]
-        else:
-            inputs = [on.derive(widen, on.read(role, FINITE, matrix=True)) for role in ("y_true", "y_pred")]
-            for role in "y_true", "y_pred":
-                on.width(role)
-        return on.derive_at_once(_call_per_row, *inputs, function_of=self.per_row)
+        roles, by_name = self._roles()
+        inputs = [self._column(on, role) for role in roles]
+        return on.derive_at_once(_call_per_row, *inputs, per_row=self.per_row, names=roles if by_name else ())
 
 
 def widen(values: Array) -> Array:
@@ -125,12 +179,11 @@ def _read_only(values: Array) -> Array:
     return view
 
 
-def _call_per_row(y_true: Array, y_pred: Array, function_of: Callable[[Array, Array], Any]) -> Array:
-    values = np.asarray(function_of(_read_only(y_true), _read_only(y_pred)))
-    if values.ndim not in (1, 2) or len(values) != len(y_true) or not values.size:
-        raise InputError(
-            f"the function gave shape {values.shape} for {len(y_true)} rows; return a number per row"
-        )
+def _call_per_row(*columns: Array, per_row: Callable[..., Any], names: tuple[str, ...]) -> Array:
+    views, rows = map(_read_only, columns), len(columns[0])
+    values = np.asarray(per_row(**dict(zip(names, views, strict=True))) if names else per_row(*views))
+    if values.ndim not in (1, 2) or len(values) != rows or not values.size:
+        raise InputError(f"the function gave shape {values.shape} for {rows} rows; return a number per row")
     values = widen(as_floats(values))
     if not (finite := np.isfinite(values)).all():
         refuse_first(~finite, values, "is what the function gave for this row; return finite numbers")

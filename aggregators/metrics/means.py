@@ -1,34 +1,76 @@
-"""Variations on the mean of a value per row."""
+"""The mean and the sum of a column, and what other means of rows have in common."""
 
 from __future__ import annotations
 
 from dataclasses import KW_ONLY
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 
 from aggregators._util.arrays import Array
-from aggregators._util.options import require_choice
 from aggregators.core.plan import Scope
-from aggregators.metrics.base import Mean, Metric, pairs
+from aggregators.inputs.binding import ABSENT
+from aggregators.inputs.column_types import FINITE
+from aggregators.metrics.base import Metric, Samples, WeightedMean, pairs
+from aggregators.states.base import State
 from aggregators.states.sums import Sums
 from aggregators.stats import intervals
+from aggregators.stats.levels import Level
 
 
-class MeanOrTotal(Mean):
+class OfOneColumn(Metric[float]):
+    """A metric of the one array given to `update`; in a table, of `y_pred` or what `columns` names."""
+
+    _tasks = ("regression",)
+    _samples: ClassVar[Samples] = (("regression", {}),)
+
+    def update(
+        self, y_true: Any = ABSENT, y_pred: Any = ABSENT, sample_weight: Any = None, **columns: Any
+    ) -> None:
+        """Count an array, one number, or a table. If it raises, nothing is counted."""
+        if type(y_pred) is int and y_true is not ABSENT:  # other libraries take a batch's size there
+            raise TypeError(f"{type(self).__name__} takes one value; for a weight, pass sample_weight=")
+        super().update(y_true, y_pred, sample_weight, **columns)
+
+    def _states(self, on: Scope) -> tuple[State, ...]:
+        named = {"y_true", "y_pred"}.intersection(self.columns or ())
+        if len(named) > 1:
+            raise ValueError(f"{type(self).__name__} reads one column; name y_true or y_pred, not both")
+        return (Sums(on.read(named.pop() if named else "y_pred", FINITE), on.weights),)
+
+
+class Mean(OfOneColumn, WeightedMean):
+    """The weighted mean of one column, or of one number at a time.
+
+    >>> loss = ag.Mean()
+    >>> loss.update(0.5, sample_weight=32)
+    >>> loss.update(2.0, sample_weight=16)
+    >>> loss.compute()
+    1.0
+    """
+
+
+class Sum(OfOneColumn):
+    """The weighted sum of one column, or of one number at a time.
+
+    >>> ag.Sum().evaluate([1, 2, 4])
+    7.0
+    """
+
+    def _formula(self, sums: Sums) -> Array:
+        return sums.total[:, 0]
+
+
+class MeanOrTotal(WeightedMean):
     """A mean; with `normalize=False`, the weighted sum."""
 
     _: KW_ONLY
     normalize: bool = True
 
-    def _check_options(self) -> None:
-        super()._check_options()
-        require_choice("normalize", self.normalize, (True, False))
-
     def _formula(self, sums: Sums) -> Any:
         return self._finish(sums.mean if self.normalize else sums.total)
 
-    def _interval(self, level: float, sums: Sums) -> Any:
+    def _interval(self, level: Level, sums: Sums) -> Any:
         return super()._interval(level, sums) if self.normalize else Metric._interval(self)
 
 
@@ -37,12 +79,6 @@ def sums_without_nan(on: Scope, values: int) -> Sums:
     return Sums(on.derive(np.nan_to_num, values), on.weights, width=2, by=on.derive(np.isnan, values))
 
 
-def unit_interval(level: float, sums: Sums) -> list[Any]:
+def unit_interval(level: Level, sums: Sums) -> list[Any]:
     """The interval of the first mean, of values from 0 to 1."""
     return pairs(*(end[:, 0].clip(0, 1) for end in intervals.mean(level, sums)))
-
-
-def row_counts(marks: Array) -> Array:
-    """How many cells of each row are true. On short rows this is several times faster than `sum(axis=1)`."""
-    counts: Array = np.einsum("ij->i", marks, dtype=np.int32)
-    return counts.astype(np.float64)

@@ -1,91 +1,104 @@
-"""The members of each task's report. A function's parameters are the report's options."""
+"""The members of each task's report. A function's parameters are the report's options.
+
+With `predicted_labels`, `Report` leaves out the members that need scores.
+"""
 
 from __future__ import annotations
 
-import math
 from collections.abc import Callable, Sequence
 from typing import Any
 
 from aggregators._util.options import require_number
-from aggregators.core.aggregator import Aggregator
-from aggregators.metrics.classification import labels, probabilities
-from aggregators.metrics.clustering.information import NMI, AvgMinScore
-from aggregators.metrics.regression.basic import MAE, MSE, R2, RMSE, MeanLoss
+from aggregators.metrics.classification import labels, probabilities, ratios
+from aggregators.metrics.clustering.information import NMI, AvgMinScore, Normalization
+from aggregators.metrics.regression.basic import MAE, MSE, RMSE, MeanLoss
+from aggregators.metrics.regression.variance import R2
 from aggregators.metrics.scores import anomaly as detection
 from aggregators.metrics.scores.areas import AUC, AUPRC, AveragePrecision
 from aggregators.reports.ranking import ranking
 from aggregators.states.scores.buffers import Buffer
 
-Members = dict[str, Aggregator]
+Members = dict[str, Any]  # metrics, by name
 
 
-def _cut(threshold: float | None, logits: bool, calibrated: bool) -> float:
-    """The threshold on the scale of the scores."""
-    if not calibrated:
-        if threshold is None or logits:
-            raise ValueError(
-                "calibrated=False takes scores of any range, so it needs threshold=, and not logits="
-            )
-        return threshold
-    chance = 0.5 if threshold is None else threshold
-    require_number("threshold, a probability unless calibrated=False,", chance, 0, 1)
-    if not logits:
-        return chance
-    return math.log(chance / (1 - chance)) if 0 < chance < 1 else math.copysign(math.inf, chance - 0.5)
+def _binary_threshold(threshold: float | None, logits: bool | None, calibrated: bool) -> float:
+    if calibrated:
+        threshold = 0.5 if threshold is None else threshold
+        require_number("threshold, a probability unless calibrated=False,", threshold, 0, 1)
+    elif threshold is None or logits:
+        raise ValueError(
+            "calibrated=False takes scores of any range, so it needs threshold=, and not logits="
+        )
+    return threshold
 
 
 def binary(
     threshold: float | None = None,
     pos_label: Any = None,
-    logits: bool = False,
+    logits: bool | None = None,
     calibrated: bool = True,
     buffer: Buffer | None = None,
+    classes: Sequence[Any] | None = None,
+    predicted_labels: bool = False,
 ) -> Members:
-    scored: dict[str, Any] = {"pos_label": pos_label, "buffer": buffer}
-    cut: dict[str, Any] = {"pos_label": pos_label, "threshold": _cut(threshold, logits, calibrated)}
+    cut: dict[str, Any] = {"pos_label": pos_label, "classes": classes}
+    entropy = probabilities.Entropy(binary=True, **cut)
+    if not predicted_labels:
+        cut["threshold"] = _binary_threshold(threshold, logits, calibrated)
+        cut["logits"] = logits if calibrated else False
+    elif threshold is not None:
+        raise ValueError("threshold= cuts scores, but predicted_labels=True says there are none; drop one")
+    read = {name: value for name, value in cut.items() if name != "threshold"}
+    # Given a positive label and no classes, a matrix of predicted labels is always [[TN, FP], [FN, TP]].
+    two_by_two = {"pos_label": 1 if pos_label is None else pos_label} if predicted_labels else cut
     members: Members = {
-        "auc": AUC(**scored),
-        "auprc": AUPRC(**scored),
-        "average_precision": AveragePrecision(**scored),
+        "auc": AUC(buffer=buffer, **read),
+        "auprc": AUPRC(buffer=buffer, **read),
+        "average_precision": AveragePrecision(buffer=buffer, **read),
         "accuracy": labels.Accuracy(**cut),
-        "precision": labels.Precision(**cut),
-        "recall": labels.Recall(**cut),
-        "negative_precision": labels.NegativePrecision(**cut),
-        "negative_recall": labels.NegativeRecall(**cut),
-        "f1": labels.F1(**cut),
-        "confusion_matrix": labels.ConfusionMatrix(**cut),
+        "precision": ratios.Precision(**cut),
+        "recall": ratios.Recall(**cut),
+        "negative_precision": ratios.NegativePrecision(**cut),
+        "negative_recall": ratios.NegativeRecall(**cut),
+        "f1": ratios.F1(**cut),
+        "confusion_matrix": labels.ConfusionMatrix(**two_by_two),
     }
     if calibrated:
-        members["log_loss"] = probabilities.LogLoss(pos_label=pos_label, logits=logits)
-        members["log_loss_reduction"] = probabilities.LogLossReduction(pos_label=pos_label, logits=logits)
-    return members | {"entropy": probabilities.Entropy(pos_label=pos_label, binary=True)}
+        members["log_loss"] = probabilities.LogLoss(**read)
+        members["log_loss_reduction"] = probabilities.LogLossReduction(**read)
+    return members | {"entropy": entropy}
 
 
 def multiclass(
-    classes: Sequence[Any] | None = None, top_k: int | None = None, logits: bool = False
+    classes: Sequence[Any] | None = None,
+    top_k: int | None = None,
+    logits: bool | None = None,
+    predicted_labels: bool = False,
 ) -> Members:
     members: Members = {
         "accuracy": labels.Accuracy(classes=classes),
         "macro_accuracy": labels.BalancedAccuracy(classes=classes),
-        "class_accuracy": labels.Recall(classes=classes, average=None),
+        "class_accuracy": ratios.Recall(classes=classes, average=None),
         "log_loss": probabilities.LogLoss(classes=classes, logits=logits),
         "log_loss_reduction": probabilities.LogLossReduction(classes=classes, logits=logits),
     }
     if top_k is not None:
-        members["top_k_accuracy"] = probabilities.TopKAccuracy(top_k, classes=classes)
+        members["top_k_accuracy"] = labels.TopKAccuracy(top_k, classes=classes)
     return members | {
-        "f1_micro": labels.F1(classes=classes, average="micro"),
-        "f1_macro": labels.F1(classes=classes, average="macro"),
+        "f1_micro": ratios.F1(classes=classes, average="micro"),
+        "f1_macro": ratios.F1(classes=classes, average="macro"),
         "confusion_matrix": labels.ConfusionMatrix(classes=classes),
     }
 
 
-def multilabel(threshold: float = 0.5, logits: bool = False) -> Members:
-    cut = _cut(threshold, logits, calibrated=logits)
-    scores: Members = {
-        f"f1_{mean}": labels.F1(threshold=cut, average=mean) for mean in ("samples", "micro", "macro")
+def multilabel(threshold: float = 0.5, logits: bool | None = None) -> Members:
+    cut: dict[str, Any] = {"threshold": threshold, "logits": logits}
+    return {
+        "accuracy": labels.Accuracy(**cut),
+        "f1_samples": ratios.F1(average="samples", **cut),
+        "f1_micro": ratios.F1(average="micro", **cut),
+        "f1_macro": ratios.F1(average="macro", **cut),
     }
-    return {"accuracy": labels.Accuracy(threshold=cut), **scores}
 
 
 def regression(loss: Any = "squared", multioutput: Any = "uniform_average") -> Members:
@@ -96,12 +109,18 @@ def regression(loss: Any = "squared", multioutput: Any = "uniform_average") -> M
     }
 
 
-def cluster(normalization: str = "arithmetic") -> Members:
+def cluster(normalization: Normalization = "arithmetic", predicted_labels: bool = False) -> Members:
     return {"nmi": NMI(normalization), "avg_min_score": AvgMinScore()}
 
 
-def anomaly(k: float = 10, p: float = 0.01, pos_label: Any = None, buffer: Buffer | None = None) -> Members:
-    scored: dict[str, Any] = {"pos_label": pos_label, "buffer": buffer}
+def anomaly(
+    k: float = 10,
+    p: float = 0.01,
+    pos_label: Any = None,
+    buffer: Buffer | None = None,
+    logits: bool | None = None,
+) -> Members:
+    scored: dict[str, Any] = {"pos_label": pos_label, "buffer": buffer, "logits": logits}
     return {
         "auc": AUC(**scored),
         "dr_at_k": detection.DetectionRateAtK(k, **scored),

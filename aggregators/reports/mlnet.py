@@ -6,7 +6,9 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 from aggregators._util.options import require_number
-from aggregators.metrics.classification import labels, probabilities
+from aggregators.metrics.base import Metric
+from aggregators.metrics.classification import labels, probabilities, ratios
+from aggregators.metrics.classification.predictions import LabelMetric
 from aggregators.metrics.scores import anomaly as detection
 from aggregators.metrics.scores.areas import AUC, AUPRC
 from aggregators.reports import default
@@ -16,30 +18,39 @@ from aggregators.states.scores.buffers import Buffer
 
 COLUMNS = {"y_true": "Label", "y_pred": "Score", "sample_weight": "Weight", "query": "GroupId"}
 PER_CLASS = "(class N)"  # a member whose dict is spread over the report's own keys
+_PROBABILITY = {"y_pred": "Probability"}
 _FLOOR = 1.0000000036274937e-15  # 1e-15 as a float32
 
 
 def binary(
     threshold: float = 0.0, use_raw_score: bool = True, calibrated: bool = True, buffer: Buffer | None = None
 ) -> Members:
-    chances = {"y_pred": "Probability"}
-    cut: dict[str, Any] = {"threshold": threshold, "columns": None if use_raw_score else chances}
+    cut: dict[str, Any] = {"threshold": threshold, "columns": None if use_raw_score else _PROBABILITY}
     members: Members = {
         "AUC": AUC(buffer=buffer),
         "Accuracy": labels.Accuracy(**cut),
-        "Positive precision": labels.Precision(zero_division=0, **cut),
-        "Positive recall": labels.Recall(zero_division=0, **cut),
-        "Negative precision": labels.NegativePrecision(zero_division=0, **cut),
-        "Negative recall": labels.NegativeRecall(zero_division=0, **cut),
+        "Positive precision": ratios.Precision(zero_division=0, **cut),
+        "Positive recall": ratios.Recall(zero_division=0, **cut),
+        "Negative precision": ratios.NegativePrecision(zero_division=0, **cut),
+        "Negative recall": ratios.NegativeRecall(zero_division=0, **cut),
     }
     if calibrated:
-        members["Log-loss"] = probabilities.LogLoss(base=2, eps=0, columns=chances)
-        members["Log-loss reduction"] = probabilities.LogLossReduction(percent=False, eps=0, columns=chances)
+        members["Log-loss"] = probabilities.LogLoss(base=2, eps=0, columns=_PROBABILITY)
+        members["Log-loss reduction"] = probabilities.LogLossReduction(
+            percent=False, eps=0, columns=_PROBABILITY
+        )
     return members | {
         "Test-set entropy (prior Log-Loss/instance)": probabilities.Entropy(base=2, binary=True),
-        "F1 Score": labels.F1(zero_division=0, **cut),
+        "F1 Score": ratios.F1(zero_division=0, **cut),
         "AUPRC": AUPRC(buffer=buffer),
     }
+
+
+def with_binary_columns(metric: Metric, use_raw_score: bool) -> Metric:
+    """A further metric for the binary report, reading the column that the usual ones of its family read."""
+    cuts_probability = isinstance(metric, LabelMetric) and not use_raw_score
+    reads_probability = cuts_probability or isinstance(metric, probabilities.ProbabilityMetric)
+    return metric._but(columns=_PROBABILITY) if reads_probability else metric
 
 
 def multiclass(classes: Sequence[Any] | None = None, top_k: int | None = None) -> Members:
@@ -51,7 +62,7 @@ def multiclass(classes: Sequence[Any] | None = None, top_k: int | None = None) -
         "Log-loss reduction": probabilities.LogLossReduction(percent=False, **clamped),
     }
     if top_k is not None:
-        members["Top K accuracy"] = probabilities.TopKAccuracy(top_k, classes=classes)
+        members["Top K accuracy"] = labels.TopKAccuracy(top_k, classes=classes)
     return members | {PER_CLASS: probabilities.ClassLogLoss(**clamped)}
 
 

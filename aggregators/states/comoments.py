@@ -72,10 +72,6 @@ class CoMoments(Plain):
 
     fades = resamples = fixed_size = True
 
-    @property
-    def weight_column(self) -> int:
-        return self.weights
-
     def __post_init__(self) -> None:
         self._chunks = ChunkBuffer(Parts(np.zeros(0, np.int64), *np.zeros((6, 0))), _pool)
 

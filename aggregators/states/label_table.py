@@ -80,10 +80,6 @@ class LabelTable(Plain):
 
     fades = resamples = fixed_size = True
 
-    @property
-    def weight_column(self) -> int:
-        return self.weights
-
     def __post_init__(self) -> None:
         self._book = Codebook()
         self._chunks = ChunkBuffer(Pairs(*np.zeros((3, 0), np.int32), *np.zeros((2, 0))), _reduce, growth=1)

@@ -24,10 +24,6 @@ class Maximum(Plain):
 
     fixed_size = True  # it neither fades nor resamples: no resample exceeds the maximum
 
-    @property
-    def weight_column(self) -> int:
-        return self.weights
-
     def __post_init__(self) -> None:
         self._greatest = np.zeros(0)
 

@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any, Self
 
 import numpy as np
 
 from aggregators._util.arrays import Array, dot
-from aggregators._util.grouping import grown
+from aggregators._util.grouping import grown, starts
 from aggregators.states.base import Moves, Plain
 from aggregators.states.dump_reader import DumpReader
 from aggregators.states.rows import Rows
@@ -30,10 +31,6 @@ class Sums(Plain):
     by: int | None = None
 
     fades = resamples = fixed_size = True
-
-    @property
-    def weight_column(self) -> int:
-        return self.weights
 
     def __post_init__(self) -> None:
         self._sums = np.zeros((5, 0))
@@ -132,6 +129,23 @@ class Sums(Plain):
             terms = np.where(factor > 0, terms * factor**_WEIGHT_POWERS, 0)
         for sums, term in zip(self._sums, terms, strict=True):
             np.add.at(sums, target, term)
+
+    def resampler(self, outer: Array, slots: int) -> Callable[[Array], Self]:
+        """Many times faster than merging. It leaves out the squares, which only closed forms read."""
+        order = outer.argsort(kind="stable")
+        firsts, sums = starts(outer[order]), self.sums[:2, order]
+
+        def resample(counts: Array) -> Self:
+            replicates, times = self.empty(), counts.take(order, axis=1).astype(np.float64)
+            replicates.resize(len(counts) * slots)
+            for ours, theirs in zip(replicates.sums, sums, strict=False):
+                by_replicate = ours.reshape(len(counts), slots, self.width)  # a view
+                for column, values in enumerate(theirs.T if len(order) else ()):
+                    totals = np.add.reduceat(times * values, firsts, axis=1)
+                    by_replicate[:, outer[order[firsts]], column] = totals
+            return replicates
+
+        return resample
 
     def dump(self) -> dict[str, Any]:
         return {"sums": self.sums.copy()}

@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
-from typing import NamedTuple
+from typing import NamedTuple, get_args
 
 import aggregators
 from aggregators.core.aggregator import Aggregator
-from aggregators.metrics.base import Metric, RowMean
+from aggregators.reports import Task
+from aggregators.reports.catalogue import public_metrics
 
 
 class Example(NamedTuple):
@@ -20,17 +21,12 @@ class Example(NamedTuple):
 
 
 def _examples() -> list[Example]:
-    public = [getattr(aggregators, name) for name in dir(aggregators) if not name.startswith("_")]
-    metrics = [
-        each for each in public if isinstance(each, type) and issubclass(each, Metric) and each is not RowMean
-    ]
     examples = []
-    for metric in metrics:
+    for metric in public_metrics().values():
         assert metric._samples, f"{metric.__name__} names no sample data"
         examples += [Example(metric(**options), data) for data, options in metric._samples]
-    tasks = "binary", "multiclass", "multilabel", "regression", "cluster", "ranking", "anomaly"
     return examples + [
-        Example(aggregators.report(task), "binary" if task == "anomaly" else task) for task in tasks
+        Example(aggregators.report(task), "binary" if task == "anomaly" else task) for task in get_args(Task)
     ]
 
 

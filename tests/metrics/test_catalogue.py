@@ -246,7 +246,10 @@ def test_no_rows_give_nan_unless_the_metric_is_a_total():
     for aggregator, _ in REGISTRY:
         result = aggregator.compute()
         if isinstance(result, float):
-            total = isinstance(aggregator, ag.NumAnomalies) or aggregator.options().get("normalize") is False
+            total = (
+                isinstance(aggregator, ag.NumAnomalies | ag.Sum)
+                or aggregator.options().get("normalize") is False
+            )
             assert result == 0 if total else math.isnan(result), aggregator
 
 
@@ -271,8 +274,8 @@ def test_force_finite_gives_scikit_learns_value(metric, multioutput):
         (ag.F1(average="macro", labels=[5]), ([[0, 1]], [[0, 1]]), "no column for 5"),
         (ag.F1(average="macro", labels=["1"]), ([0, 1], [0, 1]), "labels= holds text"),
         (ag.CalibrationError(), ([0, 1], [0.5, 1.5]), "logits=True"),
-        (ag.CalibrationError(pos_label=0), ([0], [[0.5, 0.5]]), "pos_label= is for one score"),
-        (ag.AUC(multi_class="ovo", pos_label=0), ([0], [[0.5, 0.5]]), "pos_label= is for one score"),
+        (ag.CalibrationError(pos_label=0), ([0], [[0.5, 0.25, 0.25]]), "drop pos_label="),
+        (ag.AUC(multi_class="ovo", pos_label=0), ([0], [[0.5, 0.25, 0.25]]), "drop pos_label="),
         (ag.F1(classes=[1, 2]), ([1, 1], [1, 0]), "'y_pred', row 1: 0 is not among"),
         (ag.Entropy(classes=[0, 1]), ([[0, 0, 1]],), "3 columns for 2 classes"),
     ],

@@ -41,7 +41,7 @@ def test_a_sketch_gives_certain_bounds_or_nan(example):
         (ag.AUC(max_fpr=0.2), "binary"),
         (ag.RecallAtPrecision(0.8), "binary"),
         (ag.PrecisionAtRecall(0.8), "binary"),
-        (ag.AUC(multi_class="ovo"), "multiclass"),
+        (ag.AUC(multi_class="ovo", logits=False), "multiclass"),
         (ag.ErrorQuantile(0.9), "regression"),
     ],
     ids=str,
@@ -58,7 +58,11 @@ def test_bounds_from_a_full_sketch_are_narrow(metric, data):
 def test_one_class_without_bounds_leaves_the_average_without():
     random = np.random.default_rng(0)
     scores = np.column_stack([random.random(5000), random.integers(0, 2, 5000)])
-    area = sharded(ag.AUPRC(buffer=ag.Sketch(1 << 14)), y_true=random.integers(0, 2, 5000), y_pred=scores)
+    area = sharded(
+        ag.AUPRC(buffer=ag.Sketch(1 << 14), logits=False, both_classes=True),
+        y_true=random.integers(0, 2, 5000),
+        y_pred=scores,
+    )
     assert np.isnan(area.bounds()).all()
 
 
@@ -95,7 +99,7 @@ def test_intervals_cover_the_truth(metric, data):
     ("metric", "data"),
     [
         (ag.AUC(max_fpr=0.5), "binary"),
-        (ag.AUC(multi_class="ovo"), "multiclass"),
+        (ag.AUC(multi_class="ovo", logits=False), "multiclass"),
         (ag.Accuracy(normalize=False), "labels"),
         (ag.Support(), "labels"),
         (ag.CalibrationError(), "binary"),

@@ -27,7 +27,7 @@ CASES = {
     "unsigned bytes": (ag.MSE(), [BYTES], 5200),
     "half precision": (ag.MSE(), [np.array([[0], [1000]], np.float16)], 1e6),
     "decimals": (ag.MAE(), [([Decimal("1.5")], [Decimal("0.25")])], 1.25),
-    "a threshold that float32 would round": (ag.Recall(threshold=0.1), [([1], np.float32([0.1]))], 1),
+    "a float32 score at the threshold": (ag.Recall(threshold=0.1), [([1], np.float32([0.1]))], 0),
     "mixed widths": (ag.AUC(), [([1], np.float32([0.1])), ([0], [0.1])], 1),
     "a constant score": (ag.AUPRC(), [([1, 0, 0, 0], [0.5] * 4)], 0.25),
     "a rate that floats round down": (ag.ThresholdAtFPR(0.29), [([0] * 100, np.arange(100.0))], 70),

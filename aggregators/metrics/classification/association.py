@@ -2,20 +2,20 @@
 
 from __future__ import annotations
 
-from dataclasses import KW_ONLY
-from typing import ClassVar
+from dataclasses import KW_ONLY, dataclass
+from typing import Any, ClassVar, Literal
 
 import numpy as np
 
 from aggregators._util.arrays import Array
-from aggregators._util.grouping import totals
-from aggregators._util.options import require_choice
+from aggregators._util.grouping import spans, totals
+from aggregators.core.plan import Scope
+from aggregators.inputs.column_types import ColumnType, refuse_first
 from aggregators.metrics.base import Samples
+from aggregators.metrics.classes import Classes
 from aggregators.metrics.classification.counts import ClassCounts, Counts, class_counts, two_by_two
 from aggregators.metrics.classification.predictions import LabelMetric
-from aggregators.metrics.scores import scans
 from aggregators.states.label_table import LabelTable
-from aggregators.states.ranking.tie_groups import places
 
 
 def _class_shares(table: LabelTable) -> ClassCounts:
@@ -24,12 +24,16 @@ def _class_shares(table: LabelTable) -> ClassCounts:
     return classes._replace(counts=Counts(*(classes.counts / np.sum(classes.counts, axis=0))))
 
 
-class MCC(LabelMetric):
+class MCC(LabelMetric[float]):
     """Matthews' correlation between true and predicted labels. NaN if either never varies.
 
-    >>> correlation = ag.MCC()
-    >>> correlation.update([1, 1, 0, 0], [1, 0, 0, 0])
-    >>> round(correlation.compute(), 4)
+    Args:
+        threshold: Scores above it are positive. Without it, a vector holds predicted labels.
+        pos_label: The positive label, unless it is 1 or True.
+        classes: Every label that may occur, in the order of the columns of scores.
+        logits: Whether the scores are logits. Then `threshold` is a probability, by default 0.5.
+
+    >>> round(ag.MCC().evaluate([1, 1, 0, 0], [1, 0, 0, 0]), 4)
     0.5774
     """
 
@@ -41,29 +45,54 @@ class MCC(LabelMetric):
         return np.where(spread > 0, classes.total(tp * tn - fp * fn) / spread, np.nan).clip(-1, 1)
 
 
-class CohenKappa(LabelMetric):
-    """1 - the disagreement over that of independent raters. `weights` is None, "linear" or "quadratic".
+@dataclass(frozen=True)
+class Ordinal(ColumnType):
+    """Labels that have an order of their own, which text has not."""
 
-    Weights go by the distance in `classes`, or else among the sorted labels that occur.
+    def read(self, values: Array) -> Array:
+        if isinstance(values.item(0), str):  # `Label` refuses a mix of text and numbers
+            problem = "is text, but weights= needs the classes' order; list them in order with classes="
+            refuse_first(np.ones(len(values), bool), values, problem)
+        return values
 
-    >>> kappa = ag.CohenKappa()
-    >>> kappa.update([1, 1, 0, 0], [1, 0, 0, 0])
-    >>> kappa.compute()
+
+class CohenKappa(LabelMetric[float]):
+    """1 - the disagreement over that of independent raters.
+
+    The classes' order is that of `classes`, of an ordered Categorical, or of the numbers that occur.
+
+    Args:
+        weights: How a disagreement grows with the distance between classes: "linear" or "quadratic".
+        alphabetical: Whether `weights` may take text labels in alphabetical order.
+        threshold: Scores above it are positive. Without it, a vector holds predicted labels.
+        pos_label: The positive label, unless it is 1 or True.
+        classes: Every label that may occur, in the order of the columns of scores.
+        logits: Whether the scores are logits. Then `threshold` is a probability, by default 0.5.
+
+    >>> ag.CohenKappa().evaluate([1, 1, 0, 0], [1, 0, 0, 0])
     0.5
     """
 
     _: KW_ONLY
-    weights: str | None = None
+    weights: Literal["linear", "quadratic"] | None = None
+    alphabetical: bool = False
 
     _samples: ClassVar[Samples] = (
         ("binary", {"threshold": 0.5}),
-        ("labels", {"weights": "linear"}),
+        ("labels", {"weights": "linear", "classes": ["bee", "ant", "doe", "cow"]}),
         ("multiclass", {"weights": "quadratic"}),
     )
 
-    def _check_options(self) -> None:
-        super()._check_options()
-        require_choice("weights", self.weights, (None, "linear", "quadratic"))
+    def _listed(self, on: Scope) -> Classes | None:
+        if self.classes or self.weights is None:
+            return super()._listed(on)
+        categories = on.categories()
+        if not categories and not self.alphabetical:
+            on.check("y_true", Ordinal())
+        return categories or None
+
+    def _meaning(self) -> dict[str, Any]:
+        return super()._meaning() | {"alphabetical": None}  # it only admits labels
 
     def _formula(self, table: LabelTable) -> Array:
         classes = _class_shares(table)
@@ -77,7 +106,7 @@ class CohenKappa(LabelMetric):
 
 def _distances(table: LabelTable, classes: ClassCounts, power: int) -> tuple[Array, Array]:
     """The mean distance (or its square) between a row's two labels, and between those of any two rows."""
-    (labels, pairs), place = table.read(), places(classes.slot)
+    (labels, pairs), place = table.read(), spans(np.bincount(classes.slot))[1]
     rank = place if table.classes is None else classes.position
     cells = classes.slot * len(labels) + classes.position
     true, predicted = (rank[cells.searchsorted(pairs.slot * len(labels) + side)] for side in pairs[1:3])
@@ -89,19 +118,36 @@ def _distances(table: LabelTable, classes: ClassCounts, power: int) -> tuple[Arr
         offset = rank - classes.total((tp + fn) * rank)[classes.slot]
         return seen, classes.total((2 * tp + fn + fp) * offset * offset)
     # A gap between neighbouring classes counts whenever the two labels lie on either side of it.
-    true, predicted = (scans.before(scans.running(np.add, tp + side, place), place, 0) for side in (fn, fp))
+    true, predicted = (_sums_before(tp + side, place) for side in (fn, fp))
     return seen, classes.total((rank - np.roll(rank, 1)) * (true + predicted - 2 * true * predicted))
 
 
-class PositiveLikelihoodRatio(LabelMetric):
+def _sums_before(values: Array, place: Array) -> Array:
+    """The sum of the earlier values of each one's slot, in which `place` counts from 0.
+
+    The reach doubles at each pass. One `cumsum` would let other slots' rounding into the result.
+    """
+    sums, reach = np.where(place > 0, np.roll(values, 1), 0), 1
+    while len(later := np.flatnonzero(place >= reach)):
+        sums[later] += sums[later - reach]
+        reach *= 2
+    return sums
+
+
+class PositiveLikelihoodRatio(LabelMetric[float]):
     """The true positive rate over the false positive rate. NaN without a false positive.
 
-    >>> ratio = ag.PositiveLikelihoodRatio()
-    >>> ratio.update([1, 1, 0, 0], [1, 1, 1, 0])
-    >>> ratio.compute()
+    Args:
+        threshold: Scores above it are positive. Without it, a vector holds predicted labels.
+        pos_label: The positive label, unless it is 1 or True.
+        classes: Every label that may occur, in the order of the columns of scores.
+        logits: Whether the scores are logits. Then `threshold` is a probability, by default 0.5.
+
+    >>> ag.PositiveLikelihoodRatio().evaluate([1, 1, 0, 0], [1, 1, 1, 0])
     2.0
     """
 
+    _tasks = ("binary",)
     _samples: ClassVar[Samples] = (("binary", {"threshold": 0.5}),)
 
     def _is_binary(self) -> bool:
@@ -115,11 +161,17 @@ class PositiveLikelihoodRatio(LabelMetric):
 class NegativeLikelihoodRatio(PositiveLikelihoodRatio):
     """The false negative rate over the true negative rate. NaN without a true negative.
 
-    >>> ratio = ag.NegativeLikelihoodRatio()
-    >>> ratio.update([1, 1, 0, 0], [1, 0, 0, 0])
-    >>> ratio.compute()
+    Args:
+        threshold: Scores above it are positive. Without it, a vector holds predicted labels.
+        pos_label: The positive label, unless it is 1 or True.
+        classes: Every label that may occur, in the order of the columns of scores.
+        logits: Whether the scores are logits. Then `threshold` is a probability, by default 0.5.
+
+    >>> ag.NegativeLikelihoodRatio().evaluate([1, 1, 0, 0], [1, 0, 0, 0])
     0.5
     """
+
+    lower_is_better = True
 
     def _formula(self, table: LabelTable) -> Array:
         tp, fp, fn, tn = two_by_two(table)

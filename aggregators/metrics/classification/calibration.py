@@ -3,19 +3,19 @@
 from __future__ import annotations
 
 from dataclasses import KW_ONLY
-from typing import Any, ClassVar
+from typing import Any, ClassVar, Literal
 
 import numpy as np
 
 from aggregators._util.arrays import Array
 from aggregators._util.grouping import totals
-from aggregators._util.options import require_choice, require_count
+from aggregators._util.options import require_count
+from aggregators.core.aggregator import Value
 from aggregators.core.plan import Scope
-from aggregators.metrics import columns
-from aggregators.metrics.base import Samples, pairs
-from aggregators.metrics.buffered import Buffered
-from aggregators.metrics.classes import refuse_pos_label
+from aggregators.inputs.column_types import LARGEST, Number
+from aggregators.metrics.base import Buffered, FromMean, Samples, pairs
 from aggregators.metrics.classification.probabilities import ProbabilityMetric
+from aggregators.metrics.rowwise import first_best, pick
 from aggregators.states.base import State
 from aggregators.states.scores import runs
 from aggregators.states.scores.by_class import ClassScores, Scores
@@ -49,30 +49,35 @@ def _quantile_bins(scores: ClassScores, n_bins: int) -> Array:
     return sums
 
 
-class Calibration(Buffered, ProbabilityMetric):
+class Calibration(Buffered[Value], ProbabilityMetric[Value]):
     """Rows in bins of equal width ("uniform") or equal weight ("quantile", whose scores `buffer` keeps).
 
-    Of a probability per class, the highest is binned, and it comes true if its class is the label.
+    Of more than two classes, the highest probability is binned, and it comes true if its class is the label.
     """
 
     n_bins: int = 10
     _: KW_ONLY
-    strategy: str = "uniform"
+    strategy: Literal["uniform", "quantile"] = "uniform"
+    both_classes: bool = False
 
     _samples: ClassVar[Samples] = (("binary", {}), ("binary", {"strategy": "quantile"}), ("multiclass", {}))
 
     def _check_options(self) -> None:
         super()._check_options()
         require_count("n_bins", self.n_bins, high=MAX_BINS)
-        require_choice("strategy", self.strategy, ("uniform", "quantile"))
+
+    def _forecasts(self, on: Scope) -> tuple[int, int]:
+        """The columns of whether each row's forecast came true, and of its probability."""
+        if on.width("y_pred") in ((0,) if self.both_classes else (0, 2)):
+            return self._positive_rows(on), self._positive_probabilities(on)
+        if self.pos_label is not None:
+            on.refuse("y_pred", "has a column for each class, and the highest counts; drop pos_label=")
+        truth, chances = self._truth(on)[0], self._probabilities(on)
+        best = on.derive(first_best, chances)
+        return on.derive(np.equal, truth, best), on.derive(pick, chances, best)
 
     def _states(self, on: Scope) -> tuple[State, ...]:
-        came_true, chances = self._truth(on)[0], self._probabilities(on)
-        if on.width("y_pred"):
-            if self.pos_label is not None:
-                refuse_pos_label(on)
-            best = on.derive(columns.first_best, chances)
-            came_true, chances = on.derive(np.equal, came_true, best), on.derive(columns.pick, chances, best)
+        came_true, chances = self._forecasts(on)
         if self.strategy == "quantile":
             return (Scores(came_true, chances, on.weights, self._buffer(on)),)
         bins = on.derive(_equal_bins, chances, n_bins=self.n_bins)
@@ -103,36 +108,52 @@ class Calibration(Buffered, ProbabilityMetric):
         return points
 
 
-class CalibrationCurve(Calibration):
+class CalibrationCurve(Calibration[tuple[Array, Array]]):
     """The share that came true, and the mean probability, in each bin that has rows.
 
-    >>> curve = ag.CalibrationCurve(n_bins=2)
-    >>> curve.update([0, 0, 1, 0], [0.125, 0.375, 0.75, 1.0])
-    >>> curve.compute()
+    Args:
+        n_bins: How many bins there are.
+        strategy: "uniform" makes bins of equal width, and "quantile" of equal weight.
+        pos_label: The positive label, unless it is 1 or True.
+        classes: Every label that may occur, in the order of the columns of scores.
+        logits: Whether `y_pred` holds logits, not probabilities.
+        both_classes: Whether two columns count as two classes, not as the positive one alone.
+        buffer: How values are kept: `Exact()`, the default, or a `Sketch` or `Reservoir`.
+
+    >>> ag.CalibrationCurve(n_bins=2).evaluate([0, 0, 1, 0], [0.125, 0.375, 0.75, 1.0])
     (array([0. , 0.5]), array([0.25 , 0.875]))
     """
 
     n_bins: int = 5
 
+    lower_is_better = None
+    _tasks = ()
+
     def _formula(self, *states: Any, **_: Any) -> Any:
         return self._curves(*states)
 
 
-class CalibrationError(Calibration):
-    """The gap between those two in each bin: its mean ("l1", the ECE), root mean square ("l2") or "max".
+class CalibrationError(Calibration[float]):
+    """The gap between a bin's mean probability and the share that came true; by default its mean, the ECE.
 
-    >>> error = ag.CalibrationError(n_bins=2)
-    >>> error.update([0, 0, 1, 0], [0.125, 0.375, 0.75, 1.0])
-    >>> error.compute()
+    Args:
+        n_bins: How many bins there are.
+        strategy: "uniform" makes bins of equal width, and "quantile" of equal weight.
+        norm: "l1" is the mean gap, "l2" the root mean square, and "max" the largest.
+        pos_label: The positive label, unless it is 1 or True.
+        classes: Every label that may occur, in the order of the columns of scores.
+        logits: Whether `y_pred` holds logits, not probabilities.
+        both_classes: Whether two columns count as two classes, not as the positive one alone.
+        buffer: How values are kept: `Exact()`, the default, or a `Sketch` or `Reservoir`.
+
+    >>> ag.CalibrationError(n_bins=2).evaluate([0, 0, 1, 0], [0.125, 0.375, 0.75, 1.0])
     0.3125
     """
 
     _: KW_ONLY
-    norm: str = "l1"
+    norm: Literal["l1", "l2", "max"] = "l1"
 
-    def _check_options(self) -> None:
-        super()._check_options()
-        require_choice("norm", self.norm, ("l1", "l2", "max"))
+    _bootstrap = "biased"
 
     def _formula(self, *states: Any, **_: Any) -> Any:
         weight, observed, predicted = self._bins(*states)
@@ -140,3 +161,36 @@ class CalibrationError(Calibration):
         if self.norm == "max":
             return np.fmax.reduce(gaps, axis=1)
         return (np.nansum(weight * gaps**power, axis=1) / weight.sum(axis=1)) ** (1 / power)
+
+
+_AMOUNT = Number(0, LARGEST, "is negative; for labels -1 and 1 pass pos_label=, and for logits logits=True")
+
+
+class CalibrationRatio(ProbabilityMetric[float], FromMean[float]):
+    """The mean prediction over the mean label: 1 if as many positives were predicted as occurred.
+
+    Labels and predictions may also be amounts from 0 up, such as counts, unless an option names classes.
+
+    Args:
+        pos_label: The positive label, unless it is 1 or True.
+        classes: Every label that may occur, in the order of the columns of scores.
+        logits: Whether `y_pred` holds logits, not probabilities.
+
+    >>> ag.CalibrationRatio().evaluate([0, 0, 1, 1], [0.5, 0.5, 1.0, 1.0])
+    1.5
+    """
+
+    lower_is_better = None
+    ideal_value = 1.0
+    _tasks = ("binary", "regression")
+    _samples: ClassVar[Samples] = (("binary", {}), ("binary", {"logits": True}), ("regression", {}))
+
+    def _states(self, on: Scope) -> tuple[State, ...]:
+        if self.pos_label is not None or self.classes or self.logits or on.width("y_pred") or on.above_zero:
+            true, predicted = self._positive_rows(on), self._positive_probabilities(on)
+        else:
+            true, predicted = on.read("y_true", _AMOUNT), on.read("y_pred", _AMOUNT)
+        return Sums(true, on.weights), Sums(predicted, on.weights)
+
+    def _formula(self, true: Sums, predicted: Sums) -> Array:
+        return np.where(true.total > 0, predicted.total / true.total, np.nan)[:, 0]

@@ -1,22 +1,29 @@
-"""Metrics of predicted labels."""
+"""Accuracy and its relatives, and the confusion matrix."""
 
 from __future__ import annotations
 
-from dataclasses import KW_ONLY, field
-from typing import Any
+from collections.abc import Sequence
+from dataclasses import KW_ONLY
+from typing import Any, ClassVar, Literal
 
 import numpy as np
 
 from aggregators._util.arrays import Array
-from aggregators._util.options import require_choice, require_number
+from aggregators._util.options import require_count
 from aggregators.core.plan import Scope
-from aggregators.metrics.base import Mean
-from aggregators.metrics.classification.counts import Counts, class_counts
-from aggregators.metrics.classification.predictions import ClassRatio, LabelMetric
-from aggregators.metrics.means import MeanOrTotal, row_counts, sums_without_nan, unit_interval
+from aggregators.metrics.base import Samples, WeightedMean
+from aggregators.metrics.classes import check_labels, class_list, class_positions
+from aggregators.metrics.classification.counts import class_counts
+from aggregators.metrics.classification.predictions import LabelMetric
+from aggregators.metrics.means import MeanOrTotal, sums_without_nan, unit_interval
+from aggregators.metrics.rowwise import pick, row_counts
+from aggregators.metrics.score_columns import raw_scores
 from aggregators.states.base import State
 from aggregators.states.label_table import LabelTable
 from aggregators.states.sums import Sums
+from aggregators.stats.levels import Level
+
+MAX_DENSE_CLASSES = 4096  # their matrix takes 128 MiB
 
 
 def _all_right(true: Array, predicted: Array) -> Array:
@@ -24,17 +31,23 @@ def _all_right(true: Array, predicted: Array) -> Array:
     return right
 
 
-class Accuracy(MeanOrTotal, LabelMetric):
+class Accuracy(MeanOrTotal, LabelMetric[float]):
     """The share of rows that are right; for multilabel rows, right in every label.
 
-    >>> accuracy = ag.Accuracy()
-    >>> accuracy.update(["cat", "dog", "dog", "owl"], ["cat", "dog", "owl", "owl"])
-    >>> accuracy.compute()
+    Args:
+        normalize: False gives the weighted sum in place of the mean.
+        threshold: Scores above it are positive. Without it, a vector holds predicted labels.
+        pos_label: The positive label, unless it is 1 or True.
+        classes: Every label that may occur, in the order of the columns of scores.
+        logits: Whether the scores are logits. Then `threshold` is a probability, by default 0.5.
+
+    >>> ag.Accuracy().evaluate(["cat", "dog", "dog", "owl"], ["cat", "dog", "owl", "owl"])
     0.75
     """
 
     _samples = (*LabelMetric._samples, ("multilabel", {"threshold": 0.5}))
-    _is_share = _takes_multilabel = True
+    _tasks = ("binary", "multiclass", "multilabel")
+    _is_share = True
 
     def _values(self, on: Scope) -> int:
         true, predicted, *_ = self._predictions(on)
@@ -44,12 +57,18 @@ class Accuracy(MeanOrTotal, LabelMetric):
 class ZeroOneLoss(Accuracy):
     """The share of rows that are wrong: 1 - accuracy.
 
-    >>> errors = ag.ZeroOneLoss(normalize=False)
-    >>> errors.update([0, 1, 2, 2], [0, 2, 1, 2])
-    >>> errors.compute()
+    Args:
+        normalize: False gives the weighted sum in place of the mean.
+        threshold: Scores above it are positive. Without it, a vector holds predicted labels.
+        pos_label: The positive label, unless it is 1 or True.
+        classes: Every label that may occur, in the order of the columns of scores.
+        logits: Whether the scores are logits. Then `threshold` is a probability, by default 0.5.
+
+    >>> ag.ZeroOneLoss(normalize=False).evaluate([0, 1, 2, 2], [0, 2, 1, 2])
     2.0
     """
 
+    lower_is_better = True
     _samples = (("labels", {}), ("multilabel", {"threshold": 0.5, "normalize": False}))
 
     def _values(self, on: Scope) -> int:
@@ -61,17 +80,23 @@ def _share_wrong(true: Array, predicted: Array) -> Array:
     return wrong if wrong.ndim == 1 else row_counts(wrong) / wrong.shape[1]
 
 
-class HammingLoss(Mean, LabelMetric):
+class HammingLoss(WeightedMean, LabelMetric[float]):
     """The share of labels that are wrong; a multilabel row may be partly right.
 
-    >>> loss = ag.HammingLoss()
-    >>> loss.update([[1, 0], [1, 1]], [[1, 0], [0, 1]])
-    >>> loss.compute()
+    Args:
+        threshold: Scores above it are positive. Without it, a vector holds predicted labels.
+        pos_label: The positive label, unless it is 1 or True.
+        classes: Every label that may occur, in the order of the columns of scores.
+        logits: Whether the scores are logits. Then `threshold` is a probability, by default 0.5.
+
+    >>> ag.HammingLoss().evaluate([[1, 0], [1, 1]], [[1, 0], [0, 1]])
     0.25
     """
 
+    lower_is_better = True
     _samples = (("labels", {}), ("multilabel", {"threshold": 0.5}))
-    _is_share = _takes_multilabel = True
+    _tasks = ("binary", "multiclass", "multilabel")
+    _is_share = True
 
     def _values(self, on: Scope) -> int:
         true, predicted, *_ = self._predictions(on)
@@ -81,25 +106,26 @@ class HammingLoss(Mean, LabelMetric):
         multilabel = self._predictions(on).outputs
         return (sums_without_nan(on, self._values(on)),) if multilabel else super()._states(on)
 
-    def _interval(self, level: float, sums: Sums) -> Any:
+    def _interval(self, level: Level, sums: Sums) -> Any:
         # Wilson's interval is for values that are all 0 or 1, which a multilabel row's are not.
         return unit_interval(level, sums) if sums.width > 1 else super()._interval(level, sums)
 
 
-class BalancedAccuracy(LabelMetric):
+class BalancedAccuracy(LabelMetric[float]):
     """The mean recall of the classes that occur as labels; `adjusted` rescales it so that chance is 0.
 
-    >>> balanced = ag.BalancedAccuracy()
-    >>> balanced.update([0, 0, 0, 1], [0, 0, 0, 0])
-    >>> balanced.compute()
+    Args:
+        adjusted: Whether to rescale it so that chance is 0.
+        threshold: Scores above it are positive. Without it, a vector holds predicted labels.
+        pos_label: The positive label, unless it is 1 or True.
+        classes: Every label that may occur, in the order of the columns of scores.
+        logits: Whether the scores are logits. Then `threshold` is a probability, by default 0.5.
+
+    >>> ag.BalancedAccuracy().evaluate([0, 0, 0, 1], [0, 0, 0, 0])
     0.5
     """
 
     adjusted: bool = False
-
-    def _check_options(self) -> None:
-        super()._check_options()
-        require_choice("adjusted", self.adjusted, (False, True))
 
     def _formula(self, table: LabelTable) -> Array:
         classes = class_counts(table)
@@ -108,144 +134,58 @@ class BalancedAccuracy(LabelMetric):
         return np.where(chance < 1, (recall - chance) / (1 - chance), np.nan) if self.adjusted else recall
 
 
-class Precision(ClassRatio):
-    """The share of the rows called positive that are.
+def _in_top(scores: Array, truth: Array, k: int) -> Array:
+    own = pick(scores, truth)[:, np.newaxis]
+    ahead = (scores > own) | ((scores == own) & (np.arange(scores.shape[1]) < truth[:, np.newaxis]))
+    hits: Array = row_counts(ahead) < k
+    return hits
 
-    >>> precision = ag.Precision(threshold=0.5)
-    >>> precision.update([0, 1, 1], [0.7, 0.9, 0.2])
-    >>> precision.compute()
+
+class TopKAccuracy(MeanOrTotal):
+    """The share of rows whose class is among the `k` highest scores. The first class wins a tie.
+
+    Args:
+        k: How many of the highest scores count.
+        normalize: False gives the weighted sum in place of the mean.
+        classes: Every label that may occur, in the order of the columns of scores.
+        logits: Whether the scores are logits. It changes nothing here.
+
+    >>> ag.TopKAccuracy(k=2).evaluate([0, 2], [[0.3, 0.5, 0.2], [0.6, 0.3, 0.1]])
     0.5
     """
 
-    def _ratio(self, counts: Counts) -> tuple[Array, Array]:
-        return counts.tp, counts.tp + counts.fp
-
-
-class Recall(ClassRatio):
-    """The share of the positive rows that are called so.
-
-    >>> recall = ag.Recall(average=None)
-    >>> recall.update(["a", "a", "b"], ["a", "b", "b"])
-    >>> recall.compute()
-    {'a': 0.5, 'b': 1.0}
-    """
-
-    def _ratio(self, counts: Counts) -> tuple[Array, Array]:
-        return counts.tp, counts.tp + counts.fn
-
-
-class NegativePrecision(ClassRatio):
-    """The share of the rows called negative that are: the negative predictive value.
-
-    >>> predictive_value = ag.NegativePrecision()
-    >>> predictive_value.update([0, 1, 1], [0, 0, 1])
-    >>> predictive_value.compute()
-    0.5
-    """
-
-    def _ratio(self, counts: Counts) -> tuple[Array, Array]:
-        return counts.tn, counts.tn + counts.fn
-
-
-class NegativeRecall(ClassRatio):
-    """The share of the negative rows that are called so: the specificity.
-
-    >>> specificity = ag.NegativeRecall()
-    >>> specificity.update([0, 0, 1], [0, 1, 1])
-    >>> specificity.compute()
-    0.5
-    """
-
-    def _ratio(self, counts: Counts) -> tuple[Array, Array]:
-        return counts.tn, counts.tn + counts.fp
-
-
-def f_ratio(counts: Counts, beta: float) -> tuple[Array, Array]:
-    """The numerator and the denominator of F-beta, for any beta from 0 to infinity."""
-    of_precision = 1 / (1 + beta * beta)
-    of_recall = beta * beta * of_precision if beta < 1 else 1 - of_precision
-    return counts.tp, counts.tp + of_recall * counts.fn + of_precision * counts.fp
-
-
-class F1(ClassRatio):
-    """The harmonic mean of precision and recall.
-
-    >>> f1 = ag.F1()
-    >>> f1.update([1, 1, 0], [1, 0, 1])
-    >>> f1.compute()
-    0.5
-    """
-
-    _is_share = False
-
-    def _ratio(self, counts: Counts) -> tuple[Array, Array]:
-        return f_ratio(counts, 1)
-
-
-class FBeta(ClassRatio):
-    """Like F1, with recall counting `beta` times as much as precision.
-
-    >>> f2 = ag.FBeta(beta=2)
-    >>> f2.update([1, 1, 0], [1, 0, 0])
-    >>> round(f2.compute(), 4)
-    0.5556
-    """
-
-    beta: float = 1.0
-
-    _samples = tuple((data, options | {"beta": 2}) for data, options in ClassRatio._samples)
-    _is_share = False
-
-    def _check_options(self) -> None:
-        super()._check_options()
-        require_number("beta", self.beta, 0)
-
-    def _ratio(self, counts: Counts) -> tuple[Array, Array]:
-        return f_ratio(counts, self.beta)
-
-
-class Jaccard(ClassRatio):
-    """Of the rows that are positive or called so, the share that are both: intersection over union.
-
-    >>> overlap = ag.Jaccard()
-    >>> overlap.update([1, 1, 0, 0], [1, 0, 0, 0])
-    >>> overlap.compute()
-    0.5
-    """
-
-    def _ratio(self, counts: Counts) -> tuple[Array, Array]:
-        return counts.tp, counts.tp + counts.fp + counts.fn
-
-
-class Support(ClassRatio):
-    """The weight of each class's rows; with `average="binary"`, of the positive ones.
-
-    >>> support = ag.Support()
-    >>> support.update(["a", "a", "b"], ["a", "c", "b"])
-    >>> support.compute()
-    {'a': 2.0, 'b': 1.0, 'c': 0.0}
-    """
-
+    k: int = 2
     _: KW_ONLY
-    average: str | None = None
-    zero_division: float | None = field(default=0, init=False)
+    classes: Sequence[Any] | None = None
+    logits: bool | None = None
 
-    _samples = (("labels", {}), ("multilabel", {"threshold": 0.5}))
-    _is_share = False
+    lower_is_better = False
+    _tasks = ("multiclass",)
+    _samples: ClassVar[Samples] = (("multiclass", {}),)
+    _is_share = True
 
     def _check_options(self) -> None:
-        require_choice("average", self.average, (None, "binary"))
         super()._check_options()
+        check_labels(self.classes)
+        require_count("k", self.k, high=2**31 - 1)
 
-    def _ratio(self, counts: Counts) -> tuple[Array, Array]:
-        return counts.tp + counts.fn, np.ones(len(counts.tp))
+    def _values(self, on: Scope) -> int:
+        truth = class_positions(on, class_list(on, self.classes))
+        return on.derive(_in_top, raw_scores(on), truth, k=self.k)
 
 
-class ConfusionMatrix(LabelMetric):
+class ConfusionMatrix(LabelMetric[Any]):
     """Weights by true class (rows) and predicted class (columns), in the order of `labels()`.
 
-    Binary is `[[TN, FP], [FN, TP]]`, and multilabel is one of those for each label. `normalize` divides by
-    the totals of the "true" classes, the "pred" classes, or "all".
+    Binary is `[[TN, FP], [FN, TP]]`, and multilabel is one of those for each label.
+
+    Args:
+        normalize: Divides by the totals of the "true" classes, the "pred" classes, or "all".
+        sparse: True gives (true, predicted, weights) for the cells that occur; None, above 4,096 classes.
+        threshold: Scores above it are positive. Without it, a vector holds predicted labels.
+        pos_label: The positive label, unless it is 1 or True.
+        classes: Every label that may occur, in the order of the columns of scores.
+        logits: Whether the scores are logits. Then `threshold` is a probability, by default 0.5.
 
     >>> confusion = ag.ConfusionMatrix()
     >>> confusion.update(["a", "a", "b"], ["a", "b", "b"])
@@ -254,14 +194,12 @@ class ConfusionMatrix(LabelMetric):
     """
 
     _: KW_ONLY
-    normalize: str | None = None
+    normalize: Literal["true", "pred", "all"] | None = None
+    sparse: bool | None = None
 
+    lower_is_better = None
     _samples = Accuracy._samples
-    _takes_multilabel = True
-
-    def _check_options(self) -> None:
-        super()._check_options()
-        require_choice("normalize", self.normalize, (None, "true", "pred", "all"))
+    _tasks = Accuracy._tasks
 
     def _is_binary(self) -> bool:
         return self.pos_label is not None and not self.classes
@@ -272,17 +210,27 @@ class ConfusionMatrix(LabelMetric):
             labels: list[Any] = result.states.states[0].read()[0]
             return labels
 
-    def _formula(self, table: LabelTable) -> list[Array]:
-        _, (slot, true, predicted, weight, _) = table.read()
-        edges = slot.searchsorted(np.arange(table.slots * (table.outputs or 1) + 1))
-        matrices = []
-        for pairs_of_slot in map(slice, edges, edges[1:]):
-            cells = np.stack([true[pairs_of_slot], predicted[pairs_of_slot]])
-            present = np.unique(cells) if table.classes is None else np.arange(len(table.classes))
-            matrix = np.zeros((len(present), len(present)), np.float64 if table.weighted else np.int64)
-            matrix[*present.searchsorted(cells)] = weight[pairs_of_slot]
-            if self.normalize:
-                axis = {"true": 1, "pred": 0, "all": None}[self.normalize]
-                matrix = np.nan_to_num(matrix / matrix.sum(axis, keepdims=True))
+    def _normalized(self, true: Array, predicted: Array, weight: Array) -> Array:
+        groups = {"true": true, "pred": predicted, "all": np.zeros_like(true)}[str(self.normalize)]
+        shares: Array = weight / np.bincount(groups, weight)[groups]
+        return shares
+
+    def _formula(self, table: LabelTable) -> list[Any]:
+        labels, (slot, true, predicted, weight, _) = table.read()
+        edges = slot.searchsorted(np.arange(table.slots * (table.outputs or 1) + 1)).tolist()
+        weight, matrices = weight if table.weighted else weight.astype(np.int64), []
+        for cells in map(slice, edges, edges[1:]):
+            rows, columns, values = true[cells], predicted[cells], weight[cells]
+            values = self._normalized(rows, columns, values) if self.normalize else values
+            present = None if table.classes else np.union1d(rows, columns)
+            size = len(labels if present is None else present)
+            if not table.outputs and (size > MAX_DENSE_CLASSES if self.sparse is None else self.sparse):
+                order, names = np.lexsort((columns, rows)), np.array(labels)
+                matrices.append((names[rows[order]], names[columns[order]], values[order]))
+                continue
+            if present is not None:
+                rows, columns = present.searchsorted(rows), present.searchsorted(columns)
+            matrix: Any = np.zeros((size, size), values.dtype)
+            matrix[rows, columns] = values
             matrices.append(matrix)
         return list(np.reshape(matrices, (-1, table.outputs, 2, 2))) if table.outputs else matrices

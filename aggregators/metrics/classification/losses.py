@@ -2,21 +2,19 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
 from dataclasses import KW_ONLY
-from typing import Any, ClassVar, Literal
+from typing import ClassVar, Literal
 
 import numpy as np
 
 from aggregators._util.arrays import Array
-from aggregators._util.options import require_choice
 from aggregators.core.plan import Scope
 from aggregators.inputs.column_types import FINITE
-from aggregators.metrics import columns
-from aggregators.metrics.base import Mean, Samples
-from aggregators.metrics.classes import true_classes
+from aggregators.metrics.base import FromMean, Samples, WeightedMean
+from aggregators.metrics.classes import ClassifierMetric
 from aggregators.metrics.classification.counts import margin
 from aggregators.metrics.classification.probabilities import ProbabilityMetric
+from aggregators.metrics.rowwise import pick
 from aggregators.states.base import State
 from aggregators.states.label_table import LabelTable
 from aggregators.states.sums import Sums
@@ -34,21 +32,21 @@ def _squared_distance(probabilities: Array, truth: Array, scale: float) -> Array
     return squares if scale == 1 else squares * scale
 
 
-class BrierScore(ProbabilityMetric, Mean):
+class BrierScore(ProbabilityMetric[float], WeightedMean):
     """The mean squared error of probabilities, summed over classes. By default it is halved for two.
 
-    >>> brier = ag.BrierScore()
-    >>> brier.update([1, 0], [0.5, 0.0])
-    >>> brier.compute()
+    Args:
+        scale_by_half: Whether to halve it. "auto" does so for two classes.
+        pos_label: The positive label, unless it is 1 or True.
+        classes: Every label that may occur, in the order of the columns of scores.
+        logits: Whether `y_pred` holds logits, not probabilities.
+
+    >>> ag.BrierScore().evaluate([1, 0], [0.5, 0.0])
     0.125
     """
 
     _: KW_ONLY
     scale_by_half: bool | Literal["auto"] = "auto"
-
-    def _check_options(self) -> None:
-        super()._check_options()
-        require_choice("scale_by_half", self.scale_by_half, ("auto", True, False))
 
     def _values(self, on: Scope) -> int:
         truth, classes = self._truth(on)
@@ -59,14 +57,19 @@ class BrierScore(ProbabilityMetric, Mean):
         return np.maximum(means[:, 0], 0)
 
 
-class D2Brier(ProbabilityMetric):
+class D2Brier(ProbabilityMetric[float], FromMean[float]):
     """The Brier skill score: 1 - the Brier score over that of always predicting the labels' shares.
 
-    >>> skill = ag.D2Brier()
-    >>> skill.update([1, 0], [0.5, 0.0])
-    >>> skill.compute()
+    Args:
+        pos_label: The positive label, unless it is 1 or True.
+        classes: Every label that may occur, in the order of the columns of scores.
+        logits: Whether `y_pred` holds logits, not probabilities.
+
+    >>> ag.D2Brier().evaluate([1, 0], [0.5, 0.0])
     0.5
     """
+
+    lower_is_better = False
 
     def _states(self, on: Scope) -> tuple[State, ...]:
         truth, classes = self._truth(on)
@@ -86,31 +89,29 @@ def _hinge(decisions: Array, truth: Array) -> Array:
     else:
         rivals = decisions.T.astype(np.float64, order="C")  # a maximum along long rows is faster
         rivals[truth, np.arange(len(truth))] = -np.inf
-        margins = columns.pick(decisions, truth) - rivals.max(axis=0)
+        margins = pick(decisions, truth) - rivals.max(axis=0)
     losses: Array = np.maximum(1 - margins, 0)
     return losses
 
 
-class HingeLoss(Mean):
+class HingeLoss(ClassifierMetric[float], WeightedMean):
     """The mean of how far the margin falls short of 1. With a value per class, over the best other class.
 
-    >>> hinge = ag.HingeLoss()
-    >>> hinge.update([1, -1], [2.0, 0.5])
-    >>> hinge.compute()
+    Args:
+        pos_label: The positive label, unless it is 1 or True.
+        classes: Every label that may occur, in the order of the columns of scores.
+        logits: Whether the scores are logits. It changes nothing here.
+
+    >>> ag.HingeLoss().evaluate([1, -1], [2.0, 0.5])
     0.75
     """
 
-    _: KW_ONLY
-    pos_label: Any = None
-    classes: Sequence[Any] | None = None
-
+    lower_is_better = True
+    _tasks = ("binary", "multiclass")
     _samples: ClassVar[Samples] = (("binary", {}), ("multiclass", {}))
 
-    def _check_options(self) -> None:
-        columns.check_labels(self.classes, self.pos_label)
-
     def _values(self, on: Scope) -> int:
-        truth = true_classes(on, self.pos_label, self.classes)[0]
+        truth = self._truth(on)[0]
         return on.derive(_hinge, on.read("y_pred", FINITE, matrix=True), truth)
 
     def _finish(self, means: Array) -> Array:

@@ -2,21 +2,28 @@
 
 from __future__ import annotations
 
+from dataclasses import KW_ONLY
 from typing import ClassVar
 
 import numpy as np
 
 from aggregators._util.arrays import Array
 from aggregators.core.plan import Scope
-from aggregators.inputs.column_types import INDICATOR, RANKED
-from aggregators.metrics.base import Mean, Samples
-from aggregators.metrics.means import row_counts
+from aggregators.inputs.column_types import INDICATOR
+from aggregators.metrics.base import Samples, WeightedMean
+from aggregators.metrics.rowwise import row_counts
+from aggregators.metrics.score_columns import raw_scores
 from aggregators.metrics.scores.steps import RowSteps, row_average_precision
 
 
-class LabelRanking(Mean):
+class LabelRanking(WeightedMean):
     """The mean of a value for each row of a matrix of labels and one of scores."""
 
+    _: KW_ONLY
+    logits: bool | None = None
+
+    lower_is_better = True
+    _tasks = ("multilabel",)
     _samples: ClassVar[Samples] = (("multilabel", {}),)
     _highest: ClassVar[float] = 1
 
@@ -27,7 +34,7 @@ class LabelRanking(Mean):
         on.matrix("y_true", "a column for each label")
         on.matrix("y_pred", "a score for each label")
         on.same_width()
-        true, scores = on.read("y_true", INDICATOR, matrix=True), on.read("y_pred", RANKED, matrix=True)
+        true, scores = on.read("y_true", INDICATOR, matrix=True), raw_scores(on)
         return on.derive(self._of_rows, true, scores)
 
     def _finish(self, means: Array) -> Array:
@@ -37,9 +44,10 @@ class LabelRanking(Mean):
 class CoverageError(LabelRanking):
     """How many of a row's best-scored labels must be taken to have all its true ones.
 
-    >>> coverage = ag.CoverageError()
-    >>> coverage.update([[1, 0, 0], [0, 0, 1]], [[0.9, 0.5, 0.1], [0.9, 0.5, 0.1]])
-    >>> coverage.compute()
+    Args:
+        logits: Whether the scores are logits. It changes nothing here.
+
+    >>> ag.CoverageError().evaluate([[1, 0, 0], [0, 0, 1]], [[0.9, 0.5, 0.1], [0.9, 0.5, 0.1]])
     2.0
     """
 
@@ -54,11 +62,16 @@ class CoverageError(LabelRanking):
 class LabelRankingAveragePrecision(LabelRanking):
     """For each true label, the share of true ones among those scored at least as high. 1 if there is none.
 
+    Args:
+        logits: Whether the scores are logits. It changes nothing here.
+
     >>> precision = ag.LabelRankingAveragePrecision()
     >>> precision.update([[1, 0, 0], [0, 1, 0]], [[0.9, 0.5, 0.1], [0.9, 0.5, 0.1]])
     >>> precision.compute()
     0.75
     """
+
+    lower_is_better = False
 
     def _of_rows(self, true: Array, scores: Array) -> Array:
         return np.nan_to_num(row_average_precision(true, scores), nan=1)
@@ -67,9 +80,10 @@ class LabelRankingAveragePrecision(LabelRanking):
 class LabelRankingLoss(LabelRanking):
     """The share of a row's pairs of a true and a false label that are out of order. 0 if there is none.
 
-    >>> loss = ag.LabelRankingLoss()
-    >>> loss.update([[1, 0, 0], [0, 1, 0]], [[0.9, 0.5, 0.1], [0.9, 0.5, 0.1]])
-    >>> loss.compute()
+    Args:
+        logits: Whether the scores are logits. It changes nothing here.
+
+    >>> ag.LabelRankingLoss().evaluate([[1, 0, 0], [0, 1, 0]], [[0.9, 0.5, 0.1], [0.9, 0.5, 0.1]])
     0.25
     """
 

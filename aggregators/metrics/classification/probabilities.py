@@ -11,102 +11,112 @@ from typing import Any, ClassVar
 import numpy as np
 
 from aggregators._util.arrays import Array
-from aggregators._util.options import require_base, require_choice, require_count, require_number
+from aggregators._util.options import require_base, require_number
+from aggregators.core.aggregator import Value
 from aggregators.core.plan import Scope
-from aggregators.inputs.column_types import FINITE, PROBABILITY, RANKED, Distribution
+from aggregators.inputs.column_types import FINITE, PROBABILITY, Distribution
 from aggregators.inputs.labels import Class, Label, OneHot
-from aggregators.metrics import columns
-from aggregators.metrics.base import Metric, Samples, pairs
-from aggregators.metrics.classes import BINARY, require_listed, true_classes
+from aggregators.metrics.base import FromMean, Metric, Samples, WeightedMean, pairs
+from aggregators.metrics.classes import (
+    BINARY,
+    Classes,
+    ClassifierMetric,
+    check_labels,
+    positives,
+    require_listed,
+)
 from aggregators.metrics.classification.counts import margin
-from aggregators.metrics.means import MeanOrTotal, row_counts
+from aggregators.metrics.means import MeanOrTotal
+from aggregators.metrics.rowwise import cross_entropy, pick, sigmoid, softmax
+from aggregators.metrics.score_columns import class_logits, one_column
 from aggregators.states.base import State
 from aggregators.states.label_table import LabelTable
 from aggregators.states.sums import Sums
 from aggregators.stats import intervals
+from aggregators.stats.levels import Level
+
+_EPSILON = sys.float_info.epsilon
 
 
-def sigmoid(logits: Array, signs: Array | None = None) -> Array:
-    """Probabilities from log-odds; with `signs`, of the positive class where true and else of the other."""
-    against = -logits.astype(np.float64) if signs is None else logits * (1.0 - 2.0 * signs)
-    probabilities: Array = 1 / (1 + np.exp(against))
-    return probabilities
-
-
-def softmax(logits: Array) -> Array:
-    powers: Array = np.subtract(logits, logits.max(axis=1, keepdims=True), dtype=np.float64)
-    np.exp(powers, out=powers)
-    powers /= np.einsum("ij->i", powers)[:, np.newaxis]
-    return powers
-
-
-class ProbabilityMetric(Metric):
+class ProbabilityMetric(ClassifierMetric[Value]):
     """A metric of the positive class's probability, or of one for each of `classes`; or of their `logits`."""
 
     _: KW_ONLY
-    logits: bool = False
-    pos_label: Any = None
-    classes: Sequence[Any] | None = None
+    logits: bool | None = False
 
+    lower_is_better: ClassVar[bool | None] = True
+    _tasks: ClassVar[tuple[str, ...]] = ("binary", "multiclass")
     _samples: ClassVar[Samples] = (("binary", {}), ("multiclass", {}), ("multiclass", {"logits": True}))
 
-    def _check_options(self) -> None:
-        super()._check_options()
-        columns.check_labels(self.classes, self.pos_label)
-        require_choice("logits", self.logits, (False, True))
-
-    def _truth(self, on: Scope) -> tuple[int, columns.Classes]:
-        return true_classes(on, self.pos_label, self.classes)
+    def _logits(self, on: Scope) -> int:
+        return class_logits(on) if on.width("y_pred") else on.read("y_pred", FINITE)
 
     def _probabilities(self, on: Scope) -> int:
         matrix = bool(on.width("y_pred"))
         if self.logits:
-            return on.derive(softmax if matrix else sigmoid, on.read("y_pred", FINITE, matrix=matrix))
+            return on.derive(softmax if matrix else sigmoid, self._logits(on))
         return on.read("y_pred", Distribution() if matrix else PROBABILITY, matrix=matrix)
+
+    def _positive_probabilities(self, on: Scope) -> int:
+        if not on.width("y_pred"):
+            return self._probabilities(on)
+        return on.derive(one_column, self._probabilities(on), position=self._positive_position(on))
 
 
 def _of_true_class(probabilities: Array, truth: Array) -> Array:
     if probabilities.ndim == 2:
-        return columns.pick(probabilities, truth)
-    chances: Array = np.subtract(probabilities, ~truth, dtype=np.float64)
-    return np.abs(chances, out=chances)
+        return pick(probabilities, truth)
+    probability: Array = np.subtract(probabilities, ~truth, dtype=np.float64)
+    return np.abs(probability, out=probability)
 
 
-def _surprise(chances: Array, eps: float) -> Array:
-    nats: Array = np.maximum(chances, eps, dtype=np.float64)
-    np.log(np.minimum(nats, 1 - eps, out=nats), out=nats)
-    return np.negative(nats, out=nats)
+def _negative_log(probabilities: Array, eps: float) -> Array:
+    losses: Array = np.maximum(probabilities, eps, dtype=np.float64)
+    np.log(np.minimum(losses, 1 - eps, out=losses), out=losses)
+    return np.negative(losses, out=losses)
 
 
-class Surprise(ProbabilityMetric):
-    """A metric of minus the logarithm of the true class's probability, clipped at `eps`."""
+def _clipped(losses: Array, eps: float) -> Array:
+    """The losses of probabilities that are clipped at `eps`."""
+    return losses.clip(-math.log1p(-eps), -math.log(eps))
+
+
+class CrossEntropy(ProbabilityMetric[Value], FromMean[Value]):
+    """A metric of minus the logarithm of the true class's probability."""
 
     _: KW_ONLY
-    eps: float = sys.float_info.epsilon
+    eps: float = _EPSILON
     check_probabilities: bool = True
 
     def _check_options(self) -> None:
         super()._check_options()
         require_number("eps", self.eps, 0, 0.5)
-        require_choice("check_probabilities", self.check_probabilities, (True, False))
 
     def _values(self, on: Scope) -> int:
-        truth, matrix = self._truth(on)[0], bool(on.width("y_pred"))
-        if self.logits and not matrix:  # 1 - sigmoid would lose the digits of a confident mistake
-            chances = on.derive(sigmoid, on.read("y_pred", FINITE), truth)
-        elif self.logits or self.check_probabilities or not matrix:
-            chances = on.derive(_of_true_class, self._probabilities(on), truth)
+        truth = self._truth(on)[0]
+        if self.logits:  # they never round to a certainty, so the default `eps` has nothing to guard
+            losses = on.derive(cross_entropy, self._logits(on), truth)
+            return losses if self.eps in (0, _EPSILON) else on.derive(_clipped, losses, eps=self.eps)
+        if self.check_probabilities or not on.width("y_pred"):
+            probabilities = self._probabilities(on)
         else:
-            chances = on.derive(_of_true_class, on.read("y_pred", FINITE, matrix=True), truth)
-        return on.derive(_surprise, chances, eps=self.eps)
+            probabilities = on.read("y_pred", FINITE, matrix=True)
+        return on.derive(_negative_log, on.derive(_of_true_class, probabilities, truth), eps=self.eps)
 
 
-class LogLoss(Surprise, MeanOrTotal):
+class LogLoss(CrossEntropy[float], MeanOrTotal):
     """The mean of minus the logarithm, in `base`, of the true class's probability.
 
-    >>> loss = ag.LogLoss(base=2)
-    >>> loss.update([1, 0], [0.5, 0.75])
-    >>> loss.compute()
+    Args:
+        base: The base of the logarithm.
+        normalize: False gives the weighted sum in place of the mean.
+        eps: Probabilities are clipped this far from 0 and 1. The default leaves logits alone.
+        check_probabilities: False takes a matrix whose rows are not probabilities.
+        pos_label: The positive label, unless it is 1 or True.
+        classes: Every label that may occur, in the order of the columns of scores.
+        logits: Whether `y_pred` holds logits, not probabilities.
+
+    >>> ag.LogLoss(base=2).evaluate([1, 0], [0.5, 0.75])
     1.5
     """
 
@@ -120,10 +130,29 @@ class LogLoss(Surprise, MeanOrTotal):
         return np.maximum(means[:, 0], 0) / math.log(self.base)
 
 
-class ClassLogLoss(Surprise):
+class Perplexity(CrossEntropy[float], WeightedMean):
+    """The exponential of log-loss: among how many equally likely classes the model seems to choose.
+
+    Args:
+        eps: Probabilities are clipped this far from 0 and 1. The default leaves logits alone.
+        check_probabilities: False takes a matrix whose rows are not probabilities.
+        pos_label: The positive label, unless it is 1 or True.
+        classes: Every label that may occur, in the order of the columns of scores.
+        logits: Whether `y_pred` holds logits, not probabilities.
+
+    >>> round(ag.Perplexity(logits=True).evaluate([0, 3], np.zeros((2, 8))), 12)
+    8.0
+    """
+
+    def _finish(self, means: Array) -> Array:
+        perplexities: Array = np.exp(np.maximum(means[:, 0], 0))
+        return perplexities
+
+
+class ClassLogLoss(CrossEntropy[dict[Any, float]]):
     """Log-loss over each class's rows, as a dict, with 0 for an absent class: ML.NET's per-class values."""
 
-    def _interval(self, level: float, sums: Sums) -> Any:
+    def _interval(self, level: Level, sums: Sums) -> Any:
         return pairs(*map(self._by_class, intervals.mean(level, sums)))
 
     def _by_class(self, means: Array) -> list[dict[Any, float]]:
@@ -137,23 +166,31 @@ class ClassLogLoss(Surprise):
         return self._by_class(np.where(sums.weight > 0, sums.mean, 0))
 
 
-class LogLossReduction(Surprise):
+class LogLossReduction(CrossEntropy[float]):
     """How much lower log-loss is than the labels' entropy, as a percentage or else as a share.
 
-    >>> reduction = ag.LogLossReduction()
-    >>> reduction.update([1, 0], [0.8, 0.2])
-    >>> round(reduction.compute(), 1)
+    Args:
+        eps: Probabilities are clipped this far from 0 and 1. The default leaves logits alone.
+        check_probabilities: False takes a matrix whose rows are not probabilities.
+        base: The base of the logarithm, which cancels.
+        percent: False gives a share in place of a percentage.
+        pos_label: The positive label, unless it is 1 or True.
+        classes: Every label that may occur, in the order of the columns of scores.
+        logits: Whether `y_pred` holds logits, not probabilities.
+
+    >>> round(ag.LogLossReduction().evaluate([1, 0], [0.8, 0.2]), 1)
     67.8
     """
 
     _: KW_ONLY
-    base: float = math.e  # it cancels, and is taken so that the family's options can be passed alike
+    base: float = math.e
     percent: bool = True
+
+    lower_is_better = False
 
     def _check_options(self) -> None:
         super()._check_options()
         require_base(self.base)
-        require_choice("percent", self.percent, (True, False))
 
     def _states(self, on: Scope) -> tuple[State, ...]:
         truth, classes = self._truth(on)
@@ -167,9 +204,14 @@ class LogLossReduction(Surprise):
 class D2LogLoss(LogLossReduction):
     """The share of the labels' entropy that the predictions remove.
 
-    >>> explained = ag.D2LogLoss()
-    >>> explained.update([1, 0], [0.8, 0.2])
-    >>> round(explained.compute(), 3)
+    Args:
+        eps: Probabilities are clipped this far from 0 and 1. The default leaves logits alone.
+        check_probabilities: False takes a matrix whose rows are not probabilities.
+        pos_label: The positive label, unless it is 1 or True.
+        classes: Every label that may occur, in the order of the columns of scores.
+        logits: Whether `y_pred` holds logits, not probabilities.
+
+    >>> round(ag.D2LogLoss().evaluate([1, 0], [0.8, 0.2]), 3)
     0.678
     """
 
@@ -179,12 +221,16 @@ class D2LogLoss(LogLossReduction):
     _samples = (("binary", {}),)
 
 
-class Entropy(Metric):
+class Entropy(Metric[float]):
     """The entropy of the labels, in `base`: the log-loss of always predicting their shares.
 
-    >>> entropy = ag.Entropy(base=2)
-    >>> entropy.update(["a", "b", "c", "c"])
-    >>> entropy.compute()
+    Args:
+        base: The base of the logarithm.
+        binary: Whether to refuse a third label even without `pos_label`.
+        pos_label: The positive label, unless it is 1 or True.
+        classes: Every label that may occur.
+
+    >>> ag.Entropy(base=2).evaluate(["a", "b", "c", "c"])
     1.5
     """
 
@@ -192,16 +238,17 @@ class Entropy(Metric):
     _: KW_ONLY
     pos_label: Any = None
     classes: Sequence[Any] | None = None
-    binary: bool = False  # whether to refuse a third label even without pos_label
+    binary: bool = False
 
+    _tasks = ("binary", "multiclass")
+    _needs_scores = False
     _samples: ClassVar[Samples] = (("binary", {"pos_label": 1}), ("labels", {}))
 
     def _check_options(self) -> None:
-        columns.check_labels(self.classes, self.pos_label)
+        check_labels(self.classes, self.pos_label)
         require_base(self.base)
-        require_choice("binary", self.binary, (False, True))
 
-    def _labels(self, on: Scope) -> tuple[int, columns.Classes | None]:
+    def _labels(self, on: Scope) -> tuple[int, Classes | None]:
         """The column of labels, or of their positions in the classes returned with it."""
         classes = tuple(self.classes) if self.classes else None
         if width := on.width("y_true"):
@@ -210,7 +257,7 @@ class Entropy(Metric):
             return on.read("y_true", OneHot(), matrix=True), tuple(range(width))
         if self.pos_label is not None or self.binary:
             require_listed(on, classes, "y_true")
-            return columns.positives(on, self.pos_label), BINARY
+            return positives(on, self.pos_label), BINARY
         return on.read("y_true", Class(classes) if classes else Label()), classes
 
     def _states(self, on: Scope) -> tuple[State, ...]:
@@ -222,36 +269,3 @@ class Entropy(Metric):
 
     def _formula(self, labels: LabelTable) -> Array:
         return margin(labels, "true").entropy() / math.log(self.base)
-
-
-def _in_top(scores: Array, truth: Array, k: int) -> Array:
-    own = columns.pick(scores, truth)[:, np.newaxis]
-    ahead = (scores > own) | ((scores == own) & (np.arange(scores.shape[1]) < truth[:, np.newaxis]))
-    hits: Array = row_counts(ahead) < k
-    return hits
-
-
-class TopKAccuracy(MeanOrTotal):
-    """The share of rows whose class is among the `k` highest scores. The first class wins a tie.
-
-    >>> top = ag.TopKAccuracy(k=2)
-    >>> top.update([0, 2], [[0.3, 0.5, 0.2], [0.6, 0.3, 0.1]])
-    >>> top.compute()
-    0.5
-    """
-
-    k: int = 2
-    _: KW_ONLY
-    classes: Sequence[Any] | None = None
-
-    _samples: ClassVar[Samples] = (("multiclass", {}),)
-    _is_share = True
-
-    def _check_options(self) -> None:
-        super()._check_options()
-        columns.check_labels(self.classes)
-        require_count("k", self.k, high=2**31 - 1)
-
-    def _values(self, on: Scope) -> int:
-        truth = columns.class_positions(on, columns.class_list(on, self.classes))
-        return on.derive(_in_top, on.read("y_pred", RANKED, matrix=True), truth, k=self.k)

@@ -1,25 +1,27 @@
-"""Metrics of clusterings."""
+"""How much clusters and labels say about each other; and the distance to the nearest centroid."""
 
 from __future__ import annotations
 
 from collections.abc import Callable
-from typing import ClassVar
+from typing import ClassVar, Literal
 
 import numpy as np
 
 from aggregators._util.arrays import Array
 from aggregators._util.grouping import totals
-from aggregators._util.options import require_choice, require_number
+from aggregators._util.options import require_number
+from aggregators.core.aggregator import Value
 from aggregators.core.plan import Scope
 from aggregators.inputs.column_types import FINITE, LARGEST
 from aggregators.inputs.labels import Label
-from aggregators.metrics import columns
-from aggregators.metrics.base import Mean, Metric, Samples
+from aggregators.metrics.base import Metric, Samples, WeightedMean
 from aggregators.metrics.classification.counts import Margin, margin
+from aggregators.metrics.rowwise import first_best, pick
 from aggregators.states.base import State
 from aggregators.states.label_table import LabelTable
 
-NORMALIZATIONS: dict[str, Callable[[Array, Array], Array]] = {
+Normalization = Literal["arithmetic", "geometric", "min", "max", "labels"]
+NORMALIZATIONS: dict[Normalization, Callable[[Array, Array], Array]] = {
     "arithmetic": lambda labels, clusters: (labels + clusters) / 2,
     "geometric": lambda labels, clusters: np.sqrt(labels * clusters),
     "min": np.minimum,
@@ -31,7 +33,7 @@ NORMALIZATIONS: dict[str, Callable[[Array, Array], Array]] = {
 def clusters(on: Scope) -> int:
     """The column of each row's cluster: its id, or the nearest of a matrix of distances."""
     if on.width("y_pred"):
-        return on.derive(columns.first_best, on.read("y_pred", FINITE, matrix=True), lowest=True)
+        return on.derive(first_best, on.read("y_pred", FINITE, matrix=True), lowest=True)
     return on.read("y_pred", Label())
 
 
@@ -45,9 +47,12 @@ def mutual_information(table: LabelTable, labels: Margin, found: Margin) -> Arra
     return np.where(undivided | (information < 1e-15), 0, information)
 
 
-class Agreement(Metric):
+class Agreement(Metric[Value]):
     """A metric of how clusters agree with labels, whatever either is called."""
 
+    lower_is_better: ClassVar[bool | None] = False
+    _tasks = ("cluster",)
+    _needs_scores = False
     _samples: ClassVar[Samples] = (("labels", {}), ("cluster", {}))
 
     def _states(self, on: Scope) -> tuple[State, ...]:
@@ -55,19 +60,19 @@ class Agreement(Metric):
         return (LabelTable(labels, clusters(on), on.weights),)
 
 
-class NMI(Agreement):
+class NMI(Agreement[float]):
     """Mutual information over a mean of the two entropies, or with `normalization="labels"` over the labels'.
 
-    >>> nmi = ag.NMI()
-    >>> nmi.update(["a", "a", "b", "b"], [7, 7, 3, 3])
-    >>> nmi.compute()
+    Args:
+        normalization: The mean of the entropies: "arithmetic", "geometric", "min", "max", or "labels" alone.
+
+    >>> ag.NMI().evaluate(["a", "a", "b", "b"], [7, 7, 3, 3])
     1.0
     """
 
-    normalization: str = "arithmetic"
+    normalization: Normalization = "arithmetic"
 
-    def _check_options(self) -> None:
-        require_choice("normalization", self.normalization, NORMALIZATIONS)
+    _bootstrap = "biased"
 
     def _formula(self, table: LabelTable) -> Array:
         labels, found = margin(table, "true"), margin(table, "predicted")
@@ -77,14 +82,14 @@ class NMI(Agreement):
         return np.where((labels.total(None) == 1) & (found.total(None) == 1), 1.0, shares)
 
 
-class MutualInformation(Agreement):
+class MutualInformation(Agreement[float]):
     """How much a row's cluster says about its label, in nats.
 
-    >>> information = ag.MutualInformation()
-    >>> information.update(["a", "a", "b", "b"], [7, 7, 3, 3])
-    >>> round(information.compute(), 4)
+    >>> round(ag.MutualInformation().evaluate(["a", "a", "b", "b"], [7, 7, 3, 3]), 4)
     0.6931
     """
+
+    _bootstrap = "biased"
 
     def _formula(self, table: LabelTable) -> Array:
         return mutual_information(table, margin(table, "true"), margin(table, "predicted"))
@@ -97,42 +102,45 @@ def _entropy_shares(table: LabelTable) -> list[Array]:
     return [np.where(side.total(None) == 1, 1, np.minimum(information / side.entropy(), 1)) for side in sides]
 
 
-class Homogeneity(Agreement):
+class Homogeneity(Agreement[float]):
     """How nearly each cluster holds a single label, from 0 to 1.
 
-    >>> homogeneity = ag.Homogeneity()
-    >>> homogeneity.update([0, 0, 1, 1], [0, 1, 2, 3])
-    >>> homogeneity.compute()
+    >>> ag.Homogeneity().evaluate([0, 0, 1, 1], [0, 1, 2, 3])
     1.0
     """
+
+    _bootstrap = "biased"
 
     def _formula(self, table: LabelTable) -> Array:
         return _entropy_shares(table)[0]
 
 
-class Completeness(Agreement):
+class Completeness(Agreement[float]):
     """How nearly each label lies in a single cluster, from 0 to 1.
 
-    >>> completeness = ag.Completeness()
-    >>> completeness.update([0, 0, 1, 1], [0, 1, 2, 3])
-    >>> completeness.compute()
+    >>> ag.Completeness().evaluate([0, 0, 1, 1], [0, 1, 2, 3])
     0.5
     """
+
+    _bootstrap = "biased"
 
     def _formula(self, table: LabelTable) -> Array:
         return _entropy_shares(table)[1]
 
 
-class VMeasure(Agreement):
+class VMeasure(Agreement[float]):
     """The harmonic mean of homogeneity and completeness, with the latter counting `beta` times as much.
 
-    >>> v = ag.VMeasure()
-    >>> v.update([0, 0, 1, 1], [0, 1, 2, 3])
-    >>> round(v.compute(), 4)
+    Args:
+        beta: How many times as much completeness counts as homogeneity.
+
+    >>> round(ag.VMeasure().evaluate([0, 0, 1, 1], [0, 1, 2, 3]), 4)
     0.6667
     """
 
     beta: float = 1.0
+
+    _bootstrap = "biased"
 
     def _check_options(self) -> None:
         require_number("beta", self.beta, 0, LARGEST)
@@ -143,17 +151,17 @@ class VMeasure(Agreement):
         return np.where(both == 0, 0, (1 + self.beta) * both / (self.beta * homogeneity + completeness))
 
 
-class AvgMinScore(Mean):
+class AvgMinScore(WeightedMean):
     """The mean distance to the nearest centroid, from a distance to each. It needs no labels.
 
-    >>> nearest = ag.AvgMinScore()
-    >>> nearest.update(y_pred=[[1.0, 4.0], [5.0, 2.0]])
-    >>> nearest.compute()
+    >>> ag.AvgMinScore().evaluate(y_pred=[[1.0, 4.0], [5.0, 2.0]])
     1.5
     """
 
+    lower_is_better = True
+    _tasks = ("cluster",)
     _samples: ClassVar[Samples] = (("cluster", {}),)
 
     def _values(self, on: Scope) -> int:
-        on.matrix("y_pred", "a row of distances, one to each centroid; of cluster ids only NMI is defined")
-        return on.derive(columns.pick, on.read("y_pred", FINITE, matrix=True), clusters(on))
+        on.matrix("y_pred", "a row of distances, one to each centroid")
+        return on.derive(pick, on.read("y_pred", FINITE, matrix=True), clusters(on))

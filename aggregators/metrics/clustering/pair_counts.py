@@ -8,12 +8,17 @@ import numpy as np
 
 from aggregators._util.arrays import Array
 from aggregators._util.grouping import totals
-from aggregators._util.options import require_choice
+from aggregators.core.aggregator import Value
 from aggregators.core.plan import Scope
 from aggregators.inputs.domains import REPEATS
 from aggregators.metrics.base import Samples
 from aggregators.metrics.classification.counts import Counts, Margin, margin
-from aggregators.metrics.clustering.information import NORMALIZATIONS, Agreement, mutual_information
+from aggregators.metrics.clustering.information import (
+    NORMALIZATIONS,
+    Agreement,
+    Normalization,
+    mutual_information,
+)
 from aggregators.states.base import State
 from aggregators.states.label_table import LabelTable
 
@@ -32,7 +37,7 @@ def _ordered_pairs(table: LabelTable, dtype: Any = np.float64) -> Counts:
     return Counts(*counts)
 
 
-class PairCounting(Agreement):
+class PairCounting(Agreement[Value]):
     """A formula in the counts of pairs. A weight is a number of repeats."""
 
     _samples: ClassVar[Samples] = (("labels", {}),)
@@ -49,12 +54,10 @@ class PairCounting(Agreement):
         return np.where(has_rows, self._score(_ordered_pairs(table)), np.nan)
 
 
-class RandIndex(PairCounting):
+class RandIndex(PairCounting[float]):
     """The share of pairs of rows that labels and clusters both keep together, or both keep apart.
 
-    >>> rand = ag.RandIndex()
-    >>> rand.update([0, 0, 1, 1], [0, 0, 0, 1])
-    >>> rand.compute()
+    >>> ag.RandIndex().evaluate([0, 0, 1, 1], [0, 0, 0, 1])
     0.5
     """
 
@@ -63,12 +66,10 @@ class RandIndex(PairCounting):
         return np.where(fp + fn > 0, (tp + tn) / (tp + fp + fn + tn), 1)
 
 
-class AdjustedRandIndex(PairCounting):
+class AdjustedRandIndex(PairCounting[float]):
     """The Rand index, rescaled so that chance is 0.
 
-    >>> rand = ag.AdjustedRandIndex()
-    >>> rand.update([0, 0, 1, 1], [0, 1, 0, 1])
-    >>> rand.compute()
+    >>> ag.AdjustedRandIndex().evaluate([0, 0, 1, 1], [0, 1, 0, 1])
     -0.5
     """
 
@@ -78,12 +79,10 @@ class AdjustedRandIndex(PairCounting):
         return np.where(fp + fn > 0, 2 * (tp * tn - fn * fp) / most, 1)
 
 
-class FowlkesMallows(PairCounting):
+class FowlkesMallows(PairCounting[float]):
     """The geometric mean of precision and recall, over pairs of rows put in one cluster.
 
-    >>> score = ag.FowlkesMallows()
-    >>> score.update([0, 0, 1, 1], [0, 0, 1, 2])
-    >>> round(score.compute(), 4)
+    >>> round(ag.FowlkesMallows().evaluate([0, 0, 1, 1], [0, 0, 1, 2]), 4)
     0.7071
     """
 
@@ -92,14 +91,14 @@ class FowlkesMallows(PairCounting):
         return np.where(tp > 0, tp / np.sqrt((tp + fp) * (tp + fn)), 0)
 
 
-class PairConfusionMatrix(PairCounting):
+class PairConfusionMatrix(PairCounting[Array]):
     """Ordered pairs of rows, by whether they share a label (rows) and a cluster (columns).
 
-    >>> pairs = ag.PairConfusionMatrix()
-    >>> pairs.update([0, 0, 1, 1], [0, 0, 1, 2])
-    >>> pairs.compute().tolist()
+    >>> ag.PairConfusionMatrix().evaluate([0, 0, 1, 1], [0, 0, 1, 2]).tolist()
     [[8, 0], [2, 2]]
     """
+
+    lower_is_better = None
 
     def _formula(self, table: LabelTable) -> Array:
         fits = table.read()[1].weight.sum() < _MOST_ROWS_IN_INTEGERS
@@ -135,19 +134,17 @@ def _expected_information(labels: Array, clusters: Array) -> float:
     return float(expected / rows)
 
 
-class AMI(PairCounting):
+class AMI(PairCounting[float]):
     """Adjusted mutual information: like NMI, but 0 for chance. `normalization` combines the two entropies.
 
-    >>> ami = ag.AMI()
-    >>> ami.update([0, 0, 1, 1], [0, 1, 0, 1])
-    >>> round(ami.compute(), 4)
+    Args:
+        normalization: The mean of the entropies: "arithmetic", "geometric", "min", "max", or "labels" alone.
+
+    >>> round(ag.AMI().evaluate([0, 0, 1, 1], [0, 1, 0, 1]), 4)
     -0.5
     """
 
-    normalization: str = "arithmetic"
-
-    def _check_options(self) -> None:
-        require_choice("normalization", self.normalization, NORMALIZATIONS)
+    normalization: Normalization = "arithmetic"
 
     def _formula(self, table: LabelTable) -> Array:
         labels, found = margin(table, "true"), margin(table, "predicted")

@@ -20,15 +20,15 @@ from aggregators.states.moments import Moments
 from aggregators.states.sums import Sums
 
 
-class CalinskiHarabasz(Metric):
+class CalinskiHarabasz(Metric[float]):
     """The variance between clusters over that within them. NaN unless there are 2 to `rows - 1` clusters.
 
-    >>> score = ag.CalinskiHarabasz()
-    >>> score.update([[0, 0], [0, 2], [6, 0], [6, 2]], ["a", "a", "b", "b"])
-    >>> score.compute()
+    >>> ag.CalinskiHarabasz().evaluate([[0, 0], [0, 2], [6, 0], [6, 2]], ["a", "a", "b", "b"])
     18.0
     """
 
+    lower_is_better = False
+    _bootstrap = "invalid"
     _samples: ClassVar[Samples] = (("features", {}),)
 
     def _states(self, on: Scope) -> tuple[State, ...]:
@@ -48,19 +48,21 @@ class CalinskiHarabasz(Metric):
         return np.where(defined, between / within * (rows - count) / (count - 1), np.nan)
 
 
-class DaviesBouldin(Metric):
+class DaviesBouldin(Metric[float]):
     """For each cluster, the worst ratio of its and another's radius to the distance between them, averaged.
 
     A radius is the mean distance to the cluster's row of `centroids`, whose number `y_pred` holds.
 
-    >>> score = ag.DaviesBouldin(centroids=[[0, 1], [8, 1]])
-    >>> score.update([[0, 0], [0, 2], [8, 0], [8, 2]], [0, 0, 1, 1])
-    >>> score.compute()
+    Args:
+        centroids: A row of features for each cluster.
+
+    >>> ag.DaviesBouldin(centroids=[[0, 1], [8, 1]]).evaluate([[0, 0], [0, 2], [8, 0], [8, 2]], [0, 0, 1, 1])
     0.25
     """
 
     centroids: Sequence[Sequence[float]]
 
+    lower_is_better = True
     _samples: ClassVar[Samples] = (("features", {"centroids": [[0, 0], [0, 3], [3, 0], [3, 3]]}),)
 
     def _check_options(self) -> None:

@@ -12,9 +12,9 @@ from aggregators._util.options import require_number
 from aggregators.core.plan import Scope
 from aggregators.inputs.column_types import FINITE, LARGEST, ColumnType
 from aggregators.inputs.domains import NOT_NEGATIVE, POSITIVE
-from aggregators.metrics.base import Samples, pairs, widen
-from aggregators.metrics.buffered import Buffered
-from aggregators.metrics.regression.basic import MeanError, Regression, errors, targets
+from aggregators.metrics.base import Buffered, FromMean, Samples, pairs, widen
+from aggregators.metrics.choices import Outputs
+from aggregators.metrics.regression.base import MeanError, Regression, errors, targets
 from aggregators.metrics.regression.errors import pinball
 from aggregators.states.base import State
 from aggregators.states.moments import Moments
@@ -33,7 +33,7 @@ def _check_power(power: float) -> None:
         raise ValueError(f"power must be 0 or less, or 1 or more, not {power!r}")
 
 
-def _target_kind(power: float) -> ColumnType:
+def _target_type(power: float) -> ColumnType:
     return FINITE if power <= 0 else NOT_NEGATIVE if power < 2 else POSITIVE
 
 
@@ -78,16 +78,18 @@ def _deviances(on: Scope, power: float) -> int:
     if power == 0:
         return on.derive(np.square, errors(on))
     on.same_width()
-    true, predicted = targets(on, _target_kind(power)), on.read("y_pred", POSITIVE, matrix=True)
+    true, predicted = targets(on, _target_type(power)), on.read("y_pred", POSITIVE, matrix=True)
     return on.derive(_deviance, true, predicted, power=power)
 
 
-class TweedieDeviance(MeanError):
+class TweedieDeviance(MeanError[Outputs]):
     """The mean deviance of a Tweedie distribution: `power` 0 is MSE, 1 is Poisson's, and 2 the gamma's.
 
-    >>> deviance = ag.TweedieDeviance(power=1.5)
-    >>> deviance.update([0, 4], [1, 4])
-    >>> deviance.compute()
+    Args:
+        power: 0 or less, or 1 or more: 0 is the squared error, 1 Poisson's deviance, and 2 the gamma's.
+        multioutput: "uniform_average", "raw_values" for an array by output, or a weight for each.
+
+    >>> ag.TweedieDeviance(power=1.5).evaluate([0, 4], [1, 4])
     2.0
     """
 
@@ -103,12 +105,13 @@ class TweedieDeviance(MeanError):
         return _deviances(on, self.power)
 
 
-class PoissonDeviance(MeanError):
+class PoissonDeviance(MeanError[Outputs]):
     """The mean Poisson deviance, for counts. Targets must be 0 or more, and predictions above 0.
 
-    >>> deviance = ag.PoissonDeviance()
-    >>> deviance.update([0, 4], [1, 4])
-    >>> deviance.compute()
+    Args:
+        multioutput: "uniform_average", "raw_values" for an array by output, or a weight for each.
+
+    >>> ag.PoissonDeviance().evaluate([0, 4], [1, 4])
     1.0
     """
 
@@ -116,12 +119,13 @@ class PoissonDeviance(MeanError):
         return _deviances(on, 1)
 
 
-class GammaDeviance(MeanError):
+class GammaDeviance(MeanError[Outputs]):
     """The mean gamma deviance, which sees only relative errors. All values must be above 0.
 
-    >>> deviance = ag.GammaDeviance()
-    >>> deviance.update([2, 400], [1, 200])
-    >>> round(deviance.compute(), 4)
+    Args:
+        multioutput: "uniform_average", "raw_values" for an array by output, or a weight for each.
+
+    >>> round(ag.GammaDeviance().evaluate([2, 400], [1, 200]), 4)
     0.6137
     """
 
@@ -129,17 +133,20 @@ class GammaDeviance(MeanError):
         return _deviances(on, 2)
 
 
-class D2Tweedie(Regression):
+class D2Tweedie(Regression[Outputs], FromMean[float]):
     """1 - the Tweedie deviance over that of predicting the targets' mean. NaN for a constant target.
 
-    >>> explained = ag.D2Tweedie(power=1)
-    >>> explained.update([0, 4], [1, 4])
-    >>> round(explained.compute(), 4)
+    Args:
+        power: 0 or less, or 1 or more: 0 is the squared error, 1 Poisson's deviance, and 2 the gamma's.
+        multioutput: "uniform_average", "raw_values" for an array by output, or a weight for each.
+
+    >>> round(ag.D2Tweedie(power=1).evaluate([0, 4], [1, 4]), 4)
     0.6393
     """
 
     power: float = 0
 
+    lower_is_better = False
     _samples: ClassVar[Samples] = (("regression", {}), ("regression", {"power": 1}))
 
     def _check_options(self) -> None:
@@ -147,7 +154,7 @@ class D2Tweedie(Regression):
         _check_power(self.power)
 
     def _states(self, on: Scope) -> tuple[State, ...]:
-        true, outputs = targets(on, _target_kind(self.power)), self._outputs(on)
+        true, outputs = targets(on, _target_type(self.power)), self._outputs(on)
         states = Sums(_deviances(on, self.power), on.weights, outputs), Moments(true, on.weights, outputs)
         if self.power == 0:
             return states
@@ -170,14 +177,18 @@ def _loss_of_constant(targets: Store, constant: float, alpha: float) -> float:
     return total
 
 
-class D2AbsoluteError(Buffered, Regression):
+class D2AbsoluteError(Buffered[float], Regression[Outputs], FromMean[float]):
     """1 - the absolute error over that of predicting the targets' median. `buffer` keeps the targets.
 
-    >>> explained = ag.D2AbsoluteError()
-    >>> explained.update([1, 2, 3], [1, 2, 4])
-    >>> explained.compute()
+    Args:
+        multioutput: "uniform_average", "raw_values" for an array by output, or a weight for each.
+        buffer: How values are kept: `Exact()`, the default, or a `Sketch` or `Reservoir`.
+
+    >>> ag.D2AbsoluteError().evaluate([1, 2, 3], [1, 2, 4])
     0.5
     """
+
+    lower_is_better = False
 
     def _alpha(self) -> float:
         return 0.5
@@ -200,12 +211,15 @@ class D2AbsoluteError(Buffered, Regression):
         return pairs(values, values)
 
 
-class D2Pinball(D2AbsoluteError):
+class D2Pinball(D2AbsoluteError[Outputs]):
     """1 - the pinball loss over that of predicting the targets' `alpha` quantile.
 
-    >>> explained = ag.D2Pinball(alpha=0.75)
-    >>> explained.update([1, 2, 3], [1, 2, 4])
-    >>> round(explained.compute(), 4)
+    Args:
+        alpha: The quantile that is predicted, from 0 to 1.
+        multioutput: "uniform_average", "raw_values" for an array by output, or a weight for each.
+        buffer: How values are kept: `Exact()`, the default, or a `Sketch` or `Reservoir`.
+
+    >>> round(ag.D2Pinball(alpha=0.75).evaluate([1, 2, 3], [1, 2, 4]), 4)
     0.6667
     """
 

@@ -9,16 +9,17 @@ from typing import Any, ClassVar
 import numpy as np
 
 from aggregators._util.arrays import Array
-from aggregators._util.options import require_choice, require_number
+from aggregators._util.options import require_number
 from aggregators.core.plan import Scope
 from aggregators.inputs.column_types import FINITE
-from aggregators.metrics.base import Samples, pairs
-from aggregators.metrics.buffered import Buffered
-from aggregators.metrics.regression.basic import MeanError, Regression, errors, targets
+from aggregators.metrics.base import Buffered, FromMean, Samples, pairs
+from aggregators.metrics.choices import Outputs
+from aggregators.metrics.regression.base import MeanError, Regression, errors, targets
 from aggregators.states.base import State
 from aggregators.states.maximum import Maximum
 from aggregators.states.scores.values import Values, quantile
 from aggregators.states.sums import Sums
+from aggregators.stats import estimates
 
 
 def _relative(misses: Array, true: Array) -> Array:
@@ -26,12 +27,13 @@ def _relative(misses: Array, true: Array) -> Array:
     return np.divide(misses, np.maximum(sizes, sys.float_info.epsilon, out=sizes), out=sizes)
 
 
-class MAPE(MeanError):
+class MAPE(MeanError[Outputs]):
     """The mean of the absolute error over the absolute target, as a share. A target of 0 makes it huge.
 
-    >>> mape = ag.MAPE()
-    >>> mape.update([4, 8], [5, 8])
-    >>> mape.compute()
+    Args:
+        multioutput: "uniform_average", "raw_values" for an array by output, or a weight for each.
+
+    >>> ag.MAPE().evaluate([4, 8], [5, 8])
     0.125
     """
 
@@ -45,12 +47,13 @@ def _symmetric(misses: Array, true: Array, predicted: Array) -> Array:
     return sizes
 
 
-class SMAPE(MeanError):
+class SMAPE(MeanError[Outputs]):
     """The mean of the absolute error over the mean size of target and prediction, from 0 to 2. 0/0 is 0.
 
-    >>> smape = ag.SMAPE()
-    >>> smape.update([3, 0], [5, 0])
-    >>> smape.compute()
+    Args:
+        multioutput: "uniform_average", "raw_values" for an array by output, or a weight for each.
+
+    >>> ag.SMAPE().evaluate([3, 0], [5, 0])
     0.25
     """
 
@@ -62,12 +65,13 @@ class SMAPE(MeanError):
         return super()._finish(np.minimum(means, 2))
 
 
-class WAPE(Regression):
+class WAPE(Regression[Outputs], FromMean[float]):
     """The sum of the absolute errors over the sum of the absolute targets.
 
-    >>> wape = ag.WAPE()
-    >>> wape.update([0, 8], [1, 7])
-    >>> wape.compute()
+    Args:
+        multioutput: "uniform_average", "raw_values" for an array by output, or a weight for each.
+
+    >>> ag.WAPE().evaluate([0, 8], [1, 7])
     0.25
     """
 
@@ -79,14 +83,18 @@ class WAPE(Regression):
         return self._across_outputs(np.where(sizes.total > 0, misses.total / sizes.total, np.nan))
 
 
-class Bias(MeanError):
+class Bias(MeanError[Outputs]):
     """The mean of prediction minus target: above 0 when the predictions run high.
 
-    >>> bias = ag.Bias()
-    >>> bias.update([3, 3], [4, 1])
-    >>> bias.compute()
+    Args:
+        multioutput: "uniform_average", "raw_values" for an array by output, or a weight for each.
+
+    >>> ag.Bias().evaluate([3, 3], [4, 1])
     -0.5
     """
+
+    lower_is_better = None
+    ideal_value = 0.0
 
     def _values(self, on: Scope) -> int:
         return errors(on)
@@ -101,12 +109,14 @@ def pinball(excess: Array, alpha: float) -> Array:
     return np.maximum(losses, excess * (1 - alpha), out=losses)
 
 
-class PinballLoss(MeanError):
+class PinballLoss(MeanError[Outputs]):
     """The loss of a prediction of the `alpha` quantile: `alpha` a unit too low, `1 - alpha` a unit too high.
 
-    >>> loss = ag.PinballLoss(alpha=0.75)
-    >>> loss.update([4, 4], [2, 6])
-    >>> loss.compute()
+    Args:
+        alpha: The quantile that is predicted, from 0 to 1.
+        multioutput: "uniform_average", "raw_values" for an array by output, or a weight for each.
+
+    >>> ag.PinballLoss(alpha=0.75).evaluate([4, 4], [2, 6])
     1.0
     """
 
@@ -120,12 +130,13 @@ class PinballLoss(MeanError):
         return on.derive(pinball, errors(on), alpha=self.alpha)
 
 
-class MaxError(Regression):
+class MaxError(Regression[Outputs]):
     """The largest absolute error. A row's weight matters only if it is 0.
 
-    >>> worst = ag.MaxError()
-    >>> worst.update([1, 2], [2, -1])
-    >>> worst.compute()
+    Args:
+        multioutput: "uniform_average", "raw_values" for an array by output, or a weight for each.
+
+    >>> ag.MaxError().evaluate([1, 2], [2, -1])
     3.0
     """
 
@@ -136,12 +147,14 @@ class MaxError(Regression):
         return self._across_outputs(misses.greatest)
 
 
-class MedianAE(Buffered, Regression):
+class MedianAE(Buffered[float], Regression[Outputs]):
     """The median absolute error. `buffer` keeps the errors: all of them, by default.
 
-    >>> median = ag.MedianAE()
-    >>> median.update([0, 0, 0, 0], [1, -2, 3, 100])
-    >>> median.compute()
+    Args:
+        multioutput: "uniform_average", "raw_values" for an array by output, or a weight for each.
+        buffer: How values are kept: `Exact()`, the default, or a `Sketch` or `Reservoir`.
+
+    >>> ag.MedianAE().evaluate([0, 0, 0, 0], [1, -2, 3, 100])
     2.5
     """
 
@@ -157,18 +170,25 @@ class MedianAE(Buffered, Regression):
     def _formula(self, misses: Values) -> Array:
         return self._across_outputs(np.reshape(misses.quantile(self._share()), (-1, misses.width)))
 
+    def _estimates(self, misses: Values) -> Any:
+        return estimates.of_quantile(self._formula, misses, self._share())
+
     def _bounds(self, misses: Values) -> Any:
         ends = [[quantile(run, self._share()) for run in store.envelope()] for store in misses.read()]
         low, high = np.reshape(ends, (-1, misses.width, 2)).transpose(2, 0, 1)
         return pairs(self._across_outputs(low), self._across_outputs(high))
 
 
-class ErrorQuantile(MedianAE):
+class ErrorQuantile(MedianAE[Outputs]):
     """The `q` quantile of the absolute error; with `absolute=False`, of prediction minus target.
 
-    >>> tail = ag.ErrorQuantile(0.9)
-    >>> tail.update([0, 0, 0, 0], [1, -2, 3, 100])
-    >>> tail.compute()
+    Args:
+        q: The quantile, from 0 to 1.
+        multioutput: "uniform_average", "raw_values" for an array by output, or a weight for each.
+        absolute: False takes the signed error, prediction minus target.
+        buffer: How values are kept: `Exact()`, the default, or a `Sketch` or `Reservoir`.
+
+    >>> ag.ErrorQuantile(0.9).evaluate([0, 0, 0, 0], [1, -2, 3, 100])
     100.0
     """
 
@@ -181,7 +201,8 @@ class ErrorQuantile(MedianAE):
     def _check_options(self) -> None:
         super()._check_options()
         require_number("q", self.q, 0, 1)
-        require_choice("absolute", self.absolute, (True, False))
+        if not self.absolute:
+            vars(self).update(lower_is_better=None, ideal_value=0.0)
 
     def _values(self, on: Scope) -> int:
         return super()._values(on) if self.absolute else errors(on)

@@ -11,10 +11,10 @@ import numpy as np
 from aggregators._util.arrays import Array
 from aggregators._util.options import require_number
 from aggregators.core.plan import Scope
-from aggregators.metrics import columns
 from aggregators.metrics.base import Metric, Samples
+from aggregators.metrics.classes import check_labels, positives
 from aggregators.metrics.scores import bounds
-from aggregators.metrics.scores.areas import ScoreMetric
+from aggregators.metrics.scores.base import ScoreMetric
 from aggregators.states.base import State
 from aggregators.states.scores import runs
 from aggregators.states.scores.by_class import ClassScores
@@ -41,7 +41,7 @@ def _weight_above(run: Run, score: float) -> tuple[float, float]:
     return float(above[0]), float(at_or_above[0] - above[0])
 
 
-class Detection(ScoreMetric):
+class Detection(ScoreMetric[float]):
     """A value at a cut through the scores. NaN if the buffer cannot place that cut."""
 
     unreached = math.nan  # the rate if there are too few rows for the cut; an option where there may be
@@ -51,9 +51,8 @@ class Detection(ScoreMetric):
         if self.unreached == self.unreached:  # NaN is allowed too
             require_number("unreached", self.unreached, 0, 1)
 
-    def _positives(self, on: Scope) -> int:
-        # scikit-learn marks outliers with -1, so {-1, 1} needs pos_label.
-        return columns.positives(on, self.pos_label, signed=False)
+    def _positive_rows(self, on: Scope, signed: bool = False) -> int:
+        return super()._positive_rows(on, signed)  # scikit-learn marks outliers with -1
 
     def _cut(self, normal: Run, anomalies: Run) -> float:
         raise NotImplementedError
@@ -78,20 +77,28 @@ class Threshold(Detection):
 
     unreached: float = field(default=math.nan, init=False)
 
+    lower_is_better = None
+
     def _at_cut(self, normal: Run, anomalies: Run) -> float:
-        return self._cut(normal, anomalies)
+        return float(self._as_thresholds(self._cut(normal, anomalies)))
 
     def _limits(self, scores: ClassScores) -> tuple[float, float]:
         lows, highs = zip(scores.negatives.envelope(), scores.positives.envelope(), strict=True)
-        return self._cut(*lows), self._cut(*highs)
+        return self._at_cut(*lows), self._at_cut(*highs)
 
 
 class DetectionRateAtK(Detection):
     """The share of anomalies above the `k`-th highest normal row; `unreached` if there are too few of those.
 
-    >>> rate = ag.DetectionRateAtK(k=1)
-    >>> rate.update([0, 1, 0, 1], [0.1, 0.3, 0.5, 0.9])
-    >>> rate.compute()
+    Args:
+        k: The number of the normal row, from the top, at which the cut lies.
+        unreached: The rate if there are too few normal rows for the cut.
+        pos_label: The positive label, unless it is 1 or True.
+        classes: Every label that may occur, in the order of the columns of scores.
+        logits: For columns that are not probabilities: True applies softmax, and False nothing.
+        buffer: How values are kept: `Exact()`, the default, or a `Sketch` or `Reservoir`.
+
+    >>> ag.DetectionRateAtK(k=1).evaluate([0, 1, 0, 1], [0.1, 0.3, 0.5, 0.9])
     0.5
     """
 
@@ -110,9 +117,15 @@ class DetectionRateAtK(Detection):
 class DetectionRateAtFPR(Detection):
     """The share of anomalies caught when at most the share `p` of normal rows raise an alarm.
 
-    >>> rate = ag.DetectionRateAtFPR(p=0.5)
-    >>> rate.update([0, 1, 0, 1], [0.1, 0.3, 0.5, 0.9])
-    >>> rate.compute()
+    Args:
+        p: The share of normal rows that may raise an alarm.
+        unreached: The rate if there are too few normal rows for the cut.
+        pos_label: The positive label, unless it is 1 or True.
+        classes: Every label that may occur, in the order of the columns of scores.
+        logits: For columns that are not probabilities: True applies softmax, and False nothing.
+        buffer: How values are kept: `Exact()`, the default, or a `Sketch` or `Reservoir`.
+
+    >>> ag.DetectionRateAtFPR(p=0.5).evaluate([0, 1, 0, 1], [0.1, 0.3, 0.5, 0.9])
     1.0
     """
 
@@ -131,9 +144,13 @@ class DetectionRateAtFPR(Detection):
 class DetectionRateAtNumAnomalies(Detection):
     """With D anomalies, their share of the D highest rows. A tie across the cut counts in proportion.
 
-    >>> rate = ag.DetectionRateAtNumAnomalies()
-    >>> rate.update([0, 1, 0, 1], [0.1, 0.3, 0.5, 0.9])
-    >>> rate.compute()
+    Args:
+        pos_label: The positive label, unless it is 1 or True.
+        classes: Every label that may occur, in the order of the columns of scores.
+        logits: For columns that are not probabilities: True applies softmax, and False nothing.
+        buffer: How values are kept: `Exact()`, the default, or a `Sketch` or `Reservoir`.
+
+    >>> ag.DetectionRateAtNumAnomalies().evaluate([0, 1, 0, 1], [0.1, 0.3, 0.5, 0.9])
     0.5
     """
 
@@ -156,9 +173,14 @@ class DetectionRateAtNumAnomalies(Detection):
 class ThresholdAtK(Threshold, DetectionRateAtK):
     """The score of the `k`-th highest normal row.
 
-    >>> threshold = ag.ThresholdAtK(k=1)
-    >>> threshold.update([0, 1, 0, 1], [0.1, 0.3, 0.5, 0.9])
-    >>> threshold.compute()
+    Args:
+        k: The number of the normal row, from the top, at which the cut lies.
+        pos_label: The positive label, unless it is 1 or True.
+        classes: Every label that may occur, in the order of the columns of scores.
+        logits: True for logits, with thresholds as probabilities; False for columns of raw scores.
+        buffer: How values are kept: `Exact()`, the default, or a `Sketch` or `Reservoir`.
+
+    >>> ag.ThresholdAtK(k=1).evaluate([0, 1, 0, 1], [0.1, 0.3, 0.5, 0.9])
     0.5
     """
 
@@ -166,9 +188,14 @@ class ThresholdAtK(Threshold, DetectionRateAtK):
 class ThresholdAtFPR(Threshold, DetectionRateAtFPR):
     """The lowest threshold above which lies at most the share `p` of normal rows.
 
-    >>> threshold = ag.ThresholdAtFPR(p=0.5)
-    >>> threshold.update([0, 1, 0, 1], [0.1, 0.3, 0.5, 0.9])
-    >>> threshold.compute()
+    Args:
+        p: The share of normal rows that may raise an alarm.
+        pos_label: The positive label, unless it is 1 or True.
+        classes: Every label that may occur, in the order of the columns of scores.
+        logits: True for logits, with thresholds as probabilities; False for columns of raw scores.
+        buffer: How values are kept: `Exact()`, the default, or a `Sketch` or `Reservoir`.
+
+    >>> ag.ThresholdAtFPR(p=0.5).evaluate([0, 1, 0, 1], [0.1, 0.3, 0.5, 0.9])
     0.1
     """
 
@@ -176,32 +203,39 @@ class ThresholdAtFPR(Threshold, DetectionRateAtFPR):
 class ThresholdAtNumAnomalies(Threshold, DetectionRateAtNumAnomalies):
     """With D anomalies, the score of the D-th highest row.
 
-    >>> threshold = ag.ThresholdAtNumAnomalies()
-    >>> threshold.update([0, 1, 0, 1], [0.1, 0.3, 0.5, 0.9])
-    >>> threshold.compute()
+    Args:
+        pos_label: The positive label, unless it is 1 or True.
+        classes: Every label that may occur, in the order of the columns of scores.
+        logits: True for logits, with thresholds as probabilities; False for columns of raw scores.
+        buffer: How values are kept: `Exact()`, the default, or a `Sketch` or `Reservoir`.
+
+    >>> ag.ThresholdAtNumAnomalies().evaluate([0, 1, 0, 1], [0.1, 0.3, 0.5, 0.9])
     0.5
     """
 
 
-class NumAnomalies(Metric):
+class NumAnomalies(Metric[float]):
     """The number of anomalies, or their total weight.
 
-    >>> anomalies = ag.NumAnomalies()
-    >>> anomalies.update([0, 1, 1])
-    >>> anomalies.compute()
+    Args:
+        pos_label: The positive label, unless it is 1 or True.
+
+    >>> ag.NumAnomalies().evaluate([0, 1, 1])
     2.0
     """
 
     _: KW_ONLY
     pos_label: Any = None
 
+    _tasks = ("binary", "anomaly")
+    _needs_scores = False
     _samples: ClassVar[Samples] = (("binary", {}),)
 
     def _check_options(self) -> None:
-        columns.check_labels(None, self.pos_label)
+        check_labels(None, self.pos_label)
 
     def _states(self, on: Scope) -> tuple[State, ...]:
-        return (Sums(columns.positives(on, self.pos_label, signed=False), on.weights),)
+        return (Sums(positives(on, self.pos_label, signed=False), on.weights),)
 
     def _formula(self, sums: Sums) -> Array:
         return sums.total[:, 0]

@@ -3,36 +3,42 @@
 from __future__ import annotations
 
 from dataclasses import KW_ONLY
-from typing import ClassVar
+from typing import Any, ClassVar, Literal
 
 import numpy as np
 
 from aggregators._util.arrays import Array
-from aggregators._util.options import require_choice
-from aggregators.core.accumulator import Accumulator
 from aggregators.core.questions import VALUE
+from aggregators.core.results import Result
 from aggregators.metrics.base import Samples
 from aggregators.metrics.classification.labels import Accuracy
 from aggregators.metrics.classification.predictions import LabelMetric
-from aggregators.metrics.scores import cuts as curves
-from aggregators.metrics.scores.areas import OneVsRest
-from aggregators.metrics.scores.cuts import Cuts
+from aggregators.metrics.scores.base import OneVsRest
+from aggregators.metrics.scores.cuts import Cuts, cuts
 from aggregators.states.base import Moves, Transaction
 from aggregators.states.scores.by_class import ClassScores
 from aggregators.states.state_set import StateSet
 
 _CUTS_AT_ONCE = 1 << 14
-_HOW_TO_READ = "threshold", "pos_label", "classes", "columns"
+_HOW_TO_READ = "threshold", "pos_label", "classes", "logits", "columns"
 
 
-class Curve(OneVsRest):
+class Curve(OneVsRest[Any]):
     """A tuple of arrays; for a matrix of scores, a dict of them by class, or one with `average="micro"`."""
 
     _: KW_ONLY
-    average: str | None = None
+    average: Literal["micro"] | None = None
 
+    lower_is_better = None
+    _tasks = ()
     _samples: ClassVar[Samples] = (("binary", {}), ("multiclass", {}))
-    _averages = ("micro", None)
+
+    def _needs_positive(self) -> bool:
+        return False  # a dict says whose curves they are
+
+    def _cuts(self, scores: ClassScores) -> Cuts:
+        found = cuts(*scores.runs())
+        return found._replace(thresholds=self._as_thresholds(found.thresholds))
 
 
 class ThinnedCurve(Curve):
@@ -41,24 +47,27 @@ class ThinnedCurve(Curve):
     _: KW_ONLY
     drop_intermediate: bool = False
 
-    def _check_options(self) -> None:
-        super()._check_options()
-        require_choice("drop_intermediate", self.drop_intermediate, (False, True))
-
-    def _thinned(self, cuts: Cuts) -> Cuts:
+    def _thinned(self, found: Cuts) -> Cuts:
         """If asked, without the cuts that have the same true positives as both their neighbours."""
-        if not self.drop_intermediate or len(cuts.tp) < 3:
-            return cuts
-        kept = np.flatnonzero(np.r_[True, cuts.tp[2:] != cuts.tp[:-2], True])
-        return Cuts(*(column[kept] for column in cuts))
+        if not self.drop_intermediate or len(found.tp) < 3:
+            return found
+        kept = np.flatnonzero(np.r_[True, found.tp[2:] != found.tp[:-2], True])
+        return Cuts(*(column[kept] for column in found))
 
 
 class ROCCurve(ThinnedCurve):
     """False positive rates, true positive rates and thresholds, as from scikit-learn's `roc_curve`.
 
-    >>> curve = ag.ROCCurve()
-    >>> curve.update([0, 0, 1, 1], [0.1, 0.4, 0.35, 0.8])
-    >>> curve.compute()[1].tolist()
+    Args:
+        average: For several classes: None for a dict of curves, or "micro" for one of all cells.
+        drop_intermediate: Whether to leave out points that do not change the curve's shape.
+        pos_label: The positive label, unless it is 1 or True.
+        classes: Every label that may occur, in the order of the columns of scores.
+        logits: True for logits, with thresholds as probabilities; False for columns of raw scores.
+        both_classes: Whether two columns count as two classes, not as the positive one alone.
+        buffer: How values are kept: `Exact()`, the default, or a `Sketch` or `Reservoir`.
+
+    >>> ag.ROCCurve().evaluate([0, 0, 1, 1], [0.1, 0.4, 0.35, 0.8])[1].tolist()
     [0.0, 0.5, 0.5, 1.0, 1.0]
     """
 
@@ -66,7 +75,7 @@ class ROCCurve(ThinnedCurve):
     drop_intermediate: bool = True
 
     def _value(self, scores: ClassScores) -> tuple[Array, Array, Array]:
-        thresholds, tp, fp = curves.cuts(*scores.runs())
+        thresholds, tp, fp = self._cuts(scores)
         if self.drop_intermediate and len(tp) > 2:
             # A bend smaller than rounding must not count, or the points would depend on how rows were split.
             bends = (np.abs(np.diff(tp, 2)) > 1e-14 * tp[2:]) | (np.abs(np.diff(fp, 2)) > 1e-14 * fp[2:])
@@ -79,15 +88,21 @@ class ROCCurve(ThinnedCurve):
 class PRCurve(ThinnedCurve):
     """Precisions, recalls and thresholds, as from scikit-learn's `precision_recall_curve`.
 
-    >>> curve = ag.PRCurve()
-    >>> curve.update([0, 0, 1, 1], [0.1, 0.4, 0.35, 0.8])
-    >>> curve.compute()[1].tolist()
+    Args:
+        average: For several classes: None for a dict of curves, or "micro" for one of all cells.
+        drop_intermediate: Whether to leave out points that do not change the curve's shape.
+        pos_label: The positive label, unless it is 1 or True.
+        classes: Every label that may occur, in the order of the columns of scores.
+        logits: True for logits, with thresholds as probabilities; False for columns of raw scores.
+        both_classes: Whether two columns count as two classes, not as the positive one alone.
+        buffer: How values are kept: `Exact()`, the default, or a `Sketch` or `Reservoir`.
+
+    >>> ag.PRCurve().evaluate([0, 0, 1, 1], [0.1, 0.4, 0.35, 0.8])[1].tolist()
     [1.0, 1.0, 0.5, 0.5, 0.0]
     """
 
     def _value(self, scores: ClassScores) -> tuple[Array, Array, Array]:
-        cuts = self._thinned(curves.cuts(*scores.runs()))
-        thresholds, tp, fp = (column[::-1] for column in cuts)
+        thresholds, tp, fp = (column[::-1] for column in self._thinned(self._cuts(scores)))
         recall = tp / tp[0] if len(tp) and tp[0] else np.ones(len(tp))
         return np.r_[tp / (tp + fp), 1], np.r_[recall, 0], thresholds.copy()
 
@@ -95,49 +110,68 @@ class PRCurve(ThinnedCurve):
 class DETCurve(ThinnedCurve):
     """False positive rates, false negative rates and thresholds, as from scikit-learn's `det_curve`.
 
-    >>> curve = ag.DETCurve()
-    >>> curve.update([0, 0, 1, 1], [0.1, 0.4, 0.35, 0.8])
-    >>> curve.compute()[1].tolist()
+    Args:
+        average: For several classes: None for a dict of curves, or "micro" for one of all cells.
+        drop_intermediate: Whether to leave out points that do not change the curve's shape.
+        pos_label: The positive label, unless it is 1 or True.
+        classes: Every label that may occur, in the order of the columns of scores.
+        logits: True for logits, with thresholds as probabilities; False for columns of raw scores.
+        both_classes: Whether two columns count as two classes, not as the positive one alone.
+        buffer: How values are kept: `Exact()`, the default, or a `Sketch` or `Reservoir`.
+
+    >>> ag.DETCurve().evaluate([0, 0, 1, 1], [0.1, 0.4, 0.35, 0.8])[1].tolist()
     [0.0, 0.5, 0.5]
     """
 
     def _value(self, scores: ClassScores) -> tuple[Array, Array, Array]:
-        thresholds, tp, fp = curves.cuts(*scores.runs())
-        cuts = Cuts(np.r_[np.inf, thresholds], np.r_[0, tp], np.r_[0, fp])
-        thresholds, tp, fp = self._thinned(cuts)
+        thresholds, tp, fp = self._cuts(scores)
+        thresholds, tp, fp = self._thinned(Cuts(np.r_[np.inf, thresholds], np.r_[0, tp], np.r_[0, fp]))
         # Beyond the last cut without a false positive, or the first without a miss, errors only grow.
         useful = np.arange(tp.searchsorted(tp[-1]), fp.searchsorted(0, "right") - 2, -1)
         return fp[useful] / fp[-1], (tp[-1] - tp[useful]) / tp[-1], thresholds[useful]
 
 
-def _confusions(scores: ClassScores) -> tuple[Array, Array, Array, Array, Array]:
-    thresholds, tp, fp = curves.cuts(*scores.runs())
+def _confusions(found: Cuts) -> tuple[Array, Array, Array, Array, Array]:
+    thresholds, tp, fp = found
     return fp[-1:] - fp, fp, tp[-1:] - tp, tp, thresholds
 
 
 class ConfusionAtThresholds(Curve):
     """True negatives, false positives, false negatives and true positives at each score, and those scores.
 
-    >>> counts = ag.ConfusionAtThresholds()
-    >>> counts.update([0, 0, 1, 1], [0.1, 0.4, 0.35, 0.8])
-    >>> counts.compute()[3].tolist()
+    Args:
+        average: For several classes: None for a dict of curves, or "micro" for one of all cells.
+        pos_label: The positive label, unless it is 1 or True.
+        classes: Every label that may occur, in the order of the columns of scores.
+        logits: True for logits, with thresholds as probabilities; False for columns of raw scores.
+        both_classes: Whether two columns count as two classes, not as the positive one alone.
+        buffer: How values are kept: `Exact()`, the default, or a `Sketch` or `Reservoir`.
+
+    >>> ag.ConfusionAtThresholds().evaluate([0, 0, 1, 1], [0.1, 0.4, 0.35, 0.8])[3].tolist()
     [1.0, 1.0, 2.0, 2.0]
     """
 
     def _value(self, scores: ClassScores) -> tuple[Array, ...]:
-        return _confusions(scores)
+        return _confusions(self._cuts(scores))
 
 
 class MetricAtThresholds(Curve):
     """A label `metric` (by default, accuracy) with the rows from each score up positive; and those scores.
 
-    >>> recalls = ag.MetricAtThresholds(ag.Recall())
-    >>> recalls.update([0, 0, 1, 1], [0.1, 0.4, 0.35, 0.8])
-    >>> recalls.compute()[0].tolist()
+    Args:
+        metric: A metric of predicted labels, such as `F1()`. By default, `Accuracy()`.
+        average: For several classes: None for a dict of curves, or "micro" for one of all cells.
+        pos_label: The positive label, unless it is 1 or True.
+        classes: Every label that may occur, in the order of the columns of scores.
+        logits: True for logits, with thresholds as probabilities; False for columns of raw scores.
+        both_classes: Whether two columns count as two classes, not as the positive one alone.
+        buffer: How values are kept: `Exact()`, the default, or a `Sketch` or `Reservoir`.
+
+    >>> ag.MetricAtThresholds(ag.Recall()).evaluate([0, 0, 1, 1], [0.1, 0.4, 0.35, 0.8])[0].tolist()
     [0.5, 0.5, 1.0, 1.0]
     """
 
-    metric: LabelMetric | None = None
+    metric: LabelMetric[Any] | None = None
 
     _samples: ClassVar[Samples] = (("binary", {}),)
 
@@ -151,16 +185,19 @@ class MetricAtThresholds(Curve):
         self.metric = metric.fresh()
         self._outcomes()  # a metric that cannot take 0 and 1 refuses now, not at a later read
 
-    def _outcomes(self) -> list[Accumulator]:
+    def _outcomes(self) -> list[Result]:
         """The metric's states after one true negative, false positive, false negative or true positive."""
         assert self.metric is not None
-        outcomes = [self.metric.fresh() for _ in range(4)]
-        for outcome, metric in enumerate(outcomes):
-            metric.update([outcome >> 1], [outcome & 1])
-        return [metric._accumulator for metric in outcomes]
+        outcomes = []
+        for true, predicted in (0, 0), (0, 1), (1, 0), (1, 1):
+            metric = self.metric.fresh()
+            metric.update([true], [predicted])
+            with metric._reading() as result:
+                outcomes.append(result)  # it stays valid, since nobody else has this metric
+        return outcomes
 
     def _value(self, scores: ClassScores) -> tuple[Array, Array]:
-        *counts, thresholds = _confusions(scores)
+        *counts, thresholds = _confusions(self._cuts(scores))
         values, outcomes = np.zeros(len(thresholds)), self._outcomes()
         for start in range(0, len(values), _CUTS_AT_ONCE):
             part = slice(start, start + _CUTS_AT_ONCE)
@@ -168,12 +205,11 @@ class MetricAtThresholds(Curve):
         return values, thresholds
 
 
-def _of_counts(outcomes: list[Accumulator], counts: list[Array]) -> list[float]:
+def _of_counts(outcomes: list[Result], counts: list[Array]) -> list[float]:
     """Each cut gets a slot, into which each outcome is merged with its count for a weight."""
-    plan, cuts = outcomes[0].plan, np.arange(len(counts[0]))
-    state_set = StateSet(plan.layout)
+    slots, states = np.arange(len(counts[0])), StateSet(outcomes[0].states.states)
     with Transaction() as transaction:
         for outcome, count in zip(outcomes, counts, strict=True):
-            state_set.merge(outcome.flush(), Moves(np.zeros_like(cuts), cuts, count), len(cuts), transaction)
-    values: list[float] = plan.tree.answers(state_set, VALUE)
+            states.merge(outcome.states, Moves(np.zeros_like(slots), slots, count), len(slots), transaction)
+    values: list[float] = outcomes[0].node.answers(states, VALUE)
     return values

@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import itertools
 import math
-from typing import Any, NamedTuple
+from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
@@ -16,10 +17,17 @@ from aggregators.states.scores.by_class import ordered_share
 from aggregators.states.scores.runs import Run
 from aggregators.states.scores.values import Values
 from aggregators.states.sums import Sums
+from aggregators.stats import estimates
+from aggregators.stats.levels import Level
 
 
 class ByRow:
     """For `average="samples"`: the mean of a value for each row's own labels."""
+
+    _bootstrap = "valid"
+
+    def _estimates(self, sums: Sums) -> list[Any]:
+        return estimates.of_mean(self._formula, sums)
 
     def _formula(self, sums: Sums) -> Array:
         return sums.mean[:, 0]
@@ -27,15 +35,18 @@ class ByRow:
     def _bounds(self, sums: Sums) -> list[Any]:
         return pairs(self._formula(sums), self._formula(sums))
 
-    def _interval(self, level: float, sums: Sums) -> list[Any]:
+    def _interval(self, level: Level, sums: Sums) -> list[Any]:
         return unit_interval(level, sums)
 
 
-class OneVsOne(NamedTuple):
+@dataclass
+class OneVsOne:
     """For `multi_class="ovo"`: the mean AUC of one class against another."""
 
-    metric: Metric
+    metric: Metric[float]
     weighted: bool
+
+    _bootstrap = "valid"
 
     def _means(self, negatives: list[Run], positives: list[Run], width: int) -> list[float]:
         """For each slot. Runs go by slot, true class and column."""
@@ -59,5 +70,8 @@ class OneVsOne(NamedTuple):
         least, most = self._means(high, low, scores.width), self._means(low, high, scores.width)
         return list(map(bounds.around, self._formula(scores), least, most))
 
-    def _interval(self, level: float, scores: Values) -> Any:
+    def _interval(self, level: Level, scores: Values) -> Any:
         return Metric._interval(self.metric)
+
+    def _estimates(self, scores: Values) -> Any:
+        return Metric._estimates(self.metric)

@@ -9,7 +9,7 @@ import numpy as np
 
 from aggregators._util.arrays import Array, dot
 from aggregators._util.grouping import starts
-from aggregators.metrics.means import row_counts
+from aggregators.metrics.rowwise import row_counts
 from aggregators.states.scores.runs import CumulativeWeights, Run
 
 

@@ -13,14 +13,15 @@ from aggregators._util.options import require_number
 from aggregators.inputs.column_types import LARGEST
 from aggregators.metrics.base import Samples
 from aggregators.metrics.classification.counts import Counts
-from aggregators.metrics.classification.labels import f_ratio
+from aggregators.metrics.classification.ratios import f_ratio
 from aggregators.metrics.scores import bounds
-from aggregators.metrics.scores.areas import ScoreMetric
+from aggregators.metrics.scores.base import ScoreMetric
 from aggregators.metrics.scores.steps import steps
 from aggregators.states.scores.by_class import ClassScores
 from aggregators.states.scores.runs import Run
 
 _NEARLY = 1 - 1e-13  # rounding, which depends on how rows were split, must not decide between cuts
+_NARROW = np.float16, np.float32
 
 
 def _gaps(negatives: Run, positives: Run) -> tuple[float, float]:
@@ -32,14 +33,20 @@ def _gaps(negatives: Run, positives: Run) -> tuple[float, float]:
     return float(lead.max().clip(0, 1)), float(lag.max().clip(0, 1))
 
 
-class KS(ScoreMetric):
+class KS(ScoreMetric[float]):
     """The Kolmogorov-Smirnov statistic: the widest gap between the two classes' distributions of scores.
 
-    >>> ks = ag.KS()
-    >>> ks.update([0, 0, 1, 1], [0.1, 0.4, 0.35, 0.8])
-    >>> ks.compute()
+    Args:
+        pos_label: The positive label, unless it is 1 or True.
+        classes: Every label that may occur, in the order of the columns of scores.
+        logits: For columns that are not probabilities: True applies softmax, and False nothing.
+        buffer: How values are kept: `Exact()`, the default, or a `Sketch` or `Reservoir`.
+
+    >>> ag.KS().evaluate([0, 0, 1, 1], [0.1, 0.4, 0.35, 0.8])
     0.5
     """
+
+    _bootstrap = "biased"
 
     def _value(self, scores: ClassScores) -> float:
         return max(scores.shared(_gaps))
@@ -50,31 +57,74 @@ class KS(ScoreMetric):
         return max(lead[0], 1 - rest[1]), max(lead[1], 1 - rest[0])
 
 
-class OperatingPoint(ScoreMetric):
+def _just_below(score: float, *runs: Run) -> float:
+    """Halfway to the next lower score, so that `>` and `>=` cut the rows alike."""
+    lower = -math.inf
+    for run in runs:
+        if below := int(run.scores.searchsorted(np.float64(score))):
+            lower = max(lower, run.scores.item(below - 1))
+    halfway = min(min(score, LARGEST) / 2 + lower / 2, math.nextafter(score, -math.inf))
+    # Narrow scores meet the threshold in their own type, where halfway to a neighbour may round up.
+    rounds_up = any(float(kind(halfway)) == score and float(kind(lower)) == lower for kind in _NARROW)
+    return lower if rounds_up else halfway
+
+
+class OperatingPoint(ScoreMetric[float]):
     """The best that any threshold achieves under a condition on precision and recall."""
 
-    def _best(self, precision: Array, recall: Array) -> float:
+    def _merits(self, precision: Array, recall: Array) -> Array:
+        """What each threshold achieves; 0 if it fails the condition."""
         raise NotImplementedError
 
-    def _of_runs(self, negatives: Run, positives: Run) -> float:
+    def _best(self, negatives: Run, positives: Run) -> tuple[float, float]:
+        """The best value, and the highest threshold that achieves it."""
         if not positives.size:
-            return math.nan
+            return math.nan, math.nan
         at = steps(negatives, positives)
-        return self._best(at.tp / (at.tp + at.fp), at.tp / at.tp[0])
+        merits = self._merits(at.tp / (at.tp + at.fp), at.tp / at.tp[0])
+        best = float(merits.max())
+        score = at.scores.item(np.flatnonzero(merits >= best * _NEARLY)[-1])
+        return best, _just_below(score, negatives, positives) if best else math.inf
 
     def _value(self, scores: ClassScores) -> float:
-        return self._of_runs(*scores.runs())
+        return self._best(*scores.runs())[0]
 
     def _limits(self, scores: ClassScores) -> tuple[float, float]:
-        return bounds.monotone(self._of_runs, scores)
+        return bounds.monotone(lambda *runs: self._best(*runs)[0], scores)
+
+    def _threshold(self, scores: ClassScores) -> float:
+        return float(self._as_thresholds(self._best(*scores.runs())[1]))
+
+    def threshold(self) -> float:
+        """The highest threshold that achieves the value, for `threshold=`; inf if there is none."""
+        found: float = self._answer(lambda metric, states: list(map(metric._threshold, states[0].read())))
+        return found
+
+
+class OperatingThreshold(OperatingPoint):
+    """The threshold in place of what it achieves."""
+
+    lower_is_better = None
+    _bootstrap = "invalid"
+
+    def _value(self, scores: ClassScores) -> float:
+        return self._threshold(scores)
+
+    def _limits(self, scores: ClassScores) -> tuple[float, float]:
+        return ScoreMetric._limits(self, scores)
 
 
 class RecallAtPrecision(OperatingPoint):
     """The highest recall of any threshold whose precision is at least `precision`; 0 if there is none.
 
-    >>> recall = ag.RecallAtPrecision(0.9)
-    >>> recall.update([0, 0, 1, 1], [0.1, 0.4, 0.35, 0.8])
-    >>> recall.compute()
+    Args:
+        precision: The least precision that a threshold must have.
+        pos_label: The positive label, unless it is 1 or True.
+        classes: Every label that may occur, in the order of the columns of scores.
+        logits: For columns that are not probabilities: True applies softmax, and False nothing.
+        buffer: How values are kept: `Exact()`, the default, or a `Sketch` or `Reservoir`.
+
+    >>> ag.RecallAtPrecision(0.9).evaluate([0, 0, 1, 1], [0.1, 0.4, 0.35, 0.8])
     0.5
     """
 
@@ -86,16 +136,21 @@ class RecallAtPrecision(OperatingPoint):
         super()._check_options()
         require_number("precision", self.precision, 0, 1)
 
-    def _best(self, precision: Array, recall: Array) -> float:
-        return float(recall[precision >= self.precision * _NEARLY].max(initial=0))
+    def _merits(self, precision: Array, recall: Array) -> Array:
+        return np.where(precision >= self.precision * _NEARLY, recall, 0)
 
 
 class PrecisionAtRecall(OperatingPoint):
     """The highest precision of any threshold whose recall is at least `recall`.
 
-    >>> precision = ag.PrecisionAtRecall(0.9)
-    >>> precision.update([0, 0, 1, 1], [0.1, 0.4, 0.35, 0.8])
-    >>> round(precision.compute(), 4)
+    Args:
+        recall: The least recall that a threshold must have.
+        pos_label: The positive label, unless it is 1 or True.
+        classes: Every label that may occur, in the order of the columns of scores.
+        logits: For columns that are not probabilities: True applies softmax, and False nothing.
+        buffer: How values are kept: `Exact()`, the default, or a `Sketch` or `Reservoir`.
+
+    >>> round(ag.PrecisionAtRecall(0.9).evaluate([0, 0, 1, 1], [0.1, 0.4, 0.35, 0.8]), 4)
     0.6667
     """
 
@@ -105,28 +160,56 @@ class PrecisionAtRecall(OperatingPoint):
         super()._check_options()
         require_number("recall", self.recall, 0, 1)
 
-    def _best(self, precision: Array, recall: Array) -> float:
-        return float(precision[recall >= self.recall * _NEARLY].max())
+    def _merits(self, precision: Array, recall: Array) -> Array:
+        return np.where(recall >= self.recall * _NEARLY, precision, 0)
 
 
-def _just_below(score: float, *runs: Run) -> float:
-    """Halfway to the next lower score, so that `>` and `>=` cut the rows alike."""
-    lower = -math.inf
-    for run in runs:
-        if below := int(run.scores.searchsorted(np.float64(score))):
-            lower = max(lower, run.scores.item(below - 1))
-    return min(min(score, LARGEST) / 2 + lower / 2, math.nextafter(score, -math.inf))
+class ThresholdAtPrecision(OperatingThreshold, RecallAtPrecision):
+    """The threshold that achieves `RecallAtPrecision`; inf if none has that precision.
+
+    Args:
+        precision: The least precision that a threshold must have.
+        pos_label: The positive label, unless it is 1 or True.
+        classes: Every label that may occur, in the order of the columns of scores.
+        logits: True for logits, with thresholds as probabilities; False for columns of raw scores.
+        buffer: How values are kept: `Exact()`, the default, or a `Sketch` or `Reservoir`.
+
+    >>> ag.ThresholdAtPrecision(0.9).evaluate([0, 1, 0, 1], [0.125, 0.25, 0.5, 1.0])
+    0.75
+    """
 
 
-class BestThreshold(ScoreMetric):
+class ThresholdAtRecall(OperatingThreshold, PrecisionAtRecall):
+    """The threshold that achieves `PrecisionAtRecall`.
+
+    Args:
+        recall: The least recall that a threshold must have.
+        pos_label: The positive label, unless it is 1 or True.
+        classes: Every label that may occur, in the order of the columns of scores.
+        logits: True for logits, with thresholds as probabilities; False for columns of raw scores.
+        buffer: How values are kept: `Exact()`, the default, or a `Sketch` or `Reservoir`.
+
+    >>> ag.ThresholdAtRecall(0.9).evaluate([0, 1, 0, 1], [0.125, 0.25, 0.5, 1.0])
+    0.1875
+    """
+
+
+class BestThreshold(ScoreMetric[float]):
     """The threshold with the best F-beta; or, given `fp_cost` and `fn_cost`, with the least total cost.
 
     It lies halfway between two scores, and is the highest of equally good ones. It is -inf if every row
     is best called positive, and inf if none is.
 
-    >>> best = ag.BestThreshold(fp_cost=5, fn_cost=1)
-    >>> best.update([0, 1, 0, 1], [0.125, 0.25, 0.5, 1.0])
-    >>> best.compute()
+    Args:
+        beta: How many times as much recall counts as precision.
+        fp_cost: The cost of a false positive.
+        fn_cost: The cost of a false negative.
+        pos_label: The positive label, unless it is 1 or True.
+        classes: Every label that may occur, in the order of the columns of scores.
+        logits: True for logits, with thresholds as probabilities; False for columns of raw scores.
+        buffer: How values are kept: `Exact()`, the default, or a `Sketch` or `Reservoir`.
+
+    >>> ag.BestThreshold(fp_cost=5, fn_cost=1).evaluate([0, 1, 0, 1], [0.125, 0.25, 0.5, 1.0])
     0.75
     """
 
@@ -135,6 +218,8 @@ class BestThreshold(ScoreMetric):
     fp_cost: float | None = None
     fn_cost: float | None = None
 
+    lower_is_better = None
+    _bootstrap = "invalid"
     _samples: ClassVar[Samples] = (("binary", {"beta": 0.5}), ("binary", {"fp_cost": 1, "fn_cost": 3}))
 
     def _check_options(self) -> None:
@@ -147,7 +232,9 @@ class BestThreshold(ScoreMetric):
             require_number("fn_cost", self.fn_cost, 0, 1e150)
 
     def _value(self, scores: ClassScores) -> float:
-        negatives, positives = scores.runs()
+        return float(self._as_thresholds(self._cut(*scores.runs())))
+
+    def _cut(self, negatives: Run, positives: Run) -> float:
         if not positives.size:
             return math.inf if negatives.size and self.fp_cost is not None else math.nan
         at = steps(negatives, positives)

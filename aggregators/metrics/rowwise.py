@@ -1,0 +1,72 @@
+"""Functions of each row of scores."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from aggregators._util.arrays import Array
+
+_TILE = 1000
+
+
+def pick(scores: Array, positions: Array) -> Array:
+    """One cell from each row."""
+    if not scores.flags.c_contiguous:
+        return np.asarray(scores[np.arange(len(scores)), positions])
+    return np.asarray(scores.take(np.arange(0, scores.size, scores.shape[1]) + positions))
+
+
+def row_counts(marks: Array) -> Array:
+    """How many cells of each row are true. On short rows this is several times faster than `sum(axis=1)`."""
+    counts: Array = np.einsum("ij->i", marks, dtype=np.int32)
+    return counts.astype(np.float64)
+
+
+def first_best(scores: Array, lowest: bool = False) -> Array:
+    """The column of each row's highest (or lowest) score; the first wins a tie."""
+    width = scores.shape[1]
+    if width > 24 or len(scores) < _TILE:
+        best: Array = scores.argmin(axis=1) if lowest else scores.argmax(axis=1)
+        return best
+    # argmax pays a call for each row; on short rows it is faster to work a column at a time, in tiles.
+    whole = len(scores) - len(scores) % _TILE
+    columns = np.ascontiguousarray(scores[:whole].reshape(-1, _TILE, width).transpose(0, 2, 1))
+    top = (np.min if lowest else np.max)(columns, axis=1, keepdims=True)
+    marks = (columns == top).view(np.uint8)
+    marks *= np.arange(width, 0, -1, dtype=np.uint8)[:, np.newaxis]
+    best = np.empty(len(scores), np.intp)
+    best[:whole], best[whole:] = width - marks.max(axis=1).ravel(), first_best(scores[whole:], lowest)
+    return best
+
+
+def sigmoid(logits: Array) -> Array:
+    """Probabilities from log-odds."""
+    probabilities: Array = 1 / (1 + np.exp(np.negative(logits, dtype=np.float64)))
+    return probabilities
+
+
+def softmax(logits: Array) -> Array:
+    """Probabilities from a logit for each class. Equal rows give equal ones, however they are laid out."""
+    powers: Array = np.subtract(logits, logits.max(axis=1, keepdims=True), dtype=np.float64, order="C")
+    np.exp(powers, out=powers)
+    powers /= np.einsum("ij->i", powers)[:, np.newaxis]
+    return powers
+
+
+def cross_entropy(logits: Array, truth: Array) -> Array:
+    """Minus the logarithm of the true class's probability, to full precision however large or small.
+
+    It is log(1 + the odds against the true class). One logit a row is the log-odds that `truth` is true.
+    """
+    if logits.ndim == 1:
+        against = logits * (1.0 - 2.0 * truth)
+        losses: Array = np.log1p(np.exp(-np.abs(against))) + np.maximum(against, 0)
+        return losses
+    own = pick(logits, truth).astype(np.float64)
+    odds = np.subtract(logits, own[:, np.newaxis], dtype=np.float64)
+    np.exp(odds, out=odds)
+    odds[np.arange(len(odds)), truth] = 0
+    losses = np.log1p(np.einsum("ij->i", odds))
+    if len(overflowed := np.flatnonzero(~np.isfinite(losses))):
+        losses[overflowed] = np.logaddexp.reduce(logits[overflowed], 1, np.float64) - own[overflowed]
+    return losses
