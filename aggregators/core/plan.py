@@ -14,6 +14,7 @@ from aggregators._util.options import difference
 from aggregators.core.nodes import Node
 from aggregators.inputs.binding import Binder, Source
 from aggregators.inputs.column_types import WEIGHT, ColumnType, Number, Remembering
+from aggregators.inputs.elements import Elements
 from aggregators.inputs.named_columns import ColumnOrder, NamedMatrix, ScoreClasses
 from aggregators.inputs.reader import Arrays, Field, PositiveScore, Reader, own_order, shape_name, width_of
 from aggregators.states.base import State
@@ -53,8 +54,12 @@ class Plan:
         self._columns: dict[Hashable, int] = {}
         self._memories: dict[tuple[ColumnType, int], int] = {}
         self._exact_widths: set[int] = set()
+        self._ways_of_reading: set[Elements | None] = set()
         self.tree = Scope(self, self.layout).declare(template)
 
+        if len(self._ways_of_reading) > 1:
+            raise ValueError("all members must read tensors in one way; put one Elementwise around them all")
+        self.elements = next(iter(self._ways_of_reading), None)  # how `Elementwise` makes rows of tensors
         self.reader.flexible -= self._exact_widths
         self.reader.finish()
         self.binder: Binder = Binder(self.sources) if blank is None else blank.binder
@@ -110,6 +115,7 @@ class Scope:
     usual_names: Mapping[str, Any] = dataclasses.field(default_factory=dict)  # a convention's; may be absent
     forced_names: Mapping[str, Any] = dataclasses.field(default_factory=dict)  # these override `columns=`
     omit: bool = False
+    elements: Elements | None = None
     within: tuple[Aggregator, ...] = ()  # outermost first, ending with the aggregator that is declaring
     buffer: Buffer = dataclasses.field(default_factory=Exact)  # for metrics that name none
     one_hot: bool = False  # whether a matrix of labels is one-hot, not multilabel
@@ -245,8 +251,10 @@ class Scope:
         column, new = plan.column((number, column_type, memory), None)
         if new:
             plan.reader.fields.append(Field(column, number, column_type, memory))
-        if not plan.is_blank and role in ("y_true", "y_pred"):
-            self._pair_by_name(number, is_score=role == "y_pred" and isinstance(column_type, Number))
+        if role in ("y_true", "y_pred"):
+            plan._ways_of_reading.add(self.elements)
+            if not plan.is_blank:
+                self._pair_by_name(number, is_score=role == "y_pred" and isinstance(column_type, Number))
         return column
 
     def _pair_by_name(self, source: int, is_score: bool) -> None:

@@ -28,6 +28,8 @@ from aggregators.inputs.column_types import (
 
 _NOT_A_LABEL = f"is not a label (a whole number, string or boolean); {SCORES_HINT}"
 _MIXED = "the labels mix text and numbers; convert them to one type"
+PADDING = -100  # the label with which torch marks what is not to be counted
+_IS_PADDING = "usually marks padding; if it is a class, give it another label"
 _INT64 = np.iinfo(np.int64)
 
 
@@ -120,6 +122,8 @@ class Label(Remembering):
 
     def read_after(self, values: Array, seen: Seen) -> tuple[Array, Seen]:
         values = discrete(values, _NOT_A_LABEL)
+        if values.dtype.kind == "i" and values.item(values.argmin()) <= PADDING and PADDING in values:
+            refuse_first(values == PADDING, values, _IS_PADDING)
         if values.dtype.kind == "O":
             found = {"text" if each is str else "numbers" for each in _types_in(values)}
         else:
@@ -155,6 +159,8 @@ class Binary(Remembering):
         while new.any():
             label = _plain(values.item(new.argmax()), _NOT_A_LABEL, False, None)
             together |= {label}
+            if label == PADDING and self.pos_label != PADDING:
+                refuse_first(new, values, _IS_PADDING)
             if self.conflict(together):
                 self._refuse_odd_label(values, seen)
             new &= values != label

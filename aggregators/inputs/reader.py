@@ -13,7 +13,7 @@ from aggregators._util.errors import InputError
 from aggregators.inputs.arrays import missing_rows
 from aggregators.inputs.binding import Batch, Source
 from aggregators.inputs.column_types import SCORES_HINT, ColumnType, Remembering, Seen, as_floats
-from aggregators.inputs.labels import Binary
+from aggregators.inputs.labels import PADDING, Binary
 from aggregators.inputs.named_columns import NamedMatrix
 from aggregators.inputs.pairing import require_positive
 
@@ -69,7 +69,7 @@ def _explained(error: InputError, source: Source, values: Array) -> InputError:
         problem = _MISSING
     elif source.role == "y_true":
         problem = problem.replace(SCORES_HINT, "the true labels come first, and the predictions second")
-        if error.row is not None and values.dtype.kind in "if" and (values[error.row] == -100).any():
+        if error.row is not None and values.dtype.kind in "if" and (values[error.row] == PADDING).any():
             problem += ". To leave out padding, wrap the metric in Elementwise(..., ignore_index=-100)"
     return InputError(problem, error.row, source.name)
 
