@@ -24,12 +24,12 @@ def regression(rows: int) -> tuple[np.ndarray, np.ndarray]:
     return targets, targets + rng.normal(size=rows)
 
 
-def multiclass(rows: int, classes: int) -> tuple[np.ndarray, np.ndarray]:
-    """Return int64 labels and a float32 probability for each class."""
+def multiclass(rows: int, classes: int, lead: float = 6) -> tuple[np.ndarray, np.ndarray]:
+    """Return int64 labels and a float32 probability for each class. The true one's odds are times `lead`."""
     rng = np.random.default_rng(2)
     labels = rng.integers(classes, size=rows)
     odds = np.exp(rng.normal(size=(rows, classes)))
-    odds[np.arange(rows), labels] *= 6
+    odds[np.arange(rows), labels] *= lead
     return labels, (odds / odds.sum(axis=1, keepdims=True)).astype(np.float32)
 
 

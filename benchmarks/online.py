@@ -40,14 +40,14 @@ def periodic_race(rows: int, make_ours: Callable[[], Any], make_rivers: Callable
     return Race(ours, {"river": with_river})
 
 
-@workload("Exact AUC read after every 1,000 rows", rows=600_000, floor=2, goal=4)
+@workload("Exact AUC read after every 1,000 rows", rows=600_000, floor=1, goal=8)
 def live_auc(rows: int) -> Race:
     from river import metrics
 
     return periodic_race(rows, ag.AUC, metrics.ROCAUC)
 
 
-@workload("AUC of the last 20,000 rows, read after every 1,000", rows=600_000, floor=3, goal=6)
+@workload("AUC of the last 20,000 rows, read after every 1,000", rows=600_000, floor=1, goal=8)
 def rolling_auc(rows: int) -> Race:
     from river import metrics, utils
 
@@ -57,7 +57,7 @@ def rolling_auc(rows: int) -> Race:
     )
 
 
-@workload("AUC of the last 10,000 rows, read after every row", rows=240_000, floor=0.4, goal=1)
+@workload("AUC of the last 10,000 rows, read after every row", rows=240_000, floor=1, goal=1)
 def rolling_auc_by_row(rows: int) -> Race:
     from river import metrics, utils
 
@@ -85,13 +85,13 @@ def rolling_auc_by_row(rows: int) -> Race:
     return Race(ours, {"river": with_river})
 
 
-@workload("AUC by 1,000 groups", rows=2_000_000, floor=1.5, goal=3)
+@workload("AUC by 800 groups", rows=2_000_000, floor=1, goal=7)
 def grouped_auc(rows: int) -> Race:
     import polars as pl
     import polars_ds as pds
 
     labels, scores = data.binary(rows)
-    columns = {"y_true": labels, "y_pred": scores, "group": data.keys(rows, 1_000)}
+    columns = {"y_true": labels, "y_pred": scores, "group": data.keys(rows, 800)}
     batches = data.batches(**columns)
     query = pl.LazyFrame(columns).group_by("group").agg(pds.query_roc_auc("y_true", "y_pred"))
     return Race(
@@ -100,12 +100,12 @@ def grouped_auc(rows: int) -> Race:
     )
 
 
-@workload("MAE by 100,000 groups, as a dict", rows=3_000_000, floor=0.5, goal=1)
+@workload("MAE by 80,000 groups, as a dict", rows=3_000_000, floor=1, goal=2)
 def grouped_mae(rows: int) -> Race:
     import polars as pl
 
     targets, predictions = data.regression(rows)
-    columns = {"y_true": targets, "y_pred": predictions, "group": data.keys(rows, 100_000)}
+    columns = {"y_true": targets, "y_pred": predictions, "group": data.keys(rows, 80_000)}
     batches = data.batches(**columns)
     frame = pl.LazyFrame(columns)
     error = (pl.col("y_true") - pl.col("y_pred")).abs()

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import inspect
+import math
 from collections.abc import Callable
 from dataclasses import KW_ONLY
 from typing import Any, ClassVar, Literal
@@ -24,6 +25,7 @@ from aggregators.stats import estimates, intervals
 from aggregators.stats.levels import Level
 
 Samples = tuple[tuple[str, dict[str, Any]], ...]
+Bootstrapping = Literal["valid", "biased", "invalid"]
 _UNSET = {"pos_label": 1, "logits": False, "buffer": Exact()}  # what None equals in a merge
 
 
@@ -41,7 +43,7 @@ class Metric(Aggregator[Value]):
     _tasks: ClassVar[tuple[str, ...]] = ()  # the reports that can take it as a further member
     _needs_scores: ClassVar[bool] = True  # False if predicted labels will do
     # "biased": noise alone lifts it above 0, so it has an interval only well clear of that.
-    _bootstrap: ClassVar[Literal["valid", "biased", "invalid"]] = "valid"
+    _bootstrap: ClassVar[Bootstrapping] = "valid"
     # The sample data, with options, on which `aggregators.testing` checks this metric.
     _samples: ClassVar[Samples] = ()
 
@@ -62,8 +64,12 @@ class Metric(Aggregator[Value]):
         """The value with its noise, as `diff` needs it."""
         raise NoClosedForm(f"{self!r} has no formula for its noise")
 
+    def _events(self, *states: Any, **_: Any) -> Array | float:
+        """For each slot, the rows of the rare outcome that the value rests on. Too few give no interval."""
+        return math.inf
+
     def _formulas(self, on: Scope) -> Any:
-        """The object with the four methods above, for a metric that has a set for each shape of input."""
+        """The object with the methods above, for a metric that has a set for each shape of input."""
         return self
 
     def _declare(self, on: Scope) -> Leaf:

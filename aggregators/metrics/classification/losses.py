@@ -18,6 +18,7 @@ from aggregators.metrics.rowwise import pick
 from aggregators.states.base import State
 from aggregators.states.label_table import LabelTable
 from aggregators.states.sums import Sums
+from aggregators.stats import intervals
 
 
 def _squared_distance(probabilities: Array, truth: Array, scale: float) -> Array:
@@ -56,6 +57,9 @@ class BrierScore(ProbabilityMetric[float], WeightedMean):
     def _finish(self, means: Array) -> Array:
         return np.maximum(means[:, 0], 0)
 
+    def _events(self, *states: Any, **_: Any) -> Array | float:
+        return intervals.mistakes(states[0], loss=0.8)
+
 
 class D2Brier(ProbabilityMetric[float], FromMean[float]):
     """The Brier skill score: 1 - the Brier score over that of always predicting the labels' shares.
@@ -81,6 +85,9 @@ class D2Brier(ProbabilityMetric[float], FromMean[float]):
         shares = labels.weight / labels.total(labels.weight)[labels.slot]
         baseline = labels.total(shares * (1 - shares)) / 2
         return np.where(baseline > 0, 1 - halves.mean[:, 0] / baseline, np.nan)
+
+    def _events(self, *states: Any, **_: Any) -> Array | float:
+        return intervals.mistakes(states[0], loss=0.8)
 
 
 def _hinge(decisions: Array, truth: Array) -> Array:

@@ -103,6 +103,9 @@ class CrossEntropy(ProbabilityMetric[Value], FromMean[Value]):
             probabilities = on.read("y_pred", FINITE, matrix=True)
         return on.derive(_negative_log, on.derive(_of_true_class, probabilities, truth), eps=self.eps)
 
+    def _events(self, *states: Any, **_: Any) -> Array | float:
+        return intervals.mistakes(states[0], loss=3)
+
 
 class LogLoss(CrossEntropy[float], MeanOrTotal):
     """The mean of minus the logarithm, in `base`, of the true class's probability.
@@ -164,6 +167,9 @@ class ClassLogLoss(CrossEntropy[dict[Any, float]]):
 
     def _formula(self, sums: Sums) -> list[dict[Any, float]]:
         return self._by_class(np.where(sums.weight > 0, sums.mean, 0))
+
+    def _events(self, *states: Any, **_: Any) -> Array | float:
+        return math.inf
 
 
 class LogLossReduction(CrossEntropy[float]):

@@ -14,7 +14,7 @@ from aggregators.core.aggregator import Value
 from aggregators.core.plan import Scope
 from aggregators.inputs.column_types import FINITE, LARGEST
 from aggregators.inputs.labels import Label
-from aggregators.metrics.base import Metric, Samples, WeightedMean
+from aggregators.metrics.base import Bootstrapping, Metric, Samples, WeightedMean
 from aggregators.metrics.classification.counts import Margin, margin
 from aggregators.metrics.rowwise import first_best, pick
 from aggregators.states.base import State
@@ -53,6 +53,7 @@ class Agreement(Metric[Value]):
     lower_is_better: ClassVar[bool | None] = False
     _tasks = ("cluster",)
     _needs_scores = False
+    _bootstrap: ClassVar[Bootstrapping] = "biased"
     _samples: ClassVar[Samples] = (("labels", {}), ("cluster", {}))
 
     def _states(self, on: Scope) -> tuple[State, ...]:
@@ -72,8 +73,6 @@ class NMI(Agreement[float]):
 
     normalization: Normalization = "arithmetic"
 
-    _bootstrap = "biased"
-
     def _formula(self, table: LabelTable) -> Array:
         labels, found = margin(table, "true"), margin(table, "predicted")
         information = mutual_information(table, labels, found)
@@ -88,8 +87,6 @@ class MutualInformation(Agreement[float]):
     >>> round(ag.MutualInformation().evaluate(["a", "a", "b", "b"], [7, 7, 3, 3]), 4)
     0.6931
     """
-
-    _bootstrap = "biased"
 
     def _formula(self, table: LabelTable) -> Array:
         return mutual_information(table, margin(table, "true"), margin(table, "predicted"))
@@ -109,8 +106,6 @@ class Homogeneity(Agreement[float]):
     1.0
     """
 
-    _bootstrap = "biased"
-
     def _formula(self, table: LabelTable) -> Array:
         return _entropy_shares(table)[0]
 
@@ -121,8 +116,6 @@ class Completeness(Agreement[float]):
     >>> ag.Completeness().evaluate([0, 0, 1, 1], [0, 1, 2, 3])
     0.5
     """
-
-    _bootstrap = "biased"
 
     def _formula(self, table: LabelTable) -> Array:
         return _entropy_shares(table)[1]
@@ -139,8 +132,6 @@ class VMeasure(Agreement[float]):
     """
 
     beta: float = 1.0
-
-    _bootstrap = "biased"
 
     def _check_options(self) -> None:
         require_number("beta", self.beta, 0, LARGEST)

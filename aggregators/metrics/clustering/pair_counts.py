@@ -61,6 +61,8 @@ class RandIndex(PairCounting[float]):
     0.5
     """
 
+    _bootstrap = "valid"
+
     def _score(self, pairs: Counts) -> Array:
         tp, fp, fn, tn = pairs
         return np.where(fp + fn > 0, (tp + tn) / (tp + fp + fn + tn), 1)

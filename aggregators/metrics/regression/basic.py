@@ -13,6 +13,8 @@ from aggregators.inputs.domains import ABOVE_MINUS_ONE
 from aggregators.metrics.base import RowMean, Samples
 from aggregators.metrics.choices import Outputs
 from aggregators.metrics.regression.base import MeanError, difference, errors, targets
+from aggregators.states.sums import Sums
+from aggregators.stats import intervals
 
 
 class MAE(MeanError[Outputs]):
@@ -41,6 +43,9 @@ class MSE(MeanError[Outputs]):
 
     def _values(self, on: Scope) -> int:
         return on.derive(np.square, errors(on))
+
+    def _events(self, sums: Sums) -> Array | float:
+        return intervals.row_draws(sums) / 6  # about one row in six carries a sum of squares
 
 
 class RMSE(MSE[Outputs]):
@@ -73,7 +78,7 @@ def _squared_log_errors(on: Scope) -> int:
     return on.derive(_squared_log_ratio, true, on.read("y_pred", ABOVE_MINUS_ONE, matrix=True))
 
 
-class MSLE(MeanError[Outputs]):
+class MSLE(MSE[Outputs]):
     """The mean squared error of log(1 + value). Values must be above -1.
 
     Args:

@@ -17,9 +17,10 @@ from aggregators.metrics.scores import bounds
 from aggregators.metrics.scores.base import ScoreMetric
 from aggregators.states.base import State
 from aggregators.states.scores import runs
-from aggregators.states.scores.by_class import ClassScores
+from aggregators.states.scores.by_class import ClassScores, Scores
 from aggregators.states.scores.runs import CumulativeWeights, Run
 from aggregators.states.sums import Sums
+from aggregators.stats import intervals
 
 _ROUNDING = 1e-13  # 0.29 * 100 must count as 29, and ten weights of 0.1 as 1
 
@@ -139,6 +140,10 @@ class DetectionRateAtFPR(Detection):
 
     def _cut(self, normal: Run, anomalies: Run) -> float:
         return score_at(normal, self.p * normal.total, exceed=True)
+
+    def _events(self, state: Scores) -> Array | float:
+        negatives, positives = intervals.class_draws(state)
+        return np.asarray(np.minimum(negatives * min(self.p, 1 - self.p), positives))
 
 
 class DetectionRateAtNumAnomalies(Detection):

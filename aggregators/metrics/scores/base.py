@@ -19,7 +19,7 @@ from aggregators.metrics.score_columns import class_scores, raw_scores, sortable
 from aggregators.states.base import State
 from aggregators.states.scores.by_class import ClassScores, Scores
 from aggregators.states.scores.values import is_exact
-from aggregators.stats import score_errors
+from aggregators.stats import intervals, score_errors
 from aggregators.stats.intervals import UNKNOWN
 
 
@@ -66,9 +66,12 @@ class ScoreMetric(Buffered[Value], ClassifierMetric[Value]):
         return score_errors.resampled(self._value, scores)
 
     def _estimates(self, state: Scores) -> Any:
-        if self._bootstrap != "valid":
+        if self._bootstrap == "invalid":
             return super()._estimates()
         return score_errors.estimates(self._formula, self._combine, self._error, state)
+
+    def _events(self, state: Scores) -> Array | float:
+        return np.asarray(intervals.class_draws(state).min(axis=0))
 
 
 def _one_against_rest(positions: Array, width: int) -> Array:

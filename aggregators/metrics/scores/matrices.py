@@ -38,6 +38,9 @@ class ByRow:
     def _interval(self, level: Level, sums: Sums) -> list[Any]:
         return unit_interval(level, sums)
 
+    def _events(self, sums: Sums) -> Array | float:
+        return math.inf
+
 
 @dataclass
 class OneVsOne:
@@ -75,3 +78,6 @@ class OneVsOne:
 
     def _estimates(self, scores: Values) -> Any:
         return Metric._estimates(self.metric)
+
+    def _events(self, scores: Values) -> Array | float:
+        return math.inf

@@ -156,6 +156,8 @@ class PrecisionAtRecall(OperatingPoint):
 
     recall: float = 0.9
 
+    _bootstrap = "biased"
+
     def _check_options(self) -> None:
         super()._check_options()
         require_number("recall", self.recall, 0, 1)
@@ -219,7 +221,6 @@ class BestThreshold(ScoreMetric[float]):
     fn_cost: float | None = None
 
     lower_is_better = None
-    _bootstrap = "invalid"
     _samples: ClassVar[Samples] = (("binary", {"beta": 0.5}), ("binary", {"fp_cost": 1, "fn_cost": 3}))
 
     def _check_options(self) -> None:
