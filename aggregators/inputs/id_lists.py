@@ -1,0 +1,221 @@
+"""`relevant` and `retrieved` ids, as the two matrices of grades and scores that ranking metrics read.
+
+Each query is a row. Its relevant ids come first, and then the other retrieved ones, with grade 0. An id
+that was not retrieved has the score -inf, and so has the padding, which therefore counts for nothing.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Mapping, Sequence, Set
+from itertools import chain
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+import numpy as np
+
+from aggregators._util.arrays import Array
+from aggregators._util.errors import InputError
+from aggregators._util.grouping import spans, stable_order
+from aggregators.inputs.arrays import as_array, as_keys, column_names, is_missing
+from aggregators.inputs.column_types import as_floats
+from aggregators.inputs.keys import Id
+
+if TYPE_CHECKING:
+    from aggregators.inputs.binding import Source
+
+MAX_PADDING = 1 << 27  # cells in one call
+
+
+class _Lists(NamedTuple):
+    """The lists of several queries, laid end to end. A list that is `missing` has no entries."""
+
+    name: Any
+    lengths: Array
+    ids: Array
+    grades: Array
+    missing: Array
+
+    def refuse(self, entry: int, problem: str) -> InputError:
+        return InputError(problem, int(self.lengths.cumsum().searchsorted(entry, "right")), self.name)
+
+
+def list_names(sources: Sequence[Source]) -> list[Any]:
+    """The keywords and columns that may hold id lists."""
+    return [name for source in sources for name in source.id_lists if name is not None]
+
+
+def bind_id_lists(
+    sources: Sequence[Source], arguments: Mapping[str, Any], table: Any, absent: Any
+) -> dict[int, Array]:
+    """A matrix for each source of labels or scores, by number, if the call gives id lists; else nothing.
+
+    `arguments` has the keywords, and y_true and y_pred, which may be `absent`. `table` may be None.
+    """
+    columns = () if table is None else column_names(table) or ()
+    ranked = {at: source for at, source in enumerate(sources) if source.id_lists - {None}}
+
+    def find(*names: Any) -> tuple[Any, Any] | None:
+        found = [(name, arguments[name]) for name in names if arguments.get(name, absent) is not absent]
+        return next(iter(found or [(name, table[name]) for name in names if name in columns]), None)
+
+    labels = [source for source in ranked.values() if source.role == "y_true"]
+    keywords = [name for name in ("relevant", "retrieved", *list_names(sources)) if name in arguments]
+    if not labels or not (keywords or find(*list_names(labels))):
+        return {}
+    if find("y_true", *labels[0].names):
+        if keywords:
+            raise TypeError(f"pass y_true and y_pred, or {keywords[0]} and its counterpart, but not both")
+        return {}  # a table of labels and scores, which happens to have such a column too
+    if len(labels) > 1 or any(len(source.id_lists) > 1 for source in ranked.values()):
+        raise TypeError("id lists serve only ranking metrics that read the same lists; update others apart")
+    given = {}
+    for at, source in ranked.items():
+        role = "relevant" if source.role == "y_true" else "retrieved"
+        # Where two models are compared, each one's lists come under its own name.
+        names = (role, *source.id_lists) if len(ranked) == 2 or role == "relevant" else source.names
+        if not (found := find(*names)):
+            raise TypeError(f"update() needs {names[-1]!r} too; pass it as a keyword, or in a table")
+        given[at] = found
+    order = sorted(given, key=lambda at: sources[at].role != "y_true")
+    return dict(zip(order, matrices(*(given[at] for at in order)), strict=True))
+
+
+def matrices(relevant: tuple[Any, Any], *retrieved: tuple[Any, Any]) -> list[Array]:
+    """The grades, and the scores of each model, from (name, lists) pairs."""
+    cells = [_cells(*each) for each in (relevant, *retrieved)]
+    if not any(_holds_lists(each) for each in cells):
+        cells = [[each] for each in cells]  # a single query
+    judged = _flattened(relevant[0], cells[0], is_ranked=False)
+    runs = [_flattened(name, each, True) for (name, _), each in zip(retrieved, cells[1:], strict=True)]
+    for run in runs:
+        if len(run.lengths) != len(judged.lengths):
+            problem = f"has {len(run.lengths)} queries, but {judged.name!r} has {len(judged.lengths)}"
+            raise InputError(f"{problem}; give both a list for each query", column=run.name)
+    query, place = spans(judged.lengths)
+    layouts = [_columns(judged, run) for run in runs]
+    width = max(2, judged.lengths.max(initial=0), *(column.max(initial=0) + 1 for *_, column in layouts))
+    entries = sum(len(each.ids) for each in (judged, *runs))
+    if len(judged.lengths) * width > 4 * entries + MAX_PADDING:
+        problem = f"one query has {width:,} ids, and the others far fewer; pass it in a call of its own"
+        raise InputError(problem, column=judged.name)
+    grades = np.zeros((len(judged.lengths), width))
+    grades[query, place], grades[judged.missing] = judged.grades, np.nan
+    result = [grades]
+    for run, (query, rank, column) in zip(runs, layouts, strict=True):
+        scores = np.full(grades.shape, -np.inf, np.float32)  # exact, as no row has 2**24 columns
+        scores[query, column], scores[run.missing] = -rank, np.nan
+        result.append(scores)
+    return result
+
+
+def _is_list(value: Any) -> bool:
+    return hasattr(value, "__len__") and not isinstance(value, str | bytes) and getattr(value, "ndim", 1) > 0
+
+
+def _cells(name: Any, value: Any) -> Any:
+    """A column as a Python container, or as an array of plain values."""
+    if isinstance(value, Iterator) or not _is_list(value):
+        raise InputError(f"must be a list of ids, or one for each query, not {value!r:.40}", column=name)
+    if isinstance(value, Mapping):
+        if any(map(_is_list, value.values())):
+            problem = "maps queries to their ids; pass lists, with the queries in one order in both"
+            raise InputError(problem, column=name)
+        return value
+    if isinstance(value, Set | list | tuple):
+        return value
+    for method in "to_pylist", "to_list":  # Arrow; pandas and polars
+        if hasattr(type(value), method):
+            return getattr(value, method)()
+    if isinstance(value, np.ndarray) and (value.dtype.kind == "O" or hasattr(value, "mask")):
+        return value.tolist()
+    return as_array(value)
+
+
+def _holds_lists(cells: Any) -> bool:
+    """Whether there is a list for each query. No list at all stands for no queries, or one with no ids."""
+    if isinstance(cells, Set | Mapping):
+        return False
+    if isinstance(cells, np.ndarray):
+        return cells.ndim > 1
+    return any(map(_is_list, cells))
+
+
+def _flattened(name: Any, cells: Any, is_ranked: bool) -> _Lists:
+    if isinstance(cells, np.ndarray) and cells.ndim == 2:
+        lengths, missing = np.full(len(cells), cells.shape[1]), np.zeros(len(cells), bool)
+        return _checked(_Lists(name, lengths, cells.ravel(), np.ones(cells.size), missing))
+    if isinstance(cells, Set | Mapping):
+        raise InputError("is one query's ids, but the other lists are of several queries", column=name)
+    usual = {list, tuple} if is_ranked else {list, tuple, set, frozenset, dict}
+    missing = np.zeros(len(cells), bool)
+    if not set(map(type, cells)) <= usual:
+        missing = np.array([not _is_list(cell) and is_missing(cell) for cell in cells], bool)
+        cells = [() if missing[at] else _one_list(name, at, cell, is_ranked) for at, cell in enumerate(cells)]
+    lengths = np.fromiter(map(len, cells), np.intp, len(cells))
+    ids, grades = list(chain.from_iterable(cells)), np.ones(lengths.sum())
+    if not is_ranked and ids and isinstance(ids[0], tuple | Mapping):
+        raise InputError("holds pairs or records; for grades, map each id to its grade", column=name)
+    lists = _Lists(name, lengths, np.zeros(0), grades, missing)
+    graded = np.array([isinstance(cell, dict) for cell in cells], bool)
+    try:
+        if graded.any():
+            values = list(chain.from_iterable(cell.values() for cell in cells if isinstance(cell, dict)))
+            grades[graded.repeat(lengths)] = as_floats(np.fromiter(values, object, len(values)))
+    except InputError as error:
+        raise lists.refuse(np.flatnonzero(graded.repeat(lengths))[error.row or 0], error.problem) from None
+    is_flat = not any(issubclass(each, Sequence) and each is not str for each in set(map(type, ids)))
+    return _checked(lists._replace(ids=as_keys(ids) if is_flat else np.fromiter(ids, object, len(ids))))
+
+
+def _one_list(name: Any, query: int, cell: Any, is_ranked: bool) -> Any:
+    if not _is_list(cell):
+        raise InputError(
+            f"{cell!r:.40} is not a list of ids; give each query a list, even of one", query, name
+        )
+    if is_ranked and isinstance(cell, Set | Mapping):
+        raise InputError(f"a {type(cell).__name__} has no order; pass a list of ids, best first", query, name)
+    if isinstance(cell, Mapping):
+        return dict(cell)
+    if isinstance(cell, np.ndarray) and cell.dtype.kind == "f" and cell.itemsize < 8:
+        return Id().read(cell).tolist()  # which refuses ids that so few digits may have confused
+    cell = _cells(name, cell)
+    return cell.tolist() if isinstance(cell, np.ndarray) else cell
+
+
+def _checked(lists: _Lists) -> _Lists:
+    try:
+        return lists._replace(ids=Id().read(lists.ids) if len(lists.ids) else np.zeros(0, np.int64))
+    except InputError as error:
+        raise lists.refuse(error.row or 0, error.problem) from None
+
+
+def _numbered(judged: Array, retrieved: Array) -> tuple[Array, int]:
+    """Whole numbers from 0 that are equal where ids are, for both arrays in turn; and a bound on them."""
+    if judged.dtype.kind in "bi" and retrieved.dtype.kind in "bi":
+        ids = np.concatenate([judged, retrieved], dtype=np.int64)
+        if 0 <= ids.min(initial=0) <= (greatest := int(ids.max(initial=0))) < 2**32:
+            return ids, greatest + 1
+        return np.unique(ids, return_inverse=True)[1], len(ids)
+    numbers: dict[Any, int] = {}
+    every = judged.tolist() + retrieved.tolist()
+    return np.fromiter(map(numbers.setdefault, every, range(len(every))), np.int64, len(every)), len(every)
+
+
+def _columns(judged: _Lists, run: _Lists) -> tuple[Array, Array, Array]:
+    """The query, the rank from 0, and the column in the matrices, of each retrieved id."""
+    (judged_query, judged_place), (query, rank) = spans(judged.lengths), spans(run.lengths)
+    numbers, bound = _numbered(judged.ids, run.ids)
+    keys = np.concatenate([judged_query, query]) * bound + numbers
+    order = stable_order(keys, len(run.lengths) * bound)
+    same = np.flatnonzero(np.diff(keys[order]) == 0)
+    earlier, later = order[same], order[same + 1] - len(judged.ids)
+    if (repeats := (later < 0) | (earlier >= len(judged.ids))).any():
+        entry = later[repeats].min()
+        lists, entry = (judged, entry + len(judged.ids)) if entry < 0 else (run, entry)
+        problem = "is listed twice in one query; list each id once, and leave out any padding"
+        raise lists.refuse(entry, f"{lists.ids.item(entry)!r} {problem}")
+    is_other = np.ones(len(query), bool)
+    is_other[later] = False
+    others_before = is_other.cumsum() - is_other
+    column = judged.lengths[query] + others_before - others_before[np.arange(len(query)) - rank]
+    column[later] = judged_place[earlier]
+    return query, rank, column
