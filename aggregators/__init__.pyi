@@ -4,6 +4,7 @@ from aggregators.compose.bootstrap.bootstrap import Bootstrap as Bootstrap
 from aggregators.compose.bootstrap.compare import Compare as Compare
 from aggregators.compose.collection import Collection as Collection
 from aggregators.compose.diff import diff as diff
+from aggregators.compose.elementwise import Elementwise as Elementwise
 from aggregators.compose.groupby import GroupBy as GroupBy
 from aggregators.compose.join.label_join import LabelJoin as LabelJoin
 from aggregators.compose.rolling.rolling import Rolling as Rolling
