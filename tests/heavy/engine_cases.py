@@ -31,11 +31,16 @@ def assert_one_pass(result, template, *batch, **columns):
     assert_same(result.compute(), expected.compute())
 
 
-def run_documented_example(heading, directory, **names):
-    """Run the code under a heading of docs/distributed.md, and return its variables."""
-    page = (Path(__file__).parents[2] / "docs" / "distributed.md").read_text()
-    code = re.search(rf"### {heading}\n\n```python\n(.*?)```", page, re.DOTALL)[1]
-    path = directory / "predictions.parquet"
-    predictions().rename(columns={"y_true": "label", "y_pred": "score"}).to_parquet(path)
-    exec(code.replace(path.name, path.as_posix()), names)
+def documented_code(page, heading):
+    """The first block of Python under a heading of a page in docs/."""
+    text = (Path(__file__).parents[2] / "docs" / page).read_text()
+    return re.search(rf"^#+ {heading}\n.*?^```python\n(.*?)```", text, re.DOTALL | re.MULTILINE)[1]
+
+
+def run_documented_example(heading, directory, /, **names):
+    """Run the code under a heading of docs/distributed.md on files in `directory`. Returns its variables."""
+    table = predictions().rename(columns={"y_true": "label", "y_pred": "score"})
+    table.assign(shop=table.id % 5).to_parquet(directory / "predictions.parquet")
+    code = documented_code("distributed.md", heading)
+    exec(re.sub(r'"(\w+\.parquet)"', rf'"{directory.as_posix()}/\1"', code), names)
     return names

@@ -47,9 +47,7 @@ def check_on_rank(rank, ranks, directory):
 
     scored = TensorDataset(torch.arange(101.0), torch.arange(101) > 50)
     (own := directory / str(rank)).mkdir()
-    total = aggregate(
-        run_documented_example("PyTorch", own, dataset=scored, model=torch.nn.Identity())["auc"]
-    )
+    total = run_documented_example("PyTorch", own, dataset=scored, model=torch.nn.Identity())["total"]
     assert (total.rows, total.compute()) == (101, 1)
 
     with pytest.raises(ValueError, match="cannot merge: k is"):
