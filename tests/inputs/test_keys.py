@@ -147,3 +147,9 @@ def test_date_keys_work_in_a_table_and_inside_rolling():
 def test_keys_that_python_cannot_hold_are_refused(keys):
     with pytest.raises(ag.InputError, match="'key', row 1"):
         grouped(keys)
+
+
+def test_text_keys_inside_other_groups_are_saved():
+    nested = ag.GroupBy(ag.GroupBy(ag.MAE(), "inner"), "outer")
+    nested.update([0, 0], [1, 2], inner=["a", None], outer=[1, 2])
+    assert saved(nested).compute() == {1: {"a": 1}, 2: {None: 2}}

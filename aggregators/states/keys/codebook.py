@@ -215,7 +215,9 @@ class KeyIndex:
         if transaction:
             for book in (*self._books, *self._pairs):
                 transaction.if_refused(book.truncate, len(book))
-        known = self.distinct_keys
+        return self._encode(slots, columns, self.distinct_keys)
+
+    def _encode(self, slots: Array | None, columns: Sequence[Array], known: int) -> Array:
         codes = self._books[0].encode(columns[0])
         for book, pairs, column in zip(self._books[1:], self._pairs, columns[1:], strict=False):
             codes = pairs.encode(book.encode(column) << 32 | codes)
@@ -260,5 +262,5 @@ class KeyIndex:
         require(all(len(column) == len(slots) for column in columns), "the keys have the wrong length")
         for book, column in zip(self._books, columns, strict=True):
             book.start_with(column)
-        self.encode(slots, columns, None)
+        self._encode(slots, columns, known=0)
         require(len(self) == len(slots), "a key occurs twice")
