@@ -20,14 +20,6 @@ class Several(Aggregator[dict[str, Any]]):
     def _members(self) -> Mapping[str, Aggregator]:
         raise NotImplementedError
 
-    def __getitem__(self, name: str) -> Aggregator:
-        """A copy of one member with all the rows so far, for its own methods and `lower_is_better`."""
-        if name not in (members := self._members()):
-            raise KeyError(f"there is no member {name!r}, only {', '.join(map(repr, members))}")
-        return self.read_as(members[name])
-
-    __iter__ = None  # without this, Python would take `__getitem__` for a sequence's
-
     def _declare(self, on: Scope) -> Members:
         # In order of name, so that the same members, however listed, have the same states.
         nodes = {name: on.declare(member) for name, member in sorted(self._members().items())}

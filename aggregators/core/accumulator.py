@@ -3,21 +3,27 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from functools import partial
+from itertools import chain, islice
 from typing import Any, NamedTuple
 
 import numpy as np
 
+from aggregators._util.arrays import Array
+from aggregators._util.errors import InputError
 from aggregators.core.buffers import Buffers
 from aggregators.core.lock import StateLock
+from aggregators.core.merging import OTHER_COLUMNS, require_same_form, seen_together
 from aggregators.core.plan import Plan
+from aggregators.inputs import streams
 from aggregators.inputs.arrays import as_array
-from aggregators.inputs.binding import MAX_WIDTH
+from aggregators.inputs.binding import ABSENT, MAX_WIDTH, Batch
 from aggregators.inputs.column_types import Seen
-from aggregators.inputs.reader import Arrays, shape_name
+from aggregators.inputs.reader import Arrays
 from aggregators.inputs.times import Time
 from aggregators.states.base import Moves, Transaction
+from aggregators.states.column_store import dump_column, restore_column
 from aggregators.states.dump_reader import DumpReader, require
 from aggregators.states.rows import Rows
 from aggregators.states.state_set import StateSet
@@ -42,18 +48,33 @@ class Accumulator:
 
     def __init__(self, blank: Plan) -> None:
         self.blank, self.lock, self.skipped = blank, StateLock(), 0
+        self._reached: Array | None = None  # the time of an `advance` that came before the first rows
         self._start(blank, None)
 
     def clear(self) -> None:
         self.lock.damage = None
         with self.lock:
-            self.skipped = 0
+            self.skipped, self._reached = 0, None
             self.adopt(self.blank)
 
     def adopt(self, plan: Plan, states: StateSet | None = None) -> None:
         """Start on a plan, with no rows or with states made for it."""
         self.buffers.end_feed()
-        self._start(plan, states or (None if plan.is_blank else StateSet(plan.layout, 1)))
+        seen = self._first_seen(plan)
+        self._start(plan, states or (None if plan.is_blank else self._first_states(plan)))
+        self.seen = seen
+
+    def _first_seen(self, plan: Plan) -> list[Seen]:
+        nothing: Seen = frozenset()
+        times = nothing if self._reached is None else Time().read_after(self._reached, nothing)[1]
+        return [times if isinstance(each, Time) else nothing for each in plan.reader.memories]
+
+    def _first_states(self, plan: Plan) -> StateSet:
+        states = StateSet(plan.layout, 1)
+        if self._reached is not None:
+            with Transaction() as transaction:
+                states.advance(self._reached, transaction)
+        return states
 
     def _start(self, plan: Plan, states: StateSet | None) -> None:
         self.plan, self._states, self.buffers = plan, states, Buffers(plan, states)
@@ -70,7 +91,7 @@ class Accumulator:
     @property
     def states(self) -> StateSet:
         if self._states is None:
-            self._states = StateSet(self.plan.layout, 1)
+            self._states = self._first_states(self.plan)
         return self._states
 
     @property
@@ -84,18 +105,53 @@ class Accumulator:
             self.drain()
             return self.buffers.checked_rows + int(self.states.counts[0])
 
+    def needed_columns(self, available: Iterable[Any]) -> list[Any]:
+        names = {name for source in self.blank.sources for name in source.names}
+        return [name for name in available if name in names]
+
     def update(self, y_true: Any, y_pred: Any, sample_weight: Any, keywords: dict[str, Any]) -> None:
         # Signals wait only inside `self.lock`. Outside it nothing changes, or one append makes the change.
         with self.lock.threads:
             if self.buffers.offer_call(y_true, y_pred, sample_weight, keywords):
                 return
+            if y_pred is ABSENT and (tables := streams.batches(y_true, self.needed_columns)):
+                return self._update_from_stream(tables, sample_weight, keywords)
             binder = self.blank.binder
-            arrays, size = binder.arrays(binder.bind(y_true, y_pred, sample_weight, keywords))
-            skipped = self.blank.reader.omitting(partial(self._take, size), arrays, size) if size else 0
-            if skipped == size:
-                self.skipped += skipped
-            elif not skipped:
+            given = binder.bind(y_true, y_pred, sample_weight, keywords)
+            if elements := self.blank.elements:
+                return self._update_from_elements(elements.batches(binder, given))
+            arrays, size = binder.arrays(given)
+            if size and not self._take_complete_rows(arrays, size):
                 self.buffers.learn((y_true, y_pred, sample_weight, keywords), size, self._is_weighted(arrays))
+
+    def _update_from_stream(
+        self, tables: Iterable[Any], sample_weight: Any, keywords: dict[str, Any]
+    ) -> None:
+        start = 0
+        with self._in_parts() as stand_in:
+            for table in tables:
+                try:
+                    stand_in.update(table, ABSENT, sample_weight, keywords)
+                except InputError as error:
+                    error.row = None if error.row is None else start + error.row
+                    raise
+                start += len(table)
+
+    def _update_from_elements(self, batches: Iterator[tuple[Batch, int]]) -> None:
+        first_two = list(islice(batches, 2))
+        with self._in_parts() if len(first_two) > 1 else nullcontext(self) as accumulator:
+            for arrays, size in chain(first_two, batches):
+                try:
+                    accumulator._take_complete_rows(arrays, size)
+                except InputError as error:
+                    raise arrays.located(error) from None
+
+    def _take_complete_rows(self, arrays: Arrays, size: int) -> int:
+        """Count a batch, and return how many of its rows were skipped for a missing value."""
+        skipped = self.blank.reader.omitting(partial(self._take, size), arrays, size)
+        if skipped == size:
+            self.skipped += skipped
+        return skipped
 
     def _take(self, sent: int, arrays: Arrays, size: int) -> None:
         """Count the `size` rows that are left of those `sent`."""
@@ -119,7 +175,7 @@ class Accumulator:
         plan, seen = self.plan, self.seen
         if plan.is_blank:
             plan = plan.for_batch(arrays)
-            seen = [frozenset()] * len(plan.reader.memories)
+            seen = self._first_seen(plan)
         rows = Rows(plan.steps, [None] * len(plan.steps), size)
         seen = plan.reader.read(arrays, seen, rows.columns)
         for column in plan.eager:
@@ -129,7 +185,7 @@ class Accumulator:
     def _accumulate(self, batch: _Checked) -> None:
         """Count a batch after all the rows that came before it."""
         if self.plan.is_blank:
-            states = StateSet(batch.plan.layout, 1)
+            states = self._first_states(batch.plan)
             with Transaction() as transaction:
                 states.add(batch.rows, 1, transaction)
             self.adopt(batch.plan, states)
@@ -191,6 +247,8 @@ class Accumulator:
                 checked, seen[at] = Time().read_after(as_array([time]), seen[at])
             states.advance(checked, transaction)
             transaction.later(setattr, self, "seen", seen)
+            if self.plan.is_blank and (self._reached is None or checked > self._reached):
+                transaction.later(setattr, self, "_reached", checked)
 
     def merge(self, other: Accumulator) -> None:
         first, second = sorted((self, other), key=id)  # one order of locks, so merges cannot deadlock
@@ -198,24 +256,28 @@ class Accumulator:
             theirs = other.flush()
             if not other.plan.is_blank:
                 if len(self.blank.sources) != len(other.blank.sources):
-                    raise ValueError(_OTHER_PATTERN)
+                    raise ValueError(OTHER_COLUMNS)
                 plan = (
                     self.plan.for_widths(other.plan.widths, other.plan.categories)
                     if self.plan.is_blank
                     else self.plan
                 )
-                _require_same_form(plan, other.plan)
+                require_same_form(plan, other.plan)
                 self.drain()
-                seen = other.seen if self.plan.is_blank else _seen_together(plan, self.seen, other.seen)
+                seen = seen_together(
+                    plan, self._first_seen(plan) if self.plan.is_blank else self.seen, other.seen
+                )
                 if self.plan.is_blank:
                     self.adopt(plan)
                 with self.changing() as (states, transaction):
                     states.merge(theirs, _WHOLE, 1, transaction)
                 self.seen = seen
+            elif self.plan.is_blank and other._reached is not None and self._reached is None:
+                self.advance(other._reached[0])
             self.skipped += other.skipped
 
     @contextmanager
-    def in_parts(self) -> Iterator[Accumulator]:
+    def _in_parts(self) -> Iterator[Accumulator]:
         """A stand-in that takes any number of batches, which count here only if the block ends well."""
         plan, stand_in = self.blank, Accumulator(self.blank)
         reads_times = any(isinstance(each, Time) for each in plan.reader.memories)
@@ -227,18 +289,22 @@ class Accumulator:
                 return self.merge(stand_in)
             stand_in.merge(self)  # the order of rows matters, so they must follow all that we hold
             yield stand_in
-            with self.lock, stand_in.lock:
-                states = stand_in.flush()
-                if self.plan.is_blank:
-                    self.adopt(stand_in.plan, states)
-                self._states, self.seen, self.skipped = states, stand_in.seen, stand_in.skipped
-                self._states_change()
+            self.replace_with(stand_in)
+
+    def replace_with(self, other: Accumulator) -> None:
+        """Take over the data of a copy that has counted more. Rows just sent by other threads still wait."""
+        with self.lock, other.lock:
+            states = other.flush()
+            if self.plan.is_blank:
+                self.adopt(other.plan, states)
+            self._states, self.seen, self.skipped = states, other.seen, other.skipped
+            self._states_change()
 
     def dump(self) -> dict[str, Any]:
         with self.lock:
             states = self.flush()
             if self.plan.is_blank:
-                return {"skipped": self.skipped}
+                return {"skipped": self.skipped, "reached": dump_column(self._reached)}
             plan = self.plan
             seen = zip(plan.memory_names, self.seen, strict=True)
             return {
@@ -251,6 +317,8 @@ class Accumulator:
 
     def restore(self, saved: DumpReader) -> None:
         self.skipped = saved.count("skipped")
+        if saved.has("reached") and (reached := restore_column(saved.part("reached"), 1)) is not None:
+            self.advance(reached[0])
         if saved.has("states"):
             widths = saved.value("widths", dict)
             fits = all(
@@ -277,30 +345,3 @@ def _widths_by_name(plan: Plan) -> dict[tuple[str, Any], int]:
     return {
         (source.role, source.name): width for source, width in zip(plan.sources, plan.widths, strict=True)
     }
-
-
-_OTHER_PATTERN = (
-    "cannot merge: members that read the same column on one side read different ones on the other"
-)
-
-
-def _require_same_form(ours: Plan, theirs: Plan) -> None:
-    for number, (source, width) in enumerate(zip(ours.sources, theirs.widths, strict=True)):
-        if not ours.reader.fits(number, width):
-            shapes = f"{shape_name(ours.widths[number])} on one side and {shape_name(width)} on the other"
-            raise ValueError(f"cannot merge: {source.role} has {shapes}")
-    if ours.categories != theirs.categories:
-        raise ValueError(
-            "cannot merge: the labels are ordered categories on one side, and in another order or none on "
-            "the other; pass classes="
-        )
-    if not ours.tree.same_positions(theirs.tree) or len(ours.reader.memories) != len(theirs.reader.memories):
-        raise ValueError(_OTHER_PATTERN)
-
-
-def _seen_together(plan: Plan, ours: list[Seen], theirs: list[Seen]) -> list[Seen]:
-    seen = [mine | other for mine, other in zip(ours, theirs, strict=True)]
-    for kind, labels in zip(plan.reader.memories, seen, strict=True):
-        if problem := kind.conflict(labels):
-            raise ValueError(f"cannot merge: {problem}")
-    return seen

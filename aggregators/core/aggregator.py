@@ -33,6 +33,7 @@ else:
 
     Value = TypeVar("Value", covariant=True)
 
+
 NanPolicy = Literal["raise", "omit"]
 
 
@@ -168,8 +169,7 @@ class Aggregator(Configurable, Generic[Value]):
 
     def needed_columns(self, available: Iterable[Any]) -> list[Any]:
         """Those of a table's column names that `update` would read."""
-        names = {name for source in self._plan.sources for name in source.names}
-        return [name for name in available if name in names]
+        return self._accumulator.needed_columns(available)
 
     def _without_data(self) -> Self:
         empty = object.__new__(type(self))
@@ -272,6 +272,17 @@ class Aggregator(Configurable, Generic[Value]):
         from aggregators.compose import history
 
         return history.read_as(self, metric)
+
+    def __getitem__(self, name: str) -> Aggregator:
+        """One member of a report or collection, as an aggregator with a copy of the rows so far."""
+        node = self._plan.tree.unwrapped
+        if not (members := node.members and node.aggregator._members()):
+            raise TypeError(f"{self._call()} has one metric, and no members")
+        if name not in members:
+            raise KeyError(f"there is no member {name!r}, only {', '.join(map(repr, members))}")
+        return self.read_as(members[name])
+
+    __iter__ = None  # without this, Python would take `__getitem__` for a sequence's
 
     def to_bytes(self) -> bytes:
         """The options and state, in a safe format that `aggregators.from_bytes` reads."""

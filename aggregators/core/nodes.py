@@ -16,6 +16,7 @@ from aggregators._util.grouping import totals
 from aggregators.core.questions import NoClosedForm, Question
 from aggregators.states.state_set import StateSet
 from aggregators.stats.intervals import UNKNOWN
+from aggregators.stats.numbering import filled
 
 Path = tuple[str, ...]  # the names that lead to a member of nested collections
 
@@ -59,14 +60,6 @@ def by_slot(answers: Any) -> list[Any]:
     return answers.tolist() if isinstance(answers, np.ndarray) and answers.ndim == 1 else list(answers)
 
 
-def _undefined_like(answer: Any) -> Any:
-    if isinstance(answer, dict):
-        return {key: _undefined_like(value) for key, value in answer.items()}
-    if isinstance(answer, tuple):
-        return tuple(map(_undefined_like, answer))
-    return np.full(answer.shape, np.nan) if isinstance(answer, np.ndarray) else np.nan
-
-
 class Node:
     """A part of the tree. `aggregator` is the empty aggregator that declared it."""
 
@@ -85,6 +78,11 @@ class Node:
     def members(self) -> Mapping[str, Node]:
         """The named parts of a collection, which read the same state set."""
         return {}
+
+    @property
+    def unwrapped(self) -> Node:
+        """The metric or collection inside any wrappers."""
+        return self.children[0].unwrapped if self.children else self
 
     @property
     def is_keyed(self) -> bool:
@@ -128,7 +126,7 @@ class Leaf(Node):
     def answers(self, states: StateSet, question: Question) -> list[Any]:
         answers = by_slot(question(self.formulas, [states.states[index] for index in self.indices]))
         for slot in states.incomplete_slots(self.indices):
-            answers[slot] = _undefined_like(answers[slot])
+            answers[slot] = filled(answers[slot], np.nan)
         return answers
 
 
@@ -151,6 +149,10 @@ class Members(Node):
     @property
     def members(self) -> Mapping[str, Node]:
         return self.nodes
+
+    @property
+    def unwrapped(self) -> Node:
+        return self
 
     def answers(self, states: StateSet, question: Question) -> list[Any]:
         answers, refusals = {}, []

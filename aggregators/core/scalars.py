@@ -47,7 +47,7 @@ def spelled(text: str) -> str:
 
 def metric_name(node: Node) -> str:
     """What to call a metric that no collection has named."""
-    return metric_name(node.children[0]) if node.children else snake_case(type(node.aggregator).__name__)
+    return snake_case(type(node.unwrapped.aggregator).__name__)
 
 
 def scalars(result: Result, prefix: str) -> dict[str, float]:

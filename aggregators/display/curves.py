@@ -74,7 +74,7 @@ def _area(
         return f"{name} {reading.sides[model] if reading.sides else reading.estimate}"
     value, level = area()._value(scores), _closed_form_level(survey, member)
     if level and area is AUC and getattr(metric, "average", None) != "micro":
-        return f"{name} {Estimate(value, *AUC()._delong(level, scores))}"
+        return f"{name} {Estimate(value, *AUC()._delong(level, scores, member.states(model)[0].approximate))}"
     return f"{name} {Estimate(value)}"
 
 

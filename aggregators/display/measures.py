@@ -98,9 +98,7 @@ class Reading(NamedTuple):
 
 
 def report_of(view: View) -> Report | None:
-    node = view.lines.node
-    while node.children and not isinstance(node, Members):
-        node = node.children[0]
+    node = view.lines.node.unwrapped
     return node.aggregator if isinstance(node.aggregator, Report) else None
 
 

@@ -17,7 +17,7 @@ from aggregators.metrics.classification.calibration import Calibration
 from aggregators.metrics.classification.labels import ConfusionMatrix
 from aggregators.metrics.classification.predictions import LabelMetric
 from aggregators.metrics.clustering.pair_counts import PairConfusionMatrix
-from aggregators.metrics.scores.areas import ScoreMetric
+from aggregators.metrics.scores.base import ScoreMetric
 from aggregators.metrics.scores.curves import ConfusionAtThresholds, MetricAtThresholds
 from aggregators.states.label_table import LabelTable
 from aggregators.states.scores.by_class import Scores

@@ -34,6 +34,11 @@ class Encoder:
         if depth > MAX_DEPTH:
             raise ValueError(f"can't save {where}: it is nested too deeply, past {MAX_DEPTH} levels")
         depth += 1
+        if type(value) is dict and _has_plain_keys(value):  # the commonest case, tried first
+            return {
+                key: item if type(item) in _PLAIN else self.encode(item, where, depth)
+                for key, item in value.items()
+            }
         match value:
             case np.ndarray() if value.dtype in _DTYPE_NAMES:
                 name = _DTYPE_NAMES[value.dtype]
@@ -42,8 +47,8 @@ class Encoder:
                     return {"$values": [name, list(value.shape), values]}
                 self.arrays[name].append(value)
                 return {"$array": [name, *value.shape]}
-            case dict() if all(type(key) is str and not key.startswith("$") for key in value):
-                return {key: self.encode(item, where, depth) for key, item in value.items()}
+            case dict() if _has_plain_keys(value):
+                return self.encode(dict(value), where, depth - 1)
             case dict():
                 return {"$dict": self._encode_all([list(pair) for pair in value.items()], where, depth)}
             case list():
@@ -67,6 +72,14 @@ class Encoder:
 
     def _encode_all(self, items: list[Any] | tuple[Any, ...], where: str, depth: int) -> list[Any]:
         return [item if type(item) in _PLAIN else self.encode(item, where, depth) for item in items]
+
+
+def _has_plain_keys(mapping: dict[Any, Any]) -> bool:
+    """Whether JSON takes the keys as they are, and none could pass for a tag."""
+    for key in mapping:  # noqa: SIM110 (twice as fast as all)
+        if type(key) is not str or key[:1] == "$":
+            return False
+    return True
 
 
 class Decoder:

@@ -51,7 +51,7 @@ def _suitable_sample(aggregator: Aggregator, seed: int) -> Batch:
             if (
                 source.role in sample or source.required
             ):  # any other column, such as a key, gets small numbers
-                batch[source.name] = sample.get(source.role, np.arange(len(sample["y_true"])) % 3)
+                batch[source.name] = sample.get(source.role, np.arange(len(sample["y_true"])) % 3 + 1)
         try:
             aggregator.fresh().update(batch)
         except InputError as refusal:
@@ -114,8 +114,8 @@ def _unshared(trial: Trial) -> None:
             column[:] = column[:1]
         kept.append(aggregator.copy())
     if trial.merges:
-        trial.fed().merge(aggregator).update(trial.batch)
-    kept[-1].update(trial.batch)
+        trial.fed().merge(aggregator).update(trial.again(trial.batch))
+    kept[-1].update(trial.again(trial.batch))
     trial.expect(aggregator, "neither reused arrays nor changes to a copy or a merge may reach an aggregator")
 
 
@@ -154,10 +154,7 @@ def _weights(trial: Trial) -> None:
     units = np.arange(trial.size) if queries is None else np.unique(queries, return_inverse=True)[1]
     times = trial.random.integers(0, 3, trial.size)[units]
     weighted = trial.fed(trial.rows(times == 1), trial.rows(times != 1) | {name: times[times != 1]})
-    again = trial.rows(times == 2)
-    if queries is not None:
-        renamed = again[trial.names["query"]].astype(str).astype(object) + " again"
-        again[trial.names["query"]] = renamed
+    again = trial.again(trial.rows(times == 2))
     repeated = trial.fed(trial.rows(times > 0), again).compute()
     rule = "weight 2 must equal a row twice, and weight 0 no row"
     assert_same(_like(weighted.compute(), repeated), repeated, max(trial.tolerance, 1e-11), rule)

@@ -52,6 +52,16 @@ class Trial:
     def rows(self, index: Any) -> Batch:
         return {name: column[index] for name, column in self.batch.items()}
 
+    def again(self, batch: Batch) -> Batch:
+        """The same rows, to be counted once more. In a ranking they are new queries."""
+        if (name := self.names.get("query")) not in batch:
+            return batch
+        ids = batch[name]
+        is_number = ids.dtype.kind in "iu"
+        return batch | {
+            name: ids + np.ptp(self.batch[name]) + 1 if is_number else ids.astype(object) + " again"
+        }
+
     def parts(self, count: int) -> list[Batch]:
         """The rows cut at random places; shuffled too, unless their order matters."""
         order = self.random.permutation(self.size) if self.merges else np.arange(self.size)

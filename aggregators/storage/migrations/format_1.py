@@ -72,8 +72,12 @@ class Format1Report(Report):
 def upgraded(description: Any, dump: Dump, build: Callable[[Any], Aggregator]) -> tuple[Any, Dump]:
     """Today's description and dump for those of format 1. `build` makes an aggregator from a description."""
     sources = build(_described(description, 0, Format1Report))._plan.sources
-    widths = zip(sources, dump.get("matched", dump).get("widths", ()), strict=False)
-    width = max((int(width) for source, width in widths if source.role == "y_pred"), default=0)
+    saved = list(zip(sources, dump.get("matched", dump).get("widths", ()), strict=False))
+    true, width = (
+        max((int(n) for source, n in saved if source.role == role), default=0)
+        for role in ("y_true", "y_pred")
+    )
+    width = 0 if true else width
     old = build(_described(description, width, Format1Report))
     step = steps.AGGREGATORS.get(type(old).__name__)
     return _described(description, width, Report), step(dump, old) if step else upgraded_accumulator(

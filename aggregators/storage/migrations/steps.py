@@ -22,5 +22,5 @@ for_state = _registering(STATES)
 for_aggregator = _registering(AGGREGATORS)
 # step(options), by class name. The options are still in their JSON form.
 for_options = _registering(OPTIONS)
-# step(options, width), for an option that depends on how many columns `y_pred` had: 0 for a vector.
+# step(options, width), for an option that depends on how many columns `y_pred` had beside one label a row.
 for_options_by_width = _registering(OPTIONS_BY_WIDTH)
