@@ -51,6 +51,12 @@ def _pool(threads: int) -> Any:
     return ThreadPoolExecutor(threads, initializer=start)
 
 
+def pieces(length: int, wanted: int) -> list[slice]:
+    """Up to `wanted` nearly equal parts of a range: 1, 2, 4 or 8, so that threads get equal shares."""
+    count = 1 << (max(1, min(wanted, length, MAX_THREADS)).bit_length() - 1)
+    return [slice(length * at // count, length * (at + 1) // count) for at in range(count)]
+
+
 def map_in_threads(function: Callable[[Item], Outcome], items: Sequence[Item]) -> list[Outcome]:
     """Like `map`, on several cores. Cut the items by size alone, so that no value depends on the cores."""
     helpers = min(thread_count(), len(items)) - 1 if len(items) > 1 else 0

@@ -5,8 +5,9 @@ from __future__ import annotations
 import numpy as np
 
 from aggregators._util.arrays import Array
+from aggregators._util.scratch import computed, scratch
 
-_TILE = 1000
+_TILE = 500  # rows that are transposed at a time, within the fastest cache
 
 
 def pick(scores: Array, positions: Array) -> Array:
@@ -23,20 +24,28 @@ def row_counts(marks: Array) -> Array:
 
 
 def first_best(scores: Array, lowest: bool = False) -> Array:
-    """The column of each row's highest (or lowest) score; the first wins a tie."""
-    width = scores.shape[1]
-    if width > 24 or len(scores) < _TILE:
-        best: Array = scores.argmin(axis=1) if lowest else scores.argmax(axis=1)
-        return best
-    # argmax pays a call for each row; on short rows it is faster to work a column at a time, in tiles.
-    whole = len(scores) - len(scores) % _TILE
-    columns = np.ascontiguousarray(scores[:whole].reshape(-1, _TILE, width).transpose(0, 2, 1))
-    top = (np.min if lowest else np.max)(columns, axis=1, keepdims=True)
-    marks = (columns == top).view(np.uint8)
+    """The column of each row's highest (or lowest) score; the first wins a tie.
+
+    `argmax` pays a call for each row, so it is faster to take short rows a column at a time.
+    """
+    rows, width = scores.shape
+    if rows >= _TILE and width < 256 and scores.strides[0] == scores.itemsize:  # as in images
+        return _first_best_of_columns(scores.T, lowest)
+    if rows < 2 * _TILE or width > 24:
+        return np.asarray(scores.argmin(axis=1) if lowest else scores.argmax(axis=1))
+    whole = rows - rows % _TILE
+    tiles = scratch((whole // _TILE, width, _TILE), scores.dtype)
+    tiles[:] = scores[:whole].reshape(-1, _TILE, width).transpose(0, 2, 1)
+    return np.append(_first_best_of_columns(tiles, lowest), first_best(scores[whole:], lowest))
+
+
+def _first_best_of_columns(columns: Array, lowest: bool) -> Array:
+    """Like `argmax(axis=-2)`, for fewer than 256 classes. Earlier ones get higher marks."""
+    width = columns.shape[-2]
+    best = (np.min if lowest else np.max)(columns, axis=-2, keepdims=True)
+    marks = np.equal(columns, best, out=scratch(columns.shape, bool)).view(np.uint8)
     marks *= np.arange(width, 0, -1, dtype=np.uint8)[:, np.newaxis]
-    best = np.empty(len(scores), np.intp)
-    best[:whole], best[whole:] = width - marks.max(axis=1).ravel(), first_best(scores[whole:], lowest)
-    return best
+    return np.subtract(width, marks.max(axis=-2), dtype=np.intp)
 
 
 def sigmoid(logits: Array) -> Array:
@@ -63,7 +72,10 @@ def cross_entropy(logits: Array, truth: Array) -> Array:
         losses: Array = np.log1p(np.exp(-np.abs(against))) + np.maximum(against, 0)
         return losses
     own = pick(logits, truth).astype(np.float64)
-    odds = np.subtract(logits, own[:, np.newaxis], dtype=np.float64)
+    by_column = logits.strides[0] < logits.strides[1]  # keep the layout, which spares a transpose
+    odds = (
+        computed(np.subtract, logits.T, own).T if by_column else computed(np.subtract, logits, own[:, None])
+    )
     np.exp(odds, out=odds)
     odds[np.arange(len(odds)), truth] = 0
     losses = np.log1p(np.einsum("ij->i", odds))

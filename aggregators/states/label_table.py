@@ -2,18 +2,22 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
-from typing import Any, NamedTuple, Self
+from typing import Any, NamedTuple, Self, TypeVar
 
 import numpy as np
 
 from aggregators._util.arrays import Array
 from aggregators._util.chunks import ChunkBuffer
 from aggregators._util.grouping import distinct, starts, totals
+from aggregators._util.scratch import computed
 from aggregators.states.base import Moves, Plain, State
 from aggregators.states.dump_reader import DumpReader, require
 from aggregators.states.keys.codebook import Codebook, dump_values, restore_values, sort_order
 from aggregators.states.rows import Rows
+
+T = TypeVar("T")
 
 
 class Pairs(NamedTuple):
@@ -26,15 +30,29 @@ class Pairs(NamedTuple):
     squares: Array
 
 
+_BINARY_CELLS = np.array([[0, 0, 0, 0], [0, 0, 1, 1], [0, 1, 0, 1]], np.int32)  # slot, true and predicted
+
+
+def _count_binary(true: Array, predicted: Array) -> Pairs:
+    both, actual, called = (np.count_nonzero(marks) for marks in (true & predicted, true, predicted))
+    weight = np.array([len(true) - actual - called + both, called - both, actual - both, both], np.float64)
+    (cells,) = weight.nonzero()
+    slot, true, predicted = _BINARY_CELLS.take(cells, axis=1)
+    return Pairs(slot, true, predicted, weight[cells], weight[cells])
+
+
 def _count(
     slots: Array | None, true: Array, predicted: Array, weights: Array | None, squares: Array | None
 ) -> Pairs:
+    """The distinct pairs, with their totals. Each pair is one integer key while they are counted."""
+    if true.dtype == predicted.dtype == bool and slots is weights is None:
+        return _count_binary(true, predicted)
     if predicted is true:
         side = int(true.max(initial=0)) + 1
-        keys = np.multiply(true, side + 1, dtype=np.int64)
+        keys = computed(np.multiply, true, side + 1, dtype=np.int64)
     else:
         side = int(max(true.max(initial=0), predicted.max(initial=0))) + 1
-        keys = np.multiply(true, side, dtype=np.int64)
+        keys = computed(np.multiply, true, side, dtype=np.int64)
         keys += predicted
     bound, pairs = side * side, None
     if slots is not None:
@@ -43,7 +61,7 @@ def _count(
             bound = len(pairs)
         keys += slots.astype(np.int64, copy=False) * bound
     count = bound * (1 if slots is None else int(slots.max(initial=0)) + 1)
-    if count <= 4 * len(keys):
+    if count <= 4 * len(keys) + 256:
         weight = totals(keys, weights, count)
         cells = np.flatnonzero(weight)
         weight, squares = weight[cells], None if squares is None else totals(keys, squares, count)[cells]
@@ -84,6 +102,21 @@ class LabelTable(Plain):
         self._book = Codebook()
         self._chunks = ChunkBuffer(Pairs(*np.zeros((3, 0), np.int32), *np.zeros((2, 0))), _reduce, growth=1)
         self.weighted = False
+        self._results: dict[Any, Any] = {}
+
+    def resize(self, slots: int) -> None:
+        self.slots, self._results = slots, {}
+
+    def _keep(self, pairs: Pairs) -> None:
+        self._chunks.add(pairs)
+        self._results = {}
+
+    def shared(self, function: Callable[..., T], *arguments: Any) -> T:
+        """A function of this table, computed once for all the metrics that read it. Do not change it."""
+        if (key := (function, *arguments)) not in self._results:
+            self._results[key] = function(self, *arguments)
+        result: T = self._results[key]
+        return result
 
     def covers(self, other: State) -> bool:
         """A table of pairs also serves a metric that only counts the same true labels."""
@@ -93,8 +126,11 @@ class LabelTable(Plain):
 
     def read(self) -> tuple[list[Any], Pairs]:
         """The labels in order, and the pairs, sorted by slot, as positions among those labels."""
+        return self.shared(LabelTable._read)
+
+    def _read(self) -> tuple[list[Any], Pairs]:
         pairs = self._chunks.whole()
-        pairs = pairs._replace(slot=pairs.slot.astype(np.intp))
+        pairs = Pairs(pairs.slot.astype(np.intp), *pairs[1:])
         if self.classes is not None:
             return list(self.classes), pairs
         labels = self._book.values()
@@ -116,7 +152,7 @@ class LabelTable(Plain):
         if weights is not None:
             self.weighted, weights = True, weights.repeat(self.outputs or 1)
         squares = None if weights is None else weights * weights
-        self._chunks.add(_count(rows.cells(self.outputs), true, predicted, weights, squares))
+        self._keep(_count(rows.cells(self.outputs), true, predicted, weights, squares))
 
     def merge(self, other: Self, moves: Moves) -> None:
         theirs = other._chunks.whole()
@@ -128,7 +164,7 @@ class LabelTable(Plain):
         if factor is not None:
             weight, squares = weight * factor, squares * factor * factor
         self.weighted |= other.weighted or factor is not None
-        self._chunks.add(Pairs(*(column[weight > 0] for column in (slot, true, predicted, weight, squares))))
+        self._keep(Pairs(*(column[weight > 0] for column in (slot, true, predicted, weight, squares))))
 
     def dump(self) -> dict[str, Any]:
         pairs = self._chunks.whole()
@@ -145,5 +181,5 @@ class LabelTable(Plain):
         slot = saved.array("slot", "i", low=0, high=self.slots * (self.outputs or 1) - 1)
         codes = (saved.array(name, "i", slot.shape, 0, last) for name in ("true", "predicted"))
         sums = (saved.array(name, "d", slot.shape, 0) for name in ("weight", "squares"))
-        self._chunks.add(Pairs(slot, *codes, *sums))
+        self._keep(Pairs(slot, *codes, *sums))
         self.weighted = saved.value("weighted", bool)

@@ -2,20 +2,17 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from aggregators._util.arrays import Array
 from aggregators._util.grouping import cells_of
+from aggregators._util.scratch import computed
 
 BLOCK_ROWS = 1 << 16  # temporaries of this length stay in the processor's cache
 BLOCK_CELLS = 1 << 19
-
-# Until a process has freed one large allocation, glibc returns every block's temporaries to the system and
-# then faults them in again, which triples the time of an update. These pages are never touched.
-np.empty(16 << 20, np.uint8)
 
 
 def column_forms(columns: list[Array | None]) -> tuple[Any, ...]:
@@ -83,14 +80,17 @@ class Rows:
         combined = factor if self.factor is None else factor * self.factor
         return Rows(self.steps, self.columns, self.size, self.slots, combined)
 
-    def blocks(self) -> Iterator[Rows]:
-        """The rows in pieces that fit the cache."""
-        widest = max(each.size for each in self.columns if each is not None) // self.size
-        length = max(1, min(BLOCK_ROWS, BLOCK_CELLS // widest))
-        if self.size <= length:
-            yield self
-        else:
-            yield from (self.take(slice(start, start + length)) for start in range(0, self.size, length))
+    @property
+    def cell_count(self) -> int:
+        """The number of values in the widest column."""
+        return max([values.size for values in self.columns if values is not None])
+
+    def blocks(self) -> Iterable[Rows]:
+        """The rows in parts that fit the cache."""
+        if self.size <= BLOCK_ROWS and self.cell_count <= BLOCK_CELLS:
+            return [self]
+        length = max(1, min(BLOCK_ROWS, BLOCK_CELLS * self.size // self.cell_count))
+        return (self.take(slice(start, start + length)) for start in range(0, self.size, length))
 
     def weighted(self, column: int) -> tuple[Rows, Array | None]:
         """The rows whose weight is not 0, and their float64 weights (None: each is 1)."""
@@ -99,7 +99,7 @@ class Rows:
             if weights is None:
                 weights = self.factor
             elif self.factor is not None:
-                weights = weights * self.factor
+                weights = computed(np.multiply, weights, self.factor)
             if weights is not None:
                 weights = weights.astype(np.float64, copy=False)
                 if not weights.min() > 0:

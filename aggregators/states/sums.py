@@ -10,11 +10,12 @@ import numpy as np
 
 from aggregators._util.arrays import Array, dot
 from aggregators._util.grouping import grown, starts
+from aggregators._util.scratch import computed, scratch
 from aggregators.states.base import Moves, Plain
 from aggregators.states.dump_reader import DumpReader
 from aggregators.states.rows import Rows
 
-_STRETCH = 1 << 13
+_RECENT_ROWS = 1 << 13  # at least so many rows go to the recent sums before those join the totals
 _WEIGHT_POWERS = np.array([1, 1, 2, 2, 2])[:, np.newaxis]
 
 
@@ -34,8 +35,9 @@ class Sums(Plain):
 
     def __post_init__(self) -> None:
         self._sums = np.zeros((5, 0))
-        # Scattered rows are added one by one, so they go to small sums of their own, which round less.
-        # Without weights two arrays do: a count, and v + v²i, which reaches its cell as fast as v alone.
+        # Rows of many cells are added one by one. They go to recent sums first, since adding to a small
+        # sum rounds less. Without weights, two arrays suffice: the count, and v and v² as one complex
+        # number, which is added as fast as v alone.
         self._recent: list[Array] = []
         self._recent_rows = 0
 
@@ -43,6 +45,9 @@ class Sums(Plain):
         self.slots, self._sums = slots, grown(self._sums, slots * self.width)
 
     def _settled(self) -> Array:
+        """The totals, with the recent sums added."""
+        if not self._recent:
+            return self._sums
         recent, self._recent, self._recent_rows = self._recent, [], 0
         if len(recent) == 2:
             rows, powers = recent
@@ -68,13 +73,20 @@ class Sums(Plain):
 
     @property
     def mean(self) -> Array:
-        return self.total / self.weight
+        sums = self.sums
+        mean: Array = sums[1] / sums[0]
+        return mean
 
     def add(self, rows: Rows) -> None:
         rows, weights = rows.weighted(self.weights)
         if not rows.size:
             return
-        values = rows.once(self.values).astype(np.float64, copy=False)
+        values = rows.once(self.values)
+        if values.dtype == bool and values.ndim == 1 and weights is rows.slots is self.by is None:
+            hits = np.count_nonzero(values)  # far faster than adding floats, and each is its own square
+            self._sums[:, 0] += rows.size, hits, rows.size, hits, hits
+            return
+        values = values.astype(np.float64, copy=False)
         if self.by is not None:
             codes = rows[self.by].astype(np.intp, copy=False)
             self.count(codes if rows.slots is None else rows.slots * self.width + codes, values, weights)
@@ -89,18 +101,17 @@ class Sums(Plain):
 
     def count(self, cells: Array | None, values: Array, weights: Array | None, only: int = 0) -> None:
         """Add float64 values to their cells (None: all to the cell `only`)."""
-        weighted = values if weights is None else values * weights
+        weighted = values if weights is None else computed(np.multiply, values, weights)
         if cells is not None and weights is not None:
-            self._scatter(
-                cells, weights, weighted, weights * weights, weighted * weights, weighted * weighted
-            )
+            factors = (weights, weights), (weighted, weights), (weighted, weighted)
+            self._scatter(cells, weights, weighted, *(computed(np.multiply, *pair) for pair in factors))
         elif cells is not None:
-            powers = np.empty(len(values), complex)
+            powers = scratch(values.shape, complex)
             powers.real = values
             np.square(values, out=powers.imag)
-            self._scatter(cells, np.ones(len(values)), powers)
+            self._scatter(cells, np.broadcast_to(1.0, len(values)), powers)
         elif weights is None:
-            total = values.sum()
+            total = np.add.reduce(values)
             self._sums[:, only] += len(values), total, len(values), total, dot(values, values)
         else:
             squares = dot(weights, weights), dot(weights, weighted), dot(weighted, weighted)
@@ -108,7 +119,7 @@ class Sums(Plain):
 
     def _scatter(self, cells: Array, *terms: Array) -> None:
         length = self._sums.shape[1]
-        stretch = max(_STRETCH, 8 * length)
+        stretch = max(_RECENT_ROWS, 8 * length)
         for start in range(0, len(cells), stretch):
             if (
                 len(self._recent) != len(terms)

@@ -120,5 +120,5 @@ def test_a_metric_with_no_formula_for_its_interval_names_bootstrap(metric, data)
     "metric", [ag.MSE(), ag.MeanLoss(), ag.MeanLoss("absolute"), ag.HingeLoss()], ids=str
 )
 def test_the_interval_of_a_loss_stops_at_zero(metric):
-    metric.update([1, 1], [1, -30])
+    metric.update([1] * 20, [1] * 19 + [-30])
     assert metric.interval()[0] == 0

@@ -49,6 +49,10 @@ class ClassCounts(NamedTuple):
 
 def two_by_two(table: LabelTable, field: str = "weight") -> Counts:
     """The counts in each slot of a binary table, or each slot and output of a multilabel one."""
+    return table.shared(_two_by_two, field)
+
+
+def _two_by_two(table: LabelTable, field: str) -> Counts:
     pairs = table.read()[1]
     cells = pairs.slot * 4 + pairs.true * 2 + pairs.predicted
     sums = totals(cells, getattr(pairs, field), 4 * table.slots * (table.outputs or 1))
@@ -58,6 +62,10 @@ def two_by_two(table: LabelTable, field: str = "weight") -> Counts:
 
 def class_counts(table: LabelTable, field: str = "weight") -> ClassCounts:
     """The counts of each class. `field="squares"` gives the sums of squared weights instead."""
+    return table.shared(_class_counts, field)
+
+
+def _class_counts(table: LabelTable, field: str) -> ClassCounts:
     if table.outputs:
         counts = two_by_two(table, field)
         cells = np.flatnonzero(sum(two_by_two(table)))
@@ -87,15 +95,25 @@ class Margin(NamedTuple):
         """The sum over each slot's labels; with None, how many there are."""
         return totals(self.slot, values, self.slots)
 
-    def entropy(self) -> Array:
-        """In nats; NaN where there are no rows."""
-        everything = self.total(self.weight)
-        return self.total(self.weight * np.log(everything[self.slot] / self.weight)) / everything
-
 
 def margin(table: LabelTable, side: str) -> Margin:
     """The totals of the "true" or the "predicted" labels."""
+    return table.shared(_margin, side)
+
+
+def _margin(table: LabelTable, side: str) -> Margin:
     labels, pairs = table.read()
     width = max(1, len(labels))
     cells, of_pair = distinct(pairs.slot * width + getattr(pairs, side), table.slots * width)
     return Margin(table.slots, cells // width, totals(of_pair, pairs.weight, len(cells)), of_pair)
+
+
+def entropy(table: LabelTable, side: str) -> Array:
+    """Of the "true" or the "predicted" labels, in nats; NaN where there are no rows."""
+    return table.shared(_entropy, side)
+
+
+def _entropy(table: LabelTable, side: str) -> Array:
+    labels = margin(table, side)
+    everything = labels.total(labels.weight)
+    return labels.total(labels.weight * np.log(everything[labels.slot] / labels.weight)) / everything

@@ -12,8 +12,8 @@ from aggregators._util.arrays import Array
 from aggregators._util.options import require_count
 from aggregators.core.plan import Scope
 from aggregators.metrics.base import Samples, WeightedMean
-from aggregators.metrics.classes import check_labels, class_list, class_positions
-from aggregators.metrics.classification.counts import class_counts
+from aggregators.metrics.classes import BINARY, check_labels, class_list, class_positions
+from aggregators.metrics.classification.counts import class_counts, two_by_two
 from aggregators.metrics.classification.predictions import LabelMetric
 from aggregators.metrics.means import MeanOrTotal, sums_without_nan, unit_interval
 from aggregators.metrics.rowwise import pick, row_counts
@@ -207,8 +207,7 @@ class ConfusionMatrix(LabelMetric[Any]):
     def labels(self) -> list[Any]:
         """The classes of the rows and columns. For a binary matrix, whether each is the positive one."""
         with self._reading() as result:
-            labels: list[Any] = result.states.states[0].read()[0]
-            return labels
+            return list(result.states.states[0].read()[0])
 
     def _normalized(self, true: Array, predicted: Array, weight: Array) -> Array:
         groups = {"true": true, "pred": predicted, "all": np.zeros_like(true)}[str(self.normalize)]
@@ -216,6 +215,10 @@ class ConfusionMatrix(LabelMetric[Any]):
         return shares
 
     def _formula(self, table: LabelTable) -> list[Any]:
+        if table.classes is BINARY and not (self.normalize or self.sparse):  # all slots at once
+            tp, fp, fn, tn = two_by_two(table)
+            counts = np.array([tn, fp, fn, tp], np.float64 if table.weighted else np.int64).T.copy()
+            return list(counts.reshape((-1, table.outputs, 2, 2) if table.outputs else (-1, 2, 2)))
         labels, (slot, true, predicted, weight, _) = table.read()
         edges = slot.searchsorted(np.arange(table.slots * (table.outputs or 1) + 1)).tolist()
         weight, matrices = weight if table.weighted else weight.astype(np.int64), []

@@ -12,6 +12,7 @@ import numpy as np
 
 from aggregators._util.arrays import Array
 from aggregators._util.options import require_base, require_number
+from aggregators._util.scratch import computed
 from aggregators.core.aggregator import Value
 from aggregators.core.plan import Scope
 from aggregators.inputs.column_types import FINITE, PROBABILITY, Distribution
@@ -25,7 +26,7 @@ from aggregators.metrics.classes import (
     positives,
     require_listed,
 )
-from aggregators.metrics.classification.counts import margin
+from aggregators.metrics.classification.counts import entropy
 from aggregators.metrics.means import MeanOrTotal
 from aggregators.metrics.rowwise import cross_entropy, pick, sigmoid, softmax
 from aggregators.metrics.score_columns import class_logits, one_column
@@ -66,12 +67,12 @@ class ProbabilityMetric(ClassifierMetric[Value]):
 def _of_true_class(probabilities: Array, truth: Array) -> Array:
     if probabilities.ndim == 2:
         return pick(probabilities, truth)
-    probability: Array = np.subtract(probabilities, ~truth, dtype=np.float64)
+    probability: Array = computed(np.subtract, probabilities, ~truth)
     return np.abs(probability, out=probability)
 
 
 def _negative_log(probabilities: Array, eps: float) -> Array:
-    losses: Array = np.maximum(probabilities, eps, dtype=np.float64)
+    losses: Array = computed(np.maximum, probabilities, eps)
     np.log(np.minimum(losses, 1 - eps, out=losses), out=losses)
     return np.negative(losses, out=losses)
 
@@ -203,8 +204,8 @@ class LogLossReduction(CrossEntropy[float]):
         return Sums(self._values(on), on.weights), LabelTable(truth, None, on.weights, classes)
 
     def _formula(self, losses: Sums, labels: LabelTable) -> Array:
-        entropy = margin(labels, "true").entropy()
-        return np.where(entropy > 0, 1 - losses.mean[:, 0] / entropy, np.nan) * (100 if self.percent else 1)
+        baseline = entropy(labels, "true")
+        return np.where(baseline > 0, 1 - losses.mean[:, 0] / baseline, np.nan) * (100 if self.percent else 1)
 
 
 class D2LogLoss(LogLossReduction):
@@ -274,4 +275,4 @@ class Entropy(Metric[float]):
         return super()._meaning() | {"binary": self.binary or self.pos_label is not None}
 
     def _formula(self, labels: LabelTable) -> Array:
-        return margin(labels, "true").entropy() / math.log(self.base)
+        return entropy(labels, "true") / math.log(self.base)

@@ -15,7 +15,7 @@ from aggregators.core.plan import Scope
 from aggregators.inputs.column_types import FINITE, LARGEST
 from aggregators.inputs.labels import Label
 from aggregators.metrics.base import Bootstrapping, Metric, Samples, WeightedMean
-from aggregators.metrics.classification.counts import Margin, margin
+from aggregators.metrics.classification.counts import entropy, margin
 from aggregators.metrics.rowwise import first_best, pick
 from aggregators.states.base import State
 from aggregators.states.label_table import LabelTable
@@ -37,8 +37,9 @@ def clusters(on: Scope) -> int:
     return on.read("y_pred", Label())
 
 
-def mutual_information(table: LabelTable, labels: Margin, found: Margin) -> Array:
+def mutual_information(table: LabelTable) -> Array:
     """In nats, for each slot."""
+    labels, found = margin(table, "true"), margin(table, "predicted")
     pairs, everything = table.read()[1], labels.total(labels.weight)
     share_of_label = pairs.weight / labels.weight[labels.of_pair]
     lift = share_of_label * (everything[pairs.slot] / found.weight[found.of_pair])
@@ -75,8 +76,8 @@ class NMI(Agreement[float]):
 
     def _formula(self, table: LabelTable) -> Array:
         labels, found = margin(table, "true"), margin(table, "predicted")
-        information = mutual_information(table, labels, found)
-        scale = NORMALIZATIONS[self.normalization](labels.entropy(), found.entropy())
+        information = mutual_information(table)
+        scale = NORMALIZATIONS[self.normalization](entropy(table, "true"), entropy(table, "predicted"))
         shares = np.where(information == 0, 0, np.minimum(information / scale, 1))
         return np.where((labels.total(None) == 1) & (found.total(None) == 1), 1.0, shares)
 
@@ -89,14 +90,16 @@ class MutualInformation(Agreement[float]):
     """
 
     def _formula(self, table: LabelTable) -> Array:
-        return mutual_information(table, margin(table, "true"), margin(table, "predicted"))
+        return mutual_information(table)
 
 
 def _entropy_shares(table: LabelTable) -> list[Array]:
     """Mutual information over the labels' entropy, and over the clusters'; 1 where there is no entropy."""
-    sides = margin(table, "true"), margin(table, "predicted")
-    information = mutual_information(table, *sides)
-    return [np.where(side.total(None) == 1, 1, np.minimum(information / side.entropy(), 1)) for side in sides]
+    information = mutual_information(table)
+    return [
+        np.where(margin(table, side).total(None) == 1, 1, np.minimum(information / entropy(table, side), 1))
+        for side in ("true", "predicted")
+    ]
 
 
 class Homogeneity(Agreement[float]):

@@ -12,7 +12,7 @@ from aggregators.core.aggregator import Value
 from aggregators.core.plan import Scope
 from aggregators.inputs.domains import REPEATS
 from aggregators.metrics.base import Samples
-from aggregators.metrics.classification.counts import Counts, Margin, margin
+from aggregators.metrics.classification.counts import Counts, Margin, entropy, margin
 from aggregators.metrics.clustering.information import (
     NORMALIZATIONS,
     Agreement,
@@ -151,8 +151,10 @@ class AMI(PairCounting[float]):
     def _formula(self, table: LabelTable) -> Array:
         labels, found = margin(table, "true"), margin(table, "predicted")
         chance = np.array(list(map(_expected_information, _sizes(labels), _sizes(found))))
-        room = NORMALIZATIONS[self.normalization](labels.entropy(), found.entropy()) - chance
-        scores = np.where(room > 1e-12, (mutual_information(table, labels, found) - chance) / room, np.nan)
+        room = (
+            NORMALIZATIONS[self.normalization](entropy(table, "true"), entropy(table, "predicted")) - chance
+        )
+        scores = np.where(room > 1e-12, (mutual_information(table) - chance) / room, np.nan)
         fewer = np.minimum(labels.total(None), found.total(None))
         identical = totals(table.read()[1].slot, None, table.slots) == fewer
         return np.select([fewer == 0, identical, fewer == 1], [np.nan, 1, 0], scores)

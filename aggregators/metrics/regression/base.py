@@ -9,6 +9,7 @@ import numpy as np
 
 from aggregators._util.arrays import Array
 from aggregators._util.options import require_number
+from aggregators._util.scratch import computed
 from aggregators.core.plan import Scope
 from aggregators.inputs.column_types import FINITE, LARGEST, ColumnType
 from aggregators.metrics.base import Metric, Samples, WeightedMean
@@ -19,8 +20,15 @@ from aggregators.stats.levels import Level
 
 
 def difference(predicted: Array, true: Array) -> Array:
-    difference: Array = np.subtract(predicted, true, dtype=np.float64)
-    return difference
+    return computed(np.subtract, predicted, true)
+
+
+def absolute(values: Array) -> Array:
+    return computed(np.abs, values)
+
+
+def square(values: Array) -> Array:
+    return computed(np.square, values)
 
 
 def errors(on: Scope) -> int:
@@ -65,6 +73,8 @@ class PerOutput(FloatUnless[Choice]):
         """From shape (slots, outputs) to a result for each slot. An output of weight 0 does not count."""
         if self.multioutput == "raw_values":
             return values
+        if values.shape[1] == 1:
+            return values[:, 0]
         if weights is None:
             alike = isinstance(self.multioutput, str)
             weights = np.ones(values.shape[1]) if alike else np.array(self.multioutput)

@@ -12,7 +12,7 @@ from aggregators.core.plan import Scope
 from aggregators.inputs.domains import ABOVE_MINUS_ONE
 from aggregators.metrics.base import RowMean, Samples
 from aggregators.metrics.choices import Outputs
-from aggregators.metrics.regression.base import MeanError, difference, errors, targets
+from aggregators.metrics.regression.base import MeanError, absolute, difference, errors, square, targets
 from aggregators.states.sums import Sums
 from aggregators.stats import intervals
 
@@ -28,7 +28,7 @@ class MAE(MeanError[Outputs]):
     """
 
     def _values(self, on: Scope) -> int:
-        return on.derive(np.abs, errors(on))
+        return on.derive(absolute, errors(on))
 
 
 class MSE(MeanError[Outputs]):
@@ -42,7 +42,7 @@ class MSE(MeanError[Outputs]):
     """
 
     def _values(self, on: Scope) -> int:
-        return on.derive(np.square, errors(on))
+        return on.derive(square, errors(on))
 
     def _events(self, sums: Sums) -> Array | float:
         return intervals.row_draws(sums) / 6  # about one row in six carries a sum of squares
@@ -106,7 +106,7 @@ class RMSLE(RMSE[Outputs]):
         return _squared_log_errors(on)
 
 
-_NAMED_LOSSES = {"squared": np.square, "absolute": np.abs}
+_NAMED_LOSSES = {"squared": square, "absolute": absolute}
 
 
 def _row_means(values: Array) -> Array:
