@@ -4,14 +4,14 @@ from __future__ import annotations
 
 import math
 
-from aggregators.compose.wrapper import template
+from aggregators.compose.wrapper import Wrapper
 from aggregators.core.aggregator import Aggregator, Value
 from aggregators.core.nodes import Node
 from aggregators.core.plan import Scope
 from aggregators.inputs.elements import Elements
 
 
-class Elementwise(Aggregator[Value]):
+class Elementwise(Wrapper[Value]):
     """`agg` with every element of `y_true`, of any shape, as a row: each token, pixel or step of a forecast.
 
     Weights, keys and times may come once, for each sample (the first axis), or for each element.
@@ -33,16 +33,13 @@ class Elementwise(Aggregator[Value]):
     ignore_index: float | str | None = None
 
     def _check_options(self) -> None:
-        self.agg = template(self.agg)
+        super()._check_options()
         if not (self.class_axis is None or type(self.class_axis) is int):
             raise TypeError(f"class_axis must be a whole number, such as 1 or -1, not {self.class_axis!r}")
         if not isinstance(self.ignore_index, int | float | str | None):
             raise TypeError(
                 f"ignore_index must be one label or number, such as -100, not {self.ignore_index!r}"
             )
-
-    def _omits(self) -> bool:
-        return super()._omits() or self.agg._omits()
 
     def _declare(self, on: Scope) -> Node:
         if on.elements is not None:

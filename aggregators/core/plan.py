@@ -15,7 +15,7 @@ from aggregators.core.nodes import Node
 from aggregators.inputs.binding import Binder, Source
 from aggregators.inputs.column_types import WEIGHT, ColumnType, Number, Remembering
 from aggregators.inputs.elements import Elements
-from aggregators.inputs.named_columns import ColumnOrder, NamedMatrix, ScoreClasses
+from aggregators.inputs.named_columns import ColumnOrder, NamedMatrix
 from aggregators.inputs.reader import Arrays, Field, PositiveScore, Reader, own_order, shape_name, width_of
 from aggregators.states.base import State
 from aggregators.states.rows import Step
@@ -46,7 +46,7 @@ class Plan:
         # The metrics' declarations fill these in.
         self.reader = Reader(self.sources, self.widths, categories)
         self.steps: list[Step | None] = []  # how each column is derived; None for one that is read
-        self.staged: list[int] = []  # the columns of a batch that are kept while it waits in a buffer
+        self.kept_reads: list[int] = []  # each column that `read` or `derive_at_once` returned, with repeats
         self.eager: list[int] = []  # derived columns that may raise, and so are computed inside `update`
         self.layout: list[State] = []
         self.why_unmergeable: str | None = None
@@ -62,6 +62,7 @@ class Plan:
         self.elements = next(iter(self._ways_of_reading), None)  # how `Elementwise` makes rows of tensors
         self.reader.flexible -= self._exact_widths
         self.reader.finish()
+        self.staged = list(dict.fromkeys(self.kept_reads))  # the columns of a batch that wait in a buffer
         self.binder: Binder = Binder(self.sources) if blank is None else blank.binder
         self._last: Plan | None = None
         self._agreeing: WeakSet[Plan] = WeakSet()
@@ -203,7 +204,7 @@ class Scope:
         return true
 
     def categories(self) -> tuple[Any, ...]:
-        """The labels' own order, if the first batch had ordered categories that are not simply sorted."""
+        """The labels' own order, if the first batch had ordered categories other than sorted numbers."""
         for role in "y_true", "y_pred":
             self.plan.sources[self._source(role)].is_ordinal = True
         return self.plan.categories
@@ -216,11 +217,18 @@ class Scope:
         matrix: bool = False,
         optional: bool = False,
         memory_of: str | None = None,
+        id_lists: str | None = None,
     ) -> int:
-        """The column that holds a source, checked as this type. `memory_of` shares another role's labels."""
+        """The column that holds a source, checked as this type.
+
+        `memory_of` shares another role's labels. `id_lists` is the role of the lists that may take its place.
+        """
         column = self.check(role, column_type, matrix=matrix, optional=optional, memory_of=memory_of)
-        if column not in self.plan.staged:
-            self.plan.staged.append(column)
+        if self.plan.is_blank:
+            self.plan.sources[self._source(role)].id_lists.add(
+                id_lists and self.names.get(id_lists, id_lists)
+            )
+        self.plan.kept_reads.append(column)
         return column
 
     def check(
@@ -263,14 +271,9 @@ class Scope:
         classes, pos_label = options.get("classes"), options.get("pos_label")
         if plan.widths[source]:
             memory = plan.memory(ColumnOrder(), source if labels is None else labels)
-            readers = plan.reader.matrices.setdefault(source, NamedMatrix(memory, [])).readers
-            has_class_labels = labels is not None and not plan.widths[labels]
-            reads_classes = classes or (has_class_labels and "classes" in options)
-            if (
-                reads_classes
-                and (reader := ScoreClasses(tuple(classes or ()) or None, pos_label)) not in readers
-            ):
-                readers.append(reader)
+            matrix = plan.reader.matrices.setdefault(source, NamedMatrix(memory, set()))
+            if classes or ("classes" in options and labels is not None and not plan.widths[labels]):
+                matrix.class_lists.add(tuple(classes) if classes else None)
         elif is_score and "pos_label" in options and labels is not None:
             plan.reader.positive_scores.add(PositiveScore(source, pos_label, labels))
 
@@ -289,5 +292,5 @@ class Scope:
         column = self.derive(function, *inputs, **constants)
         if column not in self.plan.eager:
             self.plan.eager.append(column)
-            self.plan.staged.append(column)
+        self.plan.kept_reads.append(column)
         return column

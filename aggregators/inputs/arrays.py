@@ -3,9 +3,10 @@
 from __future__ import annotations
 
 import sys
-from collections.abc import Collection, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from enum import Enum
+from functools import cache, partial
 from typing import Any
 
 import numpy as np
@@ -14,7 +15,6 @@ from aggregators._util.arrays import Array
 from aggregators._util.errors import InputError
 
 EXACT_INTEGERS = 2**53  # float64 holds every integer up to here
-_NOT_IN_NUMPY = "torch.bfloat16", "torch.float8"
 _WORTH_ENCODING = 4096  # rows of text from which it pays to let their library find the distinct ones
 
 
@@ -55,9 +55,7 @@ def library_of(values: Any) -> str:
 
 def as_array(values: Any) -> Array:
     """A scalar, column or matrix as an array that may share the caller's memory. Nulls become None or NaN."""
-    if type(values) is np.ndarray and values.dtype.kind != "O":
-        return values
-    array = _convert(values)
+    array = values if type(values) is np.ndarray else _converter(values.__class__)(values)
     return _stack_rows(array) if array.dtype.kind == "O" and array.ndim == 1 else array
 
 
@@ -120,31 +118,38 @@ def missing_rows(values: Array) -> Array:
     return rows
 
 
-def _convert(values: Any) -> Array:
-    if isinstance(values, list | tuple):
-        return _from_list(values)
-    if hasattr(type(values), "detach"):
-        return _from_tensor(values)
-    if isinstance(values, Columns):
-        return side_by_side(values.values)
-    if (library := library_of(values)) in _CONVERTERS:
-        names = column_names(values)
-        if names is None:
-            return _CONVERTERS[library](values)
-        if library == "pandas":
-            return side_by_side([values._get_column_array(position) for position in range(len(names))])
-        return side_by_side([values[name] for name in names])
-    if hasattr(values, "toarray"):
-        return np.asarray(values.toarray())
-    if _is_masked(type(values)) and values.mask.any():
-        return (
-            np.asarray(values.filled(np.nan))
-            if values.dtype.kind == "f"
-            else np.array(values.tolist(), object)
-        )
-    if isinstance(values, Iterator | set | frozenset | Mapping):
-        raise TypeError(f"a {type(values).__name__} is not a column; pass a list or an array")
-    return np.asarray(values, object if isinstance(values, str | bytes) else None)
+@cache
+def _converter(cls: type) -> Callable[[Any], Array]:
+    """The function that turns values of this class into an array."""
+    library = cls.__module__.partition(".")[0]
+    if issubclass(cls, list | tuple):
+        return _from_list
+    if hasattr(cls, "detach"):
+        return _from_tensor
+    if cls is Columns:
+        return lambda columns: side_by_side(columns.values)
+    if library in _COLUMN_CONVERTERS:
+        is_table = hasattr(cls, "columns") or hasattr(cls, "column_names")
+        return _from_table if is_table else _COLUMN_CONVERTERS[library]
+    if hasattr(cls, "toarray"):
+        return lambda sparse: np.asarray(sparse.toarray())
+    if _is_masked(cls):
+        return _from_masked
+    if issubclass(cls, Iterator | set | frozenset | Mapping):
+        raise TypeError(f"a {cls.__name__} is not a column; pass a list or an array")
+    return partial(np.asarray, dtype=object) if issubclass(cls, str | bytes) else np.asarray
+
+
+def _from_table(table: Any) -> Array:
+    if library_of(table) == "pandas":
+        return side_by_side([table._get_column_array(position) for position in range(table.shape[1])])
+    return side_by_side([table[name] for name in column_names(table) or ()])
+
+
+def _from_masked(values: Any) -> Array:
+    if values.dtype.kind == "f" or not values.mask.any():
+        return np.asarray(values.filled(np.nan if values.dtype.kind == "f" else None))
+    return np.array(values.tolist(), object)
 
 
 def _is_masked(cls: type) -> bool:
@@ -154,10 +159,13 @@ def _is_masked(cls: type) -> bool:
 def _from_tensor(tensor: Any) -> Array:
     if tensor.requires_grad or not tensor.is_cpu:
         tensor = tensor.detach().cpu()
-    if tensor.itemsize < 4 and str(tensor.dtype).startswith(_NOT_IN_NUMPY):
-        tensor = tensor.float()
-    array: Array = tensor.numpy()
+    array: Array = (tensor.float() if _numpy_lacks(tensor.dtype) else tensor).numpy()
     return array
+
+
+@cache
+def _numpy_lacks(torch_type: Any) -> bool:
+    return str(torch_type).startswith(("torch.bfloat16", "torch.float8"))
 
 
 def _objects(values: Sequence[Any]) -> Array:
@@ -230,7 +238,7 @@ def _from_polars(series: Any) -> Array:
 
 def _from_arrow(column: Any) -> Array:
     if hasattr(column, "as_py"):
-        return _convert(column.as_py())
+        return as_array(column.as_py())
     if hasattr(column, "combine_chunks"):
         column = column.chunk(0) if column.num_chunks == 1 else column.combine_chunks()
     if len(column) > _WORTH_ENCODING and str(column.type).endswith("string"):
@@ -248,7 +256,7 @@ def _from_arrow(column: Any) -> Array:
     return np.asarray(column.to_numpy(zero_copy_only=False))
 
 
-_CONVERTERS = {"pandas": _from_pandas, "polars": _from_polars, "pyarrow": _from_arrow}
+_COLUMN_CONVERTERS = {"pandas": _from_pandas, "polars": _from_polars, "pyarrow": _from_arrow}
 
 
 def _stack_rows(cells: Array) -> Array:

@@ -2,16 +2,13 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Mapping, Sequence
-from dataclasses import dataclass
-from functools import cache
-from itertools import combinations, count
-from types import MappingProxyType
-from typing import Any, Self
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass, field
+from itertools import count
+from typing import Any
 
 import numpy as np
 
-from aggregators._util.arrays import Array
 from aggregators._util.errors import InputError
 from aggregators.inputs.arrays import (
     Columns,
@@ -22,7 +19,9 @@ from aggregators.inputs.arrays import (
     library_of,
     pandas_column,
 )
-from aggregators.inputs.pairing import Names, unnamed
+from aggregators.inputs.batch import Batch as Batch
+from aggregators.inputs.batch import may_have_names, names_of, require_same_row_order
+from aggregators.inputs.id_lists import bind_id_lists, list_names
 
 MAX_WIDTH = 1 << 20  # columns in a matrix
 STANDARD_ROLES = ("y_true", "y_pred", "sample_weight")
@@ -52,27 +51,12 @@ class Source:
     omits: bool = True  # whether a missing value drops the row, rather than raising
     holds_keys: bool = False
     is_ordinal: bool = False  # whether the order of its categories matters
+    # For each metric that reads it, the column of id lists that may take its place; None if there is none.
+    id_lists: set[Any] = field(default_factory=set)
 
     @property
     def names(self) -> tuple[Any, ...]:
         return self.name if isinstance(self.name, tuple) else (self.name,)
-
-
-class Batch(list["Array | None"]):
-    """An array for each source, or None; with what the caller's containers said of them, by source."""
-
-    names: Mapping[int, Names] = MappingProxyType({})  # of a matrix's columns, or a vector's own
-    categories: Mapping[int, tuple[Any, ...]] = MappingProxyType({})
-
-    def holding(self, arrays: Sequence[Array | None]) -> Self:
-        """Other arrays, of which the same is known."""
-        batch = type(self)(arrays)
-        vars(batch).update(vars(self))
-        return batch
-
-    def located(self, error: InputError) -> InputError:
-        """An error about one of these rows, with the place that the row had in the caller's input."""
-        return error
 
 
 def flat_call(
@@ -96,34 +80,55 @@ class Binder:
         self.by_role: dict[str, list[int]] = {role: [] for role in STANDARD_ROLES}
         for number, source in enumerate(sources):
             self.by_role.setdefault(source.role, []).append(number)
-        self._names = {name for source in sources for name in source.names}
-        self._keywords = {*self.by_role, *self._names}
+        self.list_names = list_names(sources)
+        self.names = {
+            *(name for source in sources for name in source.names),
+            *self.list_names,
+        }  # all it reads
+        self._list_keywords = {*self.list_names, "relevant", "retrieved"} if self.list_names else set()
+        self._keywords = {*self.by_role, *self.names, *self._list_keywords}
+        # Whether labels, predictions and weights, passed in that order, are all that is needed.
+        self._is_positional = (
+            len(self.by_role) == len(STANDARD_ROLES)
+            and len(self.by_role["y_true"]) == len(self.by_role["y_pred"]) == 1
+            and [source.required for source in sources if source.role == "sample_weight"] == [False]
+        )
+        self._roles = [source.role for source in sources]
 
     def bind(self, y_true: Any, y_pred: Any, sample_weight: Any, keywords: dict[str, Any]) -> list[Any]:
         """What the caller gave for each source, as it was given, or `ABSENT`."""
-        for keyword in keywords:
-            if keyword not in self._keywords:
-                known = ", ".join(sorted(map(str, self._keywords)))
-                raise TypeError(f"nothing reads the keyword {keyword!r}; update() takes {known}")
+        weights = ABSENT if sample_weight is None else sample_weight
+        arguments = {"y_true": y_true, "y_pred": y_pred, "sample_weight": weights}
+        if self._is_positional and y_true is not ABSENT and y_pred is not ABSENT and not keywords:
+            return list(map(arguments.__getitem__, self._roles))
+        if not self._keywords.issuperset(keywords):
+            unknown = next(keyword for keyword in keywords if keyword not in self._keywords)
+            known = ", ".join(sorted(map(str, self._keywords)))
+            raise TypeError(f"nothing reads the keyword {unknown!r}; update() takes {known}")
+
         table = names = None
         if y_pred is ABSENT and (names := column_names(y_true)) is not None:
-            table, y_true = y_true, ABSENT
-            if library_of(table) == "pandas" and sample_weight is None and not keywords:
-                table = {name: pandas_column(table, name) for name in self._names if name in names}
-        elif y_pred is ABSENT and not self.by_role["y_true"]:
-            y_pred = y_true  # a lone array, for a metric that needs no labels
-        elif not self.by_role["y_true"] and np.isscalar(y_true) and np.ndim(y_pred) == 1:
-            y_pred = [y_pred]  # a single label, though unread, still says that this is one row
-        weights = ABSENT if sample_weight is None else sample_weight
-        by_role = {"y_true": y_true, "y_pred": y_pred, "sample_weight": weights, **keywords}
+            table, arguments["y_true"] = y_true, ABSENT
+            if library_of(table) == "pandas" and sample_weight is None and not keywords:  # only one index
+                table = {name: pandas_column(table, name) for name in self.names if name in names}
+        elif not self.by_role["y_true"]:
+            if y_pred is ABSENT:
+                arguments["y_pred"] = y_true  # a lone array or number, for a metric that needs no labels
+            elif np.isscalar(y_true) and np.ndim(y_pred) == 1:
+                arguments["y_pred"] = [y_pred]  # a single label, though unread, says that this is one row
+        arguments.update(keywords)
+
+        lists = bind_id_lists(self.sources, arguments, table, ABSENT) if self.list_names else {}
         given = []
-        for source in self.sources:
-            value = by_role.get(source.role, ABSENT)
-            if value is ABSENT:
+        for number, source in enumerate(self.sources):
+            value = arguments.get(source.role, ABSENT)
+            if number in lists:
+                value = lists[number]
+            elif value is ABSENT:
                 if keywords or names is not None or source.required:
                     value = self._by_name(source, keywords, table, names)
             elif len(self.by_role[source.role]) > 1:
-                shown = [self.sources[number].name for number in self.by_role[source.role]]
+                shown = [self.sources[each].name for each in self.by_role[source.role]]
                 raise TypeError(f"{source.role} could be any of {shown}; pass a table, or each as a keyword")
             given.append(value)
         return given
@@ -133,6 +138,8 @@ class Binder:
     ) -> dict[int, int]:
         """Where each given source is among the values of `flat_call`; nothing, if inside some other table."""
         if any(isinstance(source.name, tuple) for source in self.sources):
+            return {}
+        if not self._list_keywords.isdisjoint([*keywords, *(y_true if type(y_true) is dict else ())]):
             return {}
         first: Any = y_true if y_true is ABSENT else 0
         if type(y_true) is dict:
@@ -172,47 +179,46 @@ class Binder:
         """An array of any shape for each source that was given."""
         batch, has_containers = Batch(), False
         for source, value in zip(self.sources, given):  # noqa: B905 (strict= is slow)
+            if value is ABSENT:
+                batch.append(None)
+                continue
             try:
-                array = None if value is ABSENT else as_keys(value) if source.holds_keys else as_array(value)
+                batch.append(as_keys(value) if source.holds_keys else as_array(value))
             except InputError as error:
                 error.column = source.name
                 raise
-            batch.append(array)
-            if array is not None and array is not value:
-                has_containers |= source.is_ordinal or _may_have_names(type(value))
+            has_containers = has_containers or source.is_ordinal or may_have_names(value.__class__)
         if has_containers:
             self._note_containers(given, batch)
         return batch
 
     def _note_containers(self, given: Sequence[Any], batch: Batch) -> None:
         """Keep the names and category orders that plain arrays lack, and compare pandas indexes."""
-        names, categories, indexes = {}, {}, []
-        is_one_row = any(array is not None and not array.ndim for array in self._labels(batch))
+        names, categories = {}, {}
+        is_one_row = any(getattr(batch[number], "ndim", None) == 0 for number in self.by_role["y_true"])
         for number, (source, value) in enumerate(zip(self.sources, given, strict=True)):
-            if source.role in _LEAD_ORDER and (found := _names_of(value, is_one_row)):
+            if source.role in _LEAD_ORDER and (found := names_of(value, is_one_row)):
                 names[number] = found
             if source.is_ordinal and (order := category_order(value)):
                 categories[number] = order
-            parts = value.values if isinstance(value, Columns) else [value]
-            indexes += [(source.name, part.index) for part in parts if hasattr(type(part), "iloc")]
-        if not is_one_row:
-            _require_same_row_order(indexes)
         batch.names, batch.categories = names, categories
-
-    def _labels(self, batch: Batch) -> list[Array | None]:
-        return [batch[number] for number in self.by_role["y_true"]]
+        if not is_one_row:
+            require_same_row_order([(source.name, given[at]) for at, source in enumerate(self.sources)])
 
     def arrays(self, given: Sequence[Any]) -> tuple[Batch, int]:
         """A vector or matrix for each source that was given, all of one length; and that length."""
         batch, size = self.converted(given), -1
         for array in batch:
             if array is not None:
-                if array.ndim != 1 or (size != len(array) and size >= 0):
+                shape = array.shape
+                is_column = len(shape) == 1 or (len(shape) == 2 and 1 < shape[1] <= MAX_WIDTH)
+                if not is_column or (size != shape[0] and size >= 0):
                     return self._align(batch)
-                size = len(array)
+                size = shape[0]
         return batch, max(size, 0)
 
     def _align(self, arrays: Batch) -> tuple[Batch, int]:
+        """For single rows, scalars beside columns, and shapes that must be refused."""
         present = [(number, array) for number, array in enumerate(arrays) if array is not None]
         # The labels say how many rows there are; a scalar key, time or weight applies to all of them.
         lead, labels = min(present, key=lambda item: _LEAD_ORDER.get(self.sources[item[0]].role, 2))
@@ -238,39 +244,3 @@ class Binder:
                 raise InputError(problem, column=source.name)
             arrays[number] = array[:, 0] if array.shape[1:] == (1,) else array
         return arrays, size
-
-
-@cache
-def _may_have_names(cls: type) -> bool:
-    return cls is Columns or any(hasattr(cls, each) for each in ("columns", "column_names", "iloc", "alias"))
-
-
-def _names_of(value: Any, is_one_row: bool) -> Names:
-    """The names of a matrix's columns, or the name of a series; () if it has none."""
-    if isinstance(value, Columns):
-        return tuple(map(str, value.names))
-    if not _may_have_names(type(value)):
-        return ()
-    names: Any = column_names(value)
-    if names is None and is_one_row and hasattr(value, "iloc") and len(value) > 1:
-        names = value.index  # a series that is one row of a frame
-    if names is None:
-        return (value.name,) if isinstance(value.name, str) else ()
-    if type(names).__name__ == "RangeIndex" and (names.start, names.step) == (0, 1):
-        return unnamed(len(names))
-    return tuple(map(str, names.tolist() if hasattr(names, "tolist") else names))
-
-
-def _require_same_row_order(indexes: list[tuple[Any, Any]]) -> None:
-    """Refuse pandas indexes that list the same rows in different orders: either order could be meant."""
-    distinct: list[tuple[Any, Any]] = []
-    for name, index in indexes:
-        if not any(index.equals(other) for _, other in distinct):
-            distinct.append((name, index))
-    for (first, ours), (second, theirs) in combinations(distinct, 2):
-        if len(ours) == len(theirs) and ours.isin(theirs).all() and theirs.isin(ours).all():
-            raise InputError(
-                f"has the same index as {first!r} in another order, so its rows could pair by label or by "
-                "position; align them with .reindex(), or pass .to_numpy() to pair them by position",
-                column=second,
-            )

@@ -41,8 +41,12 @@ class ColumnType:
         return False
 
     def implies(self, other: ColumnType) -> bool:
-        """Whether all that passes this check passes another, which then only has to convert to floats."""
+        """Whether all that passes this check passes another, which then needs only `converted`."""
         return False
+
+    def converted(self, values: Array) -> Array:
+        """Like `read`, for values that are known to be good."""
+        return self.read(values)
 
     def accepts_row(self, row: list[float]) -> bool:
         """Whether one row of a matrix, of finite numbers, is sure to be good."""
@@ -112,14 +116,18 @@ class Number(ColumnType):
     low: float = -LARGEST
     high: float = LARGEST
     problem: str = ""
+    keeps_float16: bool = False  # as scores do, since a threshold is compared in their own type
 
     def read(self, values: Array) -> Array:
-        values = as_floats(values)
+        given, values = values, as_floats(values)
         if not self._holds(values):
             bad = ~((values >= np.float64(self.low)) & (values <= np.float64(self.high)))
             finite = math.isfinite(values.item(bad.argmax()))
             refuse_first(bad, values, self.problem if finite else "is not finite; fix or drop the row")
-        return values
+        return given if self.keeps_float16 and given.dtype == np.float16 else values
+
+    def converted(self, values: Array) -> Array:
+        return values if self.keeps_float16 and values.dtype == np.float16 else as_floats(values)
 
     def _holds(self, values: Array) -> bool:
         if values.size >= 2048:  # one pass over the values often settles it

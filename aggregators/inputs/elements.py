@@ -14,7 +14,8 @@ import numpy as np
 from aggregators._util.arrays import Array
 from aggregators._util.errors import InputError
 from aggregators.inputs.arrays import missing_rows
-from aggregators.inputs.binding import MAX_WIDTH, Batch, Binder, Source
+from aggregators.inputs.batch import Batch
+from aggregators.inputs.binding import MAX_WIDTH, Binder, Source
 from aggregators.inputs.pairing import order_like
 
 Shape = tuple[int, ...]

@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 
 from aggregators._util.errors import InputError
 from aggregators.inputs.column_types import Remembering, Seen
-from aggregators.inputs.pairing import Names, Order, class_order, order_like, positive_last, unnamed
+from aggregators.inputs.pairing import Names, Order, class_order, order_like, unnamed
 
 _MAX_REMEMBERED = 8  # lists of names, in case each batch has new ones
 
@@ -43,23 +43,13 @@ def _is_unchanged(order: Order | None) -> bool:
     return order is None or order == sorted(order)
 
 
-class ScoreClasses(NamedTuple):
-    """What a metric's options say of the classes that it reads scores for."""
-
-    classes: tuple[Any, ...] | None
-    pos_label: Any
-
-    def order(self, names: Names) -> Order | None:
-        if self.classes is None and len(names) == 2 and self.pos_label not in (None, 0, 1):
-            return positive_last(names, self.pos_label)
-        return class_order(names, self.classes)
-
-
 class NamedMatrix(NamedTuple):
     """A source with a column for each class or output, and the memory that it shares with its labels."""
 
     memory: int
-    readers: list[ScoreClasses]
+    class_lists: set[
+        tuple[Any, ...] | None
+    ]  # of the metrics that read a score for each class; None for 0, 1, ...
 
     def arranged(self, names: Names, seen: Seen) -> tuple[Order | None, Seen]:
         """How to reorder columns with these names (None: not at all), and what is then remembered."""
@@ -69,7 +59,7 @@ class NamedMatrix(NamedTuple):
         return None if _is_unchanged(order) else order, seen
 
     def _orders(self, names: Names, seen: Seen) -> Iterator[Order | None]:
-        by_class = [order for reader in self.readers if (order := reader.order(names))]
+        by_class = [order for classes in self.class_lists if (order := class_order(names, classes))]
         if any(order != by_class[0] for order in by_class):
             raise InputError("the metrics that read these columns list classes= in different orders; use one")
         yield from by_class

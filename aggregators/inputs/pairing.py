@@ -70,16 +70,6 @@ def order_like(names: Names, others: Names) -> Order | None:
 
 
 @lru_cache(64)
-def positive_last(names: Names, pos_label: Any) -> Order | None:
-    """The order of two columns that has the positive class second, or None if neither is named after it."""
-    (first, second), label = _distinct_words(names), _words(str(pos_label))
-    for one, other, order in (second, first, [0, 1]), (first, second, [1, 0]):
-        if one == label or (label in _phrases(one, len(label)) and label not in _phrases(other, len(label))):
-            return order
-    return None
-
-
-@lru_cache(64)
 def require_positive(name: str, pos_label: Any, labels: Collection[Any]) -> None:
     """Refuse a lone column of scores that is named after the negative class, as `p_no` is."""
     positive = 1 if pos_label is None else pos_label

@@ -11,8 +11,9 @@ import numpy as np
 from aggregators._util.arrays import Array
 from aggregators._util.errors import InputError
 from aggregators.inputs.arrays import missing_rows
-from aggregators.inputs.binding import Batch, Source
-from aggregators.inputs.column_types import SCORES_HINT, ColumnType, Remembering, Seen, as_floats
+from aggregators.inputs.batch import Batch
+from aggregators.inputs.binding import Source
+from aggregators.inputs.column_types import SCORES_HINT, ColumnType, Remembering, Seen
 from aggregators.inputs.labels import PADDING, Binary
 from aggregators.inputs.named_columns import NamedMatrix
 from aggregators.inputs.pairing import require_positive
@@ -57,10 +58,11 @@ def _rank(label: Any) -> tuple[bool, Any]:
 
 
 def own_order(arrays: Arrays) -> tuple[Any, ...]:
-    """The order of a batch's ordered categories, unless it has none or they are simply sorted."""
+    """The order of a batch's ordered categories, unless it has none, or they are sorted numbers."""
     orders = arrays.categories.values() if isinstance(arrays, Batch) else ()
     longest: tuple[Any, ...] = max(orders, key=len, default=())
-    return () if list(longest) == sorted(longest, key=_rank) else longest
+    is_text = any(isinstance(label, str) for label in longest)
+    return longest if is_text or list(longest) != sorted(longest) else ()
 
 
 def _explained(error: InputError, source: Source, values: Array) -> InputError:
@@ -130,7 +132,7 @@ class Reader:
                     )
                 if memory is None:
                     columns[column] = (
-                        as_floats(values) if column in self._implied else column_type.read(values)
+                        column_type.converted(values) if column in self._implied else column_type.read(values)
                     )
                 else:
                     seen = seen.copy()

@@ -1,0 +1,70 @@
+"""A batch of arrays, with what the caller's data frames and series said beyond their values."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from functools import cache
+from itertools import combinations
+from types import MappingProxyType
+from typing import Any, Self
+
+from aggregators._util.arrays import Array
+from aggregators._util.errors import InputError
+from aggregators.inputs.arrays import Columns, column_names
+from aggregators.inputs.pairing import Names, unnamed
+
+
+class Batch(list["Array | None"]):
+    """An array for each source, or None. `names` and `categories` are by source too."""
+
+    names: Mapping[int, Names] = MappingProxyType({})  # of a matrix's columns, or a vector's own
+    categories: Mapping[int, tuple[Any, ...]] = MappingProxyType({})  # of ordered labels
+
+    def holding(self, arrays: Sequence[Array | None]) -> Self:
+        """Other arrays, of which the same is known."""
+        batch = type(self)(arrays)
+        vars(batch).update(vars(self))
+        return batch
+
+    def located(self, error: InputError) -> InputError:
+        """An error about one of these rows, with the place that the row had in the caller's input."""
+        return error
+
+
+@cache
+def may_have_names(cls: type) -> bool:
+    """Whether this is a table, or a series of pandas or polars."""
+    return cls is Columns or any(hasattr(cls, each) for each in ("columns", "column_names", "iloc", "alias"))
+
+
+def names_of(value: Any, is_one_row: bool) -> Names:
+    """The names of a matrix's columns, or the name of a series; () if it has none."""
+    if isinstance(value, Columns):
+        return tuple(map(str, value.names))
+    if not may_have_names(value.__class__):
+        return ()
+    names: Any = column_names(value)
+    if names is None and is_one_row and hasattr(value, "iloc") and len(value) > 1:
+        names = value.index  # a series that is one row of a frame
+    if names is None:
+        return (value.name,) if isinstance(value.name, str) else ()
+    if type(names).__name__ == "RangeIndex" and (names.start, names.step) == (0, 1):
+        return unnamed(len(names))
+    return tuple(map(str, names.tolist() if hasattr(names, "tolist") else names))
+
+
+def require_same_row_order(columns: Sequence[tuple[Any, Any]]) -> None:
+    """Refuse named pandas columns whose indexes list the same rows in different orders."""
+    indexes: list[tuple[Any, Any]] = []
+    for name, column in columns:
+        for part in column.values if isinstance(column, Columns) else [column]:
+            if hasattr(type(part), "iloc") and not any(part.index.equals(other) for _, other in indexes):
+                indexes.append((name, part.index))
+    for (first, ours), (second, theirs) in combinations(indexes, 2):
+        is_comparable = (len(ours), ours.nlevels) == (len(theirs), theirs.nlevels)
+        if is_comparable and ours.isin(theirs).all() and theirs.isin(ours).all():
+            raise InputError(
+                f"has the same index as {first!r} in another order, so its rows could pair by label or by "
+                "position; align them with .reindex(), or pass .to_numpy() to pair them by position",
+                column=second,
+            )
