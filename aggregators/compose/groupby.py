@@ -2,26 +2,34 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
-from dataclasses import KW_ONLY
+from collections.abc import Mapping, Sequence
+from dataclasses import KW_ONLY, replace
 from typing import Any
 
 import numpy as np
 
+from aggregators._util.arrays import Array
+from aggregators._util.grouping import totals
 from aggregators._util.options import require_choice, require_count
-from aggregators.compose.time.closing import Closing, late_by_slot
-from aggregators.core.aggregator import Aggregator
+from aggregators.compose.closing import Closing
+from aggregators.compose.selection import Cells, Selection, selected
+from aggregators.compose.time.windows import Windows
+from aggregators.core.aggregator import Aggregator, Value
 from aggregators.core.nodes import Key, Node, Slices
 from aggregators.core.plan import Scope
-from aggregators.inputs.labels import Key as GroupKey
-from aggregators.states.base import Moves, State
+from aggregators.inputs.keys import Key as GroupKey
+from aggregators.inputs.keys import spelling
+from aggregators.states.base import State, Transaction
 from aggregators.states.keys.keyed import Keyed
 
 
-class GroupBy(Closing):
-    """`agg` for each key in the column `by`, or each tuple of keys in several. A missing key is None.
+class GroupBy(Closing[dict[Any, Value]]):
+    """A value for each group of rows that share a key. A missing key is the group None.
 
-    An update that would make more than `max_groups` groups is refused.
+    Args:
+        agg: The metric, report or wrapper to compute for each group.
+        by: The name of the key column, or a list of names, whose keys are then tuples.
+        max_groups: An update or merge that would make more groups than this is refused.
 
     >>> by_shop = ag.GroupBy(ag.MAE(), by="shop")
     >>> by_shop.update([1, 2, 3], [1, 4, 4], shop=["a", "a", "b"])
@@ -29,11 +37,10 @@ class GroupBy(Closing):
     ({'a': 1.0, 'b': 1.0}, {'a': 2, 'b': 1})
     """
 
+    agg: Aggregator[Value]
     by: str | Sequence[str]
     _: KW_ONLY
     max_groups: int = 1_000_000
-
-    _adds_keys = True
 
     def _check_options(self) -> None:
         super()._check_options()
@@ -45,6 +52,9 @@ class GroupBy(Closing):
             raise ValueError(f"by names a column twice: {self.by!r}")
         self.by = names if len(names) > 1 else names[0]
 
+    def _meaning(self) -> dict[str, Any]:
+        return super()._meaning() | {"max_groups": None}  # the limit of the side that is merged into applies
+
     @property
     def _names(self) -> Sequence[str]:
         return [self.by] if isinstance(self.by, str) else self.by
@@ -54,6 +64,7 @@ class GroupBy(Closing):
         return Keyed(tuple(on.read(name, GroupKey()) for name in self._names), layout, self.max_groups), node
 
     def _slices(self, state: Keyed) -> Slices:
+        state.drop_faded()
         order, (outer, keys) = state.index.order(), state.index.decode()
         columns = [Key(name, key[order].tolist()) for name, key in zip(self._names, keys, strict=True)]
         return Slices(state.inner, order, outer[order], columns)
@@ -61,38 +72,67 @@ class GroupBy(Closing):
     def counts(self) -> dict[Any, int]:
         """The number of rows in each group."""
         with self._reading() as result:
-            slices = self._slices(result.states.states[0])
+            slices = self._slices(state := result.states.states[0])
             columns = [key.values for key in slices.keys]
             names = columns[0] if len(columns) == 1 else zip(*columns, strict=True)
-            late = late_by_slot(slices.states) if self._never_closing() else 0
-            return dict(zip(names, (slices.states.counts - late)[slices.slots].tolist(), strict=True))
+            rows = slices.states.counts - (self._late_by_group(state) if self._has_windows else 0)
+            return dict(zip(names, rows[slices.slots].tolist(), strict=True))
 
     def rollup(self, by: str | Sequence[str] = ()) -> Aggregator:
         """A new aggregator with the same rows, grouped by fewer keys; by default, `agg` over all groups."""
         if problem := self._plan.why_unmergeable:
             raise ValueError(f"cannot roll up: {problem}")
-        kept = [by] if isinstance(by, str) else list(by)
+        kept = (by,) if isinstance(by, str) else tuple(by)
         for name in kept:
             require_choice("each key of a roll-up", name, self._names)
-        result = self._grouped_by(kept)
-        with self._accumulator.lock:
-            state: Keyed = self._accumulator.flush().states[0]
-            result._accumulator.follow(self._accumulator)
-            moves = Moves(np.arange(state.inner.slots), np.zeros(state.inner.slots, np.intp))
-            with result._accumulator.changing() as (state_set, transaction):
-                if kept:
-                    keys = dict(zip(self._names, state.index.decode()[1], strict=True))
-                    state_set.counts[0] = self._accumulator.rows
-                    state_set.states[0].take(state.inner, moves, [keys[name] for name in kept], transaction)
-                else:
-                    state_set.merge(state.inner, moves, 1, transaction)
-        return result
+        rolled_up: Aggregator = selected(self, Selection(by=kept, is_shallow=True))
+        return rolled_up
 
-    def _grouped_by(self, kept: list[str]) -> Aggregator:
-        """An empty aggregator that reads its columns as this one does, but only these keys."""
-        dropped = set(self._names) - set(kept) - set(self.agg._plan.binder.by_role)
-        columns = {role: name for role, name in (self.columns or {}).items() if role not in dropped}
-        options = self.options() | {"by": kept} if kept else self.agg.options()
-        columns |= {} if kept else self.agg.columns or {}
-        options |= {"columns": columns or None, "nan_policy": "omit" if self._omits() else "raise"}
-        return type(self if kept else self.agg)(**options)
+    @property
+    def _has_windows(self) -> bool:
+        return isinstance(self.agg, Closing) and self.agg._has_windows
+
+    def _windows(self, state: Keyed) -> Windows:
+        assert isinstance(self.agg, Closing)
+        return self.agg._windows(state.inner.states[0])
+
+    def _late_by_group(self, state: Keyed) -> Array:
+        assert isinstance(self.agg, Closing)
+        return self.agg._late_by_slot(state.inner.states[0])
+
+    def _late_by_slot(self, state: Keyed) -> Array:
+        return totals(state.index.decode()[0], self._late_by_group(state), state.slots).astype(np.int64)
+
+    def _kept_names(self, selection: Selection) -> Sequence[str]:
+        return self._names if selection.by is None else [name for name in selection.by if name in self._names]
+
+    def _changes(self, selection: Selection) -> Mapping[str, Any] | None:
+        if not (kept := self._kept_names(selection)):
+            return None
+        return {} if list(kept) == list(self._names) else {"by": kept}
+
+    def _is_concerned(self, selection: Selection) -> bool:
+        return self._changes(selection) != {} or any(name in selection.keys for name in self._names)
+
+    def _passed_on(self, selection: Selection) -> Selection:
+        keys = {name: values for name, values in selection.keys.items() if name not in self._names}
+        return replace(selection, keys=keys, by=None if selection.is_shallow else selection.by)
+
+    def _cells(self, state: Keyed, wanted: Array, selection: Selection) -> Cells:
+        outer, keys = state.index.decode()
+        slots, columns = np.flatnonzero(wanted[outer]), dict(zip(self._names, keys, strict=True))
+        for name in selection.keys.keys() & columns.keys():
+            slots = slots[_is_among(columns[name][slots], selection.keys[name])]
+        return Cells(slots, outer[slots], [columns[name][slots] for name in self._kept_names(selection)])
+
+    def _place(
+        self, state: Keyed, cells: Cells, _: Selection, target: Keyed, targets: Array, change: Transaction
+    ) -> Array:
+        return target.index.encode(targets[cells.outer], cells.keys, change)
+
+
+def _is_among(keys: Array, values: Sequence[Any]) -> Array:
+    """Whether each key is one of the values, in any spelling."""
+    wanted, held = {None if value is None else spelling(value) for value in values}, keys.tolist()
+    found = {key for key in set(held) if (None if key is None else spelling(key)) in wanted}
+    return np.fromiter(map(found.__contains__, held), bool, len(held))

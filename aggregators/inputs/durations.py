@@ -70,6 +70,14 @@ def whole_length(name: str, value: Any, least: int = 1) -> int:
     return round(exact)
 
 
+def months_in(name: str, value: Any) -> int:
+    """The calendar months in text such as "3mo"; 0 for any other duration."""
+    found = re.fullmatch(r"\s*(\d{1,20})\s*(mo|months?)\s*", value) if isinstance(value, str) else None
+    if found and not 1 <= int(found[1]) <= 1200:
+        raise ValueError(f"{name} must be from 1 to 1,200 months, not {value!r}")
+    return int(found[1]) if found else 0
+
+
 def plain_duration(name: str, value: Any) -> Any:
     """A timedelta as text or seconds, which can be saved; any other option as it is."""
     if not isinstance(value, timedelta | np.timedelta64):

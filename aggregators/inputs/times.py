@@ -5,7 +5,8 @@ from __future__ import annotations
 import numbers
 from contextlib import suppress
 from dataclasses import dataclass
-from datetime import UTC, date, datetime, timedelta
+from datetime import UTC, date, datetime, timedelta, tzinfo
+from functools import cache
 from typing import Any
 
 import numpy as np
@@ -83,20 +84,25 @@ def _from_objects(values: Array) -> Array:
     return np.asarray(np.array(ticks).clip(FIRST_DATETIME, LAST_DATETIME).view("M8[us]"))
 
 
-def _tick(value: Any) -> int | None:
-    """A datetime, a date or its text as microseconds since the epoch; None for anything else."""
+def _datetime(value: Any) -> datetime | None:
+    """A datetime, a date or its text as a datetime; None for anything else."""
     if isinstance(value, str) and value.strip()[4:5] == "-":  # bare digits could also pass for a date
         with suppress(ValueError):
             value = datetime.fromisoformat(value.upper().strip().removesuffix(" UTC"))
     elif isinstance(value, np.datetime64):
         value = value.astype("M8[us]").item()
-    if type(value) is not datetime:
-        if not isinstance(value, date) or is_missing(value):
-            return None
-        if not isinstance(value, datetime):
-            value = datetime(value.year, value.month, value.day)
-    elapsed: timedelta = value - (_NAIVE_EPOCH if value.utcoffset() is None else _EPOCH)
-    return elapsed // MICROSECOND
+    if type(value) is datetime:
+        return value
+    if not isinstance(value, date) or is_missing(value):
+        return None
+    return value if isinstance(value, datetime) else datetime(value.year, value.month, value.day)
+
+
+def _tick(value: Any) -> int | None:
+    """A datetime, a date or its text as microseconds since the epoch; None for anything else."""
+    if (time := _datetime(value)) is None:
+        return None
+    return (time - (_NAIVE_EPOCH if time.utcoffset() is None else _EPOCH)) // MICROSECOND
 
 
 def one_time(value: Any) -> Any:
@@ -127,3 +133,49 @@ def as_times(ticks: Array, dated: bool) -> list[Any]:
     if dated:
         return [_EPOCH + tick * MICROSECOND for tick in np.maximum(ticks, FIRST_DATETIME).tolist()]
     return [tick / SECOND for tick in ticks.tolist()]
+
+
+def bound(name: str, value: Any, tz: str | None) -> int:
+    """One end of a period, in microseconds. A date or a naive datetime is read on the clocks of the zone."""
+    if (time := _datetime(value)) is not None:
+        return from_wall_clock(time, tz or "UTC")
+    if isinstance(value, numbers.Real) and not isinstance(value, bool) and abs(value) <= MAX_SECONDS:
+        return int(microseconds(np.array([value], np.float64)).item())
+    raise ValueError(f"{name}={value!r:.60} {_NOT_A_TIME}")
+
+
+def zone_name(tz: Any) -> str | None:
+    """The name of a time zone in the IANA database, which is what gets saved."""
+    if tz is None:
+        return None
+    name = str(tz) if isinstance(tz, tzinfo) else tz
+    try:
+        _zones(name)
+    except (KeyError, ValueError, OSError, TypeError):
+        raise ValueError(f'tz must name a time zone, such as "Europe/Berlin", not {tz!r:.60}') from None
+    return str(name)
+
+
+@cache
+def _zones(name: str) -> tuple[tzinfo, tzinfo]:
+    """A zone, and an equal one that is another object."""
+    if name == "UTC":  # which needs no database
+        return UTC, UTC
+    from zoneinfo import ZoneInfo  # slow to import
+
+    return ZoneInfo(name), ZoneInfo.no_cache(name)
+
+
+def from_wall_clock(time: datetime, tz: str) -> int:
+    """A datetime in microseconds since the epoch. If it is naive: when the zone's clocks first show it."""
+    aware = time.replace(tzinfo=_zones(tz)[0]) if time.utcoffset() is None else time
+    return (aware - _EPOCH) // MICROSECOND
+
+
+def as_local_times(ticks: Array, tz: str) -> list[datetime]:
+    """Microseconds since the epoch as datetimes in a zone."""
+    zone, twin = _zones(tz)
+    day = 86400 * SECOND  # the margin that any offset from UTC needs within the calendar
+    times = (each.astimezone(zone) for each in as_times(ticks.clip(FIRST_DATETIME + day, LATEST - day), True))
+    # Python finds the two 02:00 of a clock change equal if they share one tzinfo, and a dict would lose one.
+    return [time.replace(tzinfo=twin) if time.fold else time for time in times]

@@ -21,10 +21,12 @@ from aggregators.inputs.times import EARLIEST, LATEST
 from aggregators.states.dump_reader import DumpReader, require
 
 NEVER = -(2**62)  # before any time or window, with room left to subtract durations
+FOREVER = 2**62
 BLOCK = 64  # rows
 SHORT, LONG = 4, 32  # the blocks that the two rules look back over
 FIRST_TIMES = 3  # with `max_jump`, so many distinct times start the watermark
 PIECE = 1 << 14  # rows worked on at once, which bounds the work that is redone after going back
+_HISTORY = {"pending": None, "minima": SHORT, "medians": LONG, "marks": SHORT}  # and their lengths
 
 
 @dataclass(frozen=True)
@@ -42,6 +44,7 @@ class Watermark:
     pending: tuple[int, ...] = ()  # the times of the unfinished block
     minima: tuple[int, ...] = (NEVER,) * SHORT  # of the last blocks, oldest first
     medians: tuple[int, ...] = (NEVER,) * LONG
+    marks: tuple[int, ...] = (NEVER,) * SHORT  # where it stood after each of the last blocks
 
     @property
     def is_blank(self) -> bool:
@@ -62,8 +65,8 @@ class Watermark:
         if len(self.pending) == BLOCK - 1 or (self.max_jump is not None and self.now == NEVER):
             return self.after(np.array([time], np.int64))[0]
         now = time if self.now < time <= self.now + (self.max_jump or 0) else self.now
-        pending = (*self.pending, time)
-        return Watermark(self.lateness, self.max_jump, now, self.promised, pending, self.minima, self.medians)
+        history = (*self.pending, time), self.minima, self.medians, self.marks
+        return Watermark(self.lateness, self.max_jump, now, self.promised, *history)
 
     def advanced(self, time: int) -> Watermark:
         """The watermark once the caller has said that the stream has reached this time."""
@@ -91,16 +94,16 @@ class Watermark:
             reached = _trusting(self._started(reached, rows), times, self.max_jump)
 
         recent = _last(medians[-SHORT - len(blocks) :], SHORT)
-        fooled = (recent.max(axis=1) < reached[ends] - self.lateness) & (reached[ends] > self.promised)
-        fooled &= recent.min(axis=1) > NEVER
+        marks = np.concatenate([self.marks, reached[ends]])
+        before = marks[: len(blocks)]  # where it stood before each run of recent blocks
+        fooled = (recent.max(axis=1) < before - self.lateness) & (before > self.promised)
         if fooled.any():
             block = fooled.argmax()
             now = max(int(recent[block].min()), self.promised)
             return Watermark(self.lateness, self.max_jump, now, self.promised), reached[: ends[block]]
-        history = (tuple(each.tolist()) for each in (rows[blocks.size :], minima[-SHORT:], medians[-LONG:]))
-        return Watermark(self.lateness, self.max_jump, int(reached[-1]), self.promised, *history), reached[
-            :-1
-        ]
+        history = rows[blocks.size :], minima[-SHORT:], medians[-LONG:], marks[-SHORT:]
+        kept = (tuple(each.tolist()) for each in history)
+        return Watermark(self.lateness, self.max_jump, int(reached[-1]), self.promised, *kept), reached[:-1]
 
     def _started(self, reached: Array, rows: Array) -> Array:
         """With `max_jump`, a stream starts at the earliest of the first few distinct times of a block."""
@@ -117,17 +120,15 @@ class Watermark:
         return reached
 
     def dump(self) -> dict[str, Any]:
-        history = {name: np.array(getattr(self, name), np.int64) for name in ("pending", "minima", "medians")}
+        history = {name: np.array(getattr(self, name), np.int64) for name in _HISTORY}
         return {"now": self.now, "promised": self.promised} | history
 
     def restored(self, saved: DumpReader) -> Watermark:
         now, promised = saved.value("now", int), saved.value("promised", int)
-        pending = saved.array("pending", "i", low=EARLIEST, high=LATEST).tolist()
-        minima = saved.array("minima", "i", (SHORT,)).tolist()
-        medians = saved.array("medians", "i", (LONG,)).tolist()
-        in_range = all(EARLIEST <= time <= LATEST for time in {now, promised, *minima, *medians} - {NEVER})
-        require(in_range and promised <= now and len(pending) < BLOCK, "the watermark is out of range")
-        return Watermark(self.lateness, self.max_jump, now, promised, *map(tuple, (pending, minima, medians)))
+        history = [tuple(saved.array(name, "i", (length,)).tolist()) for name, length in _HISTORY.items()]
+        in_range = all(EARLIEST <= time <= LATEST for time in {now, promised}.union(*history) - {NEVER})
+        require(in_range and promised <= now and len(history[0]) < BLOCK, "the watermark is out of range")
+        return Watermark(self.lateness, self.max_jump, now, promised, *history)
 
 
 def _last(values: Array, count: int) -> Array:

@@ -2,21 +2,27 @@
 
 from __future__ import annotations
 
-from dataclasses import KW_ONLY
+from collections.abc import Mapping
+from dataclasses import KW_ONLY, replace
+from datetime import tzinfo
 from typing import Any
 
 import numpy as np
 
+from aggregators._util.arrays import Array
+from aggregators.compose.closing import Closing
 from aggregators.compose.groupby import GroupBy
-from aggregators.compose.time.closing import Closing
+from aggregators.compose.selection import Cells, Selection
+from aggregators.compose.time import window_selection
+from aggregators.compose.time.grid import grid_for
+from aggregators.compose.time.watermark import FOREVER
 from aggregators.compose.time.windows import Windows
+from aggregators.core.aggregator import Aggregator, Value
 from aggregators.core.nodes import Key, Node, Slices
 from aggregators.core.plan import Scope
 from aggregators.inputs.durations import Duration, plain_duration, whole_length
-from aggregators.inputs.times import SECOND, Time, as_times
-from aggregators.states.base import State
-
-MAX_OVERLAP = 100_000  # size / step: the windows that one row makes
+from aggregators.inputs.times import SECOND, Time, zone_name
+from aggregators.states.base import State, Transaction
 
 
 def read_times(on: Scope, name: Any) -> int:
@@ -26,13 +32,21 @@ def read_times(on: Scope, name: Any) -> int:
     return on.read(name, Time())
 
 
-class Windowed(Closing):
-    """`agg` for each window `[start, start + size)` that has rows. One starts every `step` from the epoch.
+class Windowed(Closing[dict[Any, Value]]):
+    """A value for each window `[start, start + size)` of event time that has rows, under its start.
 
-    The column `time` holds datetimes (UTC if naive) or seconds, in any order. Durations are timedeltas,
-    seconds, or text such as "15m". By default every window stays open. With `lateness`, a window closes
-    once the stream is that far past its end: `pop_closed` takes it, and `late` counts the rows that miss it.
-    A time more than `max_jump` ahead (by default `size + lateness`) closes nothing until others follow it.
+    Durations are timedeltas, seconds, or text such as "15m". Rows may come in any order.
+
+    Args:
+        agg: The metric, report or wrapper to compute for each window.
+        size: The length of a window, or a number of calendar months, such as "1mo".
+        step: How often a window starts. By default it is `size`, so that windows do not overlap.
+        time: The name of the column that holds datetimes (UTC if naive), or seconds since 1970.
+        tz: A time zone, such as "Europe/Berlin", for local days, weeks from Monday, and local months.
+        lateness: Closes a window once the stream is this far past its end. `pop_closed` then takes it,
+            and `late` counts the rows that miss it. By default every window stays open.
+        max_jump: A time at most this far ahead of the stream moves it on at once. By default no single time
+            does, and the stream follows the bulk of its last few hundred rows.
 
     >>> by_minute = ag.Windowed(ag.MAE(), "1m")
     >>> by_minute.update([1, 2, 3], [1, 4, 6], time=[5, 30, 70])
@@ -40,57 +54,96 @@ class Windowed(Closing):
     {0.0: 1.0, 60.0: 3.0}
     """
 
+    agg: Aggregator[Value]
     size: Duration
     step: Duration | None = None
     time: str = "time"
     _: KW_ONLY
+    tz: str | tzinfo | None = None
     lateness: Duration | None = None
     max_jump: Duration | None = None
 
-    _adds_keys = True
+    _has_windows = True
 
     def __post_init__(self) -> None:
         for name in "size", "step", "lateness", "max_jump":
             setattr(self, name, plain_duration(name, getattr(self, name)))
+        self.tz = zone_name(self.tz)
         super().__post_init__()
 
     def _check_options(self) -> None:
         super()._check_options()
-        size = whole_length("size", self.size)
-        step = size if self.step is None else whole_length("step", self.step)
-        if step > size:
-            raise ValueError(f"step={self.step!r} is longer than size={self.size!r}, and would skip rows")
-        if size > MAX_OVERLAP * step:
-            raise ValueError(f"size can be at most {MAX_OVERLAP:,} times step; choose a longer step")
         if self.lateness is None and self.max_jump is not None:
             raise ValueError("max_jump guards the closing of windows, and so needs lateness")
-        lateness = None if self.lateness is None else whole_length("lateness", self.lateness, least=0)
-        jump = size + (lateness or 0) if self.max_jump is None else whole_length("max_jump", self.max_jump)
-        self._lengths = size, step, lateness, jump
+        self._grid = grid_for(self.size, self.step, zone_name(self.tz))
+        self._lateness = None if self.lateness is None else whole_length("lateness", self.lateness, least=0)
+        self._max_jump = None if self.max_jump is None else whole_length("max_jump", self.max_jump)
 
     def _meaning(self) -> dict[str, Any]:
-        lengths = zip(("size", "step", "lateness", "max_jump"), self._lengths, strict=True)
-        return super()._meaning() | {name: None if n is None else n / 1e6 for name, n in lengths}
+        lengths = self._grid.size, self._grid.step, self._lateness, self._max_jump
+        named = zip(("size", "step", "lateness", "max_jump"), lengths, strict=True)
+        seconds = {name: None if length is None else length / SECOND for name, length in named}
+        return super()._meaning() | seconds | {"tz": self._grid.tz}
 
     def _wrap(self, on: Scope) -> tuple[State, Node]:
         others = [type(outer).__name__ for outer in on.within[:-1] if not isinstance(outer, GroupBy)]
         if self.lateness is not None and others:
             raise ValueError(f"closed windows cannot be taken out of {others[-1]}; put it inside Windowed")
         layout, node = on.inside(self.agg)
-        size, step, _, _ = self._lengths
-        if self.agg._plan.why_unmergeable and step != size:
+        if self.agg._plan.why_unmergeable and self._grid.slides:
             raise ValueError(f"sliding windows are merged from parts, which {self.agg!r} cannot be")
-        return Windows(read_times(on, self.time), layout, *self._lengths), node
+        return Windows(read_times(on, self.time), layout, self._grid, self._lateness, self._max_jump), node
 
     def _slices(self, state: Windows) -> Slices:
         windows = state.read()
         order, (outer, (numbers,)) = windows.index.order(), windows.index.decode()
-        starts = as_times(numbers[order] * state.step, state.dated)
-        return Slices(windows.inner, order, outer[order], [Key("window", starts, state.step / SECOND)])
+        outer, numbers = outer[order], numbers[order]
+        key = Key("window", state.grid.labels(numbers, state.dated), state.grid.step / SECOND)
+        return Slices(windows.inner, order, outer, [key], self._status(state, outer, numbers))
+
+    def _status(self, state: Windows, slots: Array, windows: Array) -> dict[str, Array]:
+        """The columns that say what each window lacks. One that could only say "nothing" is left out."""
+        status, partial = {}, state.is_partial(windows)
+        if state.complete_until != FOREVER or partial.any():
+            status["partial"] = partial
+        if self.lateness is not None or state.late.any():
+            # Groups inside a window never see its late rows, so each of their lines has the window's count.
+            name = "late_in_window" if self.agg._plan.tree.is_keyed else "late"
+            status[name] = state.late_by_window.rows_under(slots, [windows])
+        return status
 
     def _disjoint_slices(self, state: Windows) -> Slices:
-        outer = state.cells.index.decode()[0]
-        return Slices(state.cells.inner, np.arange(len(outer)), outer)
+        outer = state.cell_ranges()[0]
+        return Slices(state.inner, np.arange(len(outer)), outer)
 
-    def _without_lateness(self) -> dict[str, Any] | None:
-        return None if self.lateness is None else {"lateness": None, "max_jump": None}
+    def _windows(self, state: Windows) -> Windows:
+        return state
+
+    def _late_by_slot(self, state: Windows) -> Array:
+        return state.late
+
+    def _changes(self, selection: Selection) -> Mapping[str, Any] | None:
+        if selection.merges_windows:
+            return None
+        options = dict(selection.window_options or {})
+        return {name: value for name, value in options.items() if value != getattr(self, name)}
+
+    def _is_concerned(self, selection: Selection) -> bool:
+        return selection.has_period or selection.closed or self._changes(selection) != {}
+
+    def _passed_on(self, selection: Selection) -> Selection:
+        return replace(selection, start=None, end=None, closed=False, window_options=None)
+
+    def _cells(self, state: Windows, wanted: Array, selection: Selection) -> Cells:
+        return window_selection.cells(state, wanted, selection)
+
+    def _place(
+        self,
+        state: Windows,
+        cells: Cells,
+        selection: Selection,
+        target: Windows,
+        targets: Array,
+        change: Transaction,
+    ) -> Array:
+        return window_selection.place(state, cells, selection, target, targets, change)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any, Self
 
@@ -9,160 +10,271 @@ import numpy as np
 
 from aggregators._util.arrays import Array
 from aggregators._util.grouping import grown
+from aggregators.compose.time.grid import Grid
+from aggregators.compose.time.query_windows import QueryWindows
+from aggregators.compose.time.ranges import NOTHING, Ranges
 from aggregators.compose.time.sliding import add_to_windows
-from aggregators.compose.time.timed import Timed, add_keyed
-from aggregators.compose.time.watermark import NEVER, Clock
+from aggregators.compose.time.watermark import FOREVER, NEVER, Watermark
 from aggregators.inputs import times
-from aggregators.states.base import Moves, Transaction
+from aggregators.states.base import Guarded, Moves, State, Transaction, nested_states
 from aggregators.states.dump_reader import DumpReader, require
 from aggregators.states.keys.keyed import Keyed
 from aggregators.states.rows import Rows
+from aggregators.states.state_set import StateSet
 
 
 @dataclass(eq=False)
-class Windows(Timed):
-    """Window w is the microseconds from w * `step`, for `size`. All outer slots share one clock.
+class Windows(Guarded):
+    """The states of `layout` for each window of `grid`, by the column `time`. All slots share a watermark.
 
     A row is kept once, in the cell for the range of windows that it counts in: (first, last), or the
     window alone if they tumble. Sliding windows are put together from the cells when they are read.
     """
 
-    size: int
-    step: int
+    time: int
+    layout: tuple[State, ...]
+    grid: Grid
     lateness: int | None
-    max_jump: int
+    max_jump: int | None
+
+    fades = True
+
+    @property
+    def children(self) -> tuple[State, ...]:
+        return self.layout
 
     def __post_init__(self) -> None:
-        super().__post_init__()
-        self._keys = 1 if self.size == self.step else 2
-        self.cells = self._no_cells(self._keys)
-        self.clock = Clock(self.max_jump)
-        self.first_kept = NEVER  # the windows before this one were handed out
+        self.cells = self._no_cells()
+        self.dated = False  # whether the times are datetimes; the column type refuses a mix
+        self.watermark = Watermark(self.lateness or 0, self.max_jump)
+        self.awaited = FOREVER  # rows as old as this are still to come, whatever the watermark says
+        self.handed_out = NOTHING  # windows
+        self.elsewhere: Ranges | None = None  # times whose rows are in other aggregators; None before any row
+        self.late_by_window = Keyed(
+            (self.time,), ()
+        )  # until they are handed out with the next closed windows
         self._late = np.zeros(0, np.int64)
         self._view: tuple[Keyed, Keyed] | None = None  # sliding windows as last read, and the cells since
-        # A query's weights can clash between cells. Updates must refuse that, so they cannot wait for a read.
-        inner = self.cells.inner
-        self._eager = self._keys == 2 and inner.room(weighted=True) < inner.room(weighted=False)
+        ranked = [state for state in nested_states(self.layout) if state.query_column is not None]
+        columns: list[Any] = [
+            state.query_column for state in ranked if not getattr(state, "queries_recur", False)
+        ]
+        self._queries = {column: QueryWindows() for column in columns}
+        self._whole_queries = all(state.fixed_size for state in ranked)
+        # Cells that share a query may refuse to merge. An update must find that out, and not a later read.
+        self._is_eager = self.grid.slides and any(
+            getattr(state, "queries_recur", False) or state.fixed_size for state in ranked
+        )
+
+    def _no_cells(self) -> Keyed:
+        return Keyed((self.time,) * (1 + self.grid.slides), self.layout)
+
+    def cell_keys(self, first: Array, last: Array) -> Sequence[Array]:
+        return [first, last] if self.grid.slides else [last]
+
+    def cell_ranges(self) -> tuple[Array, Array, Array]:
+        """The slot, the first window and the last window of each cell."""
+        slots, keys = self.cells.index.decode()
+        return slots, keys[0], keys[-1]
+
+    @property
+    def inner(self) -> StateSet:
+        return self.cells.inner
+
+    @property
+    def late(self) -> Array:
+        """For each slot, how many rows came too late for all their windows."""
+        return self._late[: self.slots]
 
     def resize(self, slots: int) -> None:
         self.slots, self._late = slots, grown(self._late, slots)
 
-    @property
-    def late(self) -> Array:
-        """For each outer slot, how many rows came too late for all their windows."""
-        return self._late[: self.slots]
-
-    def _first_after(self, time: Any) -> Any:
-        """The first window that ends after a time."""
-        return (time - (self.size - self.step)) // self.step
-
-    def _ranges(self) -> tuple[Array, Array, Array]:
-        """The outer slot, the first window and the last window of each cell."""
-        outer, keys = self.cells.index.decode()
-        return outer, keys[0], keys[-1]
+    def room(self, weighted: bool) -> int:
+        return 0 if self._queries or self._is_eager else self.inner.room(weighted)
 
     def add(self, rows: Rows, transaction: Transaction) -> None:
         dated, ticks = times.is_dated(rows[self.time]), times.microseconds(rows[self.time])
-        first = last = ticks // self.step
-        if self._keys == 2:
-            first = self._first_after(ticks)
+        first = last = self.grid.last(ticks)
+        if self.grid.slides:
+            first = self.grid.first(ticks)
             if dated:  # windows that start before the year 1 have no datetime, and show as one
-                first = np.maximum(first, times.FIRST_DATETIME // self.step)
+                first = np.maximum(first, _at(self.grid.last, times.FIRST_DATETIME))
+        for column, queries in self._queries.items():
+            queries.add(rows.slots, rows[column], first + last, transaction)
+            if self._whole_queries:  # only the batch's last query can go on, and memory must stay fixed
+                transaction.later(queries.keep, slice(-1, None))
         if self.lateness is not None:
-            clock, shown = self.clock.after(ticks)
-            transaction.later(setattr, self, "clock", clock)
-            first = np.maximum(first, self._first_after(shown - self.lateness))
-            if (late := first > last).any():
-                slots = np.zeros(rows.size, np.intp) if rows.slots is None else rows.slots
-                transaction.later(self._count_late, slots[late], 1)
-                kept = np.flatnonzero(~late)
-                rows, first, last = rows.take(kept), first[kept], last[kept]
-        transaction.later(setattr, self, "dated", dated)
-        keys = [first, last][: self._keys]
-        if self._eager:
+            rows, first, last = self._in_time(rows, ticks, first, last, transaction)
+        transaction.later(self._note_rows, dated)
+        keys = self.cell_keys(first, last)
+        if self._is_eager:
             with Transaction() as trial:
-                add_keyed(batch := self._no_cells(2), rows, keys, trial)
+                (batch := self._no_cells()).add_under(keys, rows, trial)
             add_to_windows(self.read(), batch, transaction)
         elif self._view:
-            add_keyed(self._view[1], rows, keys, transaction)
-        add_keyed(self.cells, rows, keys, transaction)
+            self._view[1].add_under(keys, rows, transaction)
+        self.cells.add_under(keys, rows, transaction)
 
-    def _count_late(self, slots: Array, rows: Array | int) -> None:
+    def _note_rows(self, dated: bool) -> None:
+        self.dated, self.elsewhere = dated, self.elsewhere or NOTHING
+
+    def _in_time(
+        self, rows: Rows, ticks: Array, first: Array, last: Array, transaction: Transaction
+    ) -> tuple[Rows, Array, Array]:
+        """The rows that have an open window, and the ranges of those. The other rows count as late."""
+        watermark, stood = self.watermark.after(ticks)
+        transaction.later(setattr, self, "watermark", watermark)
+        closed_until = np.minimum(stood - watermark.lateness, self.awaited)
+        if (ticks < closed_until).any():
+            first = np.maximum(first, self.grid.first(closed_until))
+        open_first, open_last = self.handed_out.removed_from(first, last)
+        if not (is_late := open_first > open_last).any():
+            return rows, open_first, open_last
+        late, kept = np.flatnonzero(is_late), np.flatnonzero(~is_late)
+        slots = np.zeros(len(late), np.intp) if rows.slots is None else rows.slots[late]
+        self.count_late(slots, last[late], np.ones(len(late), np.int64), transaction)
+        return rows.take(kept), open_first[kept], open_last[kept]
+
+    def count_late(self, slots: Array, windows: Array, rows: Array, transaction: Transaction) -> None:
+        counts = StateSet((), len(rows))
+        counts.counts[:] = rows
+        self.late_by_window.take(counts, Moves(np.arange(len(rows)), slots), [windows], transaction)
+        transaction.later(self._add_late, slots, rows)
+
+    def _add_late(self, slots: Array, rows: Array) -> None:
         np.add.at(self._late, slots, rows)
 
-    def merge(self, other: Self, moves: Moves, transaction: Transaction) -> None:
-        if self._eager:
-            self.read().merge(other.read(), moves, transaction)
-        self.cells.merge(other.cells, moves, transaction)
-        transaction.later(self._join, other, moves)
+    def advance(self, time: Array, transaction: Transaction) -> None:
+        transaction.later(
+            setattr, self, "watermark", self.watermark.advanced(times.microseconds(time).item())
+        )
+        transaction.later(setattr, self, "_view", None)
+        self.inner.advance(time, transaction)
 
-    def _join(self, other: Self, moves: Moves) -> None:
-        self.dated, self.clock = self.dated or other.dated, self.clock.joined(other.clock)
-        self._view = self._view if self._eager else None
-        self._count_late(moves.target, other.late[moves.source])
-        if self.first_kept != other.first_kept:
-            self.first_kept = max(self.first_kept, other.first_kept)
-            outer, _, last = self._ranges()
-            gone = last < self.first_kept
-            self._count_late(outer[gone], self.cells.inner.counts[gone])
-            self._trim()
+    def hold(self, time: int) -> None:
+        """From now on close no window that ends after this time, since rows so old are still to come."""
+        self.awaited = max(time, self.complete_until)
 
     @property
-    def _first_open(self) -> int:
-        if self.lateness is None or self.clock.now == NEVER:
-            return NEVER
-        return int(self._first_after(self.clock.now - self.lateness))
+    def complete_until(self) -> int:
+        """The time before which no more rows are expected. With `lateness`, windows close there."""
+        if self.watermark.now == NEVER:
+            return self.awaited if self.lateness is None else NEVER
+        return min(self.watermark.now - self.watermark.lateness, self.awaited)
 
-    def closed_cells(self) -> Moves:
-        """The cells that count in closed windows, each with its outer slot as the target."""
-        outer, first, _ = self._ranges()
-        cells = np.flatnonzero(first < self._first_open)
-        return Moves(cells, outer[cells])
+    @property
+    def first_open(self) -> int:
+        until = self.complete_until
+        return until if until in (NEVER, FOREVER) else _at(self.grid.first, until)
 
-    def take_closed(self, other: Self, cells: Moves, transaction: Transaction) -> None:
-        """Add the closed windows of another state's `closed_cells`; the targets are outer slots."""
-        _, first, last = other._ranges()
-        keys = [first[cells.source], np.minimum(last[cells.source], other._first_open - 1)]
-        self.cells.take(other.cells.inner, cells, keys[: self._keys], transaction)
-        self.dated = other.dated
+    def is_partial(self, windows: Array) -> Array:
+        """Whether each window may still get rows, or covers times whose rows are elsewhere."""
+        partial: Array = windows >= self.first_open
+        if self.elsewhere:
+            partial |= self.elsewhere.overlaps(self.grid.start(windows), self.grid.start(windows + 1))
+        return partial
+
+    def merge(self, other: Self, moves: Moves, transaction: Transaction) -> None:
+        for ours, theirs in zip(self._queries.values(), other._queries.values(), strict=True):
+            ours.merge(theirs, moves, transaction)
+        if self._is_eager:
+            self.read().merge(other.read(), moves, transaction)
+        self.cells.merge(other.cells, moves, transaction)
+        self.late_by_window.merge(other.late_by_window, moves, transaction)
+        transaction.later(self._add_late, moves.target, other.late[moves.source])
+        transaction.later(self._merge_progress, other)
+
+    def _merge_progress(self, other: Self) -> None:
+        self.dated, self._view = self.dated or other.dated, self._view if self._is_eager else None
+        self.watermark, self.awaited = (
+            self.watermark.merged(other.watermark),
+            min(self.awaited, other.awaited),
+        )
+        if other.elsewhere is not None:
+            self.elsewhere = other.elsewhere if self.elsewhere is None else self.elsewhere & other.elsewhere
+        if self.handed_out or other.handed_out:
+            self.handed_out |= other.handed_out
+            slots, first, last = self.cell_ranges()
+            lost = np.greater(*self.handed_out.removed_from(first, last))
+            with Transaction() as transaction:
+                self.count_late(slots[lost], last[lost], self.inner.counts[lost], transaction)
+            self._drop_handed_out()
 
     def drop_closed(self) -> None:
-        """Free the closed windows, for good."""
-        self.first_kept = self._first_open
-        self._trim()
+        """Free the closed windows, for good, and the counts of late rows that went with them."""
+        (slots, first, last), first_open = self.cell_ranges(), self.first_open
+        self.handed_out |= Ranges.of(first, np.minimum(last + 1, first_open))
+        late_slots, (windows,) = self.late_by_window.index.decode()
+        went = (windows < first_open) & np.isin(late_slots, slots[first < first_open])
+        self.late_by_window.keep(np.flatnonzero(~went))
+        for queries in self._queries.values():  # those of the last closed window could still cross its end
+            queries.keep(queries.windows >= 2 * (first_open - 1) - self.grid.size // self.grid.step)
+        self._drop_handed_out()
 
-    def _trim(self) -> None:
-        outer, first, last = self._ranges()
-        if (first < self.first_kept).any():
-            kept, cells = np.flatnonzero(last >= self.first_kept), self._no_cells(self._keys)
-            keys = [np.maximum(first[kept], self.first_kept), last[kept]]
+    def _drop_handed_out(self) -> None:
+        slots, first, last = self.cell_ranges()
+        if self.handed_out.overlaps(first, last + 1).any():
+            first, last = self.handed_out.removed_from(first, last)
+            kept, cells = np.flatnonzero(first <= last), self._no_cells()
             with Transaction() as transaction:
-                cells.take(self.cells.inner, Moves(kept, outer[kept]), keys[: self._keys], transaction)
+                cells.take(
+                    self.inner, Moves(kept, slots[kept]), self.cell_keys(first[kept], last[kept]), transaction
+                )
             self.cells, self._view = cells, None
 
     def read(self) -> Keyed:
         """A cell for each window. A second read works only on the rows since the first."""
-        if self._keys == 1:
+        if not self.grid.slides:
             return self.cells
-        windows, unread = self._view or (self._no_cells(), self.cells)
+        windows, unread = self._view or (Keyed((self.time,), self.layout), self.cells)
         if len(unread.index) or not self._view:
             with Transaction() as transaction:
                 add_to_windows(windows, unread, transaction)
-            self._view = windows, self._no_cells(2)
+            self._view = windows, self._no_cells()
         return windows
 
     def dump(self) -> dict[str, Any]:
-        closing = {"clock": self.clock.dump(), "first_kept": self.first_kept, "late": self.late.copy()}
-        return super().dump() | closing
+        return {
+            "cells": self.cells.dump(),
+            "dated": self.dated,
+            "watermark": self.watermark.dump(),
+            "awaited": self.awaited,
+            "handed_out": self.handed_out.edges,
+            "elsewhere": None if self.elsewhere is None else self.elsewhere.edges,
+            "late": self.late.copy(),
+            "late_by_window": self.late_by_window.dump(),
+            "queries": [queries.dump() for queries in self._queries.values()] or None,
+        }
 
     def restore(self, saved: DumpReader) -> None:
-        super().restore(saved)
-        self.clock = self.clock.restored(saved.part("clock"))
-        self.first_kept = saved.value("first_kept", int)
-        require(NEVER <= self.first_kept <= self._first_open, "an open window was handed out")
+        self.dated, self.awaited = saved.value("dated", bool), saved.value("awaited", int)
+        in_range = self.awaited in (NEVER, FOREVER) or 2 * times.EARLIEST <= self.awaited <= times.LATEST
+        require(in_range, "a time is out of range")
+        self.watermark = self.watermark.restored(saved.part("watermark"))
+        low, high = window_limits(self.grid)
+        self.handed_out = Ranges.restored(saved, "handed_out", low, high + 1)
+        self.elsewhere = Ranges.restored(saved, "elsewhere") if saved.has("elsewhere") else None
         self._late = saved.array("late", "i", (self.slots,), 0).copy()
-        lowest = times.FIRST_DATETIME // self.step if self.dated else self._first_after(times.EARLIEST)
-        self._require_keys(max(lowest, self.first_kept), times.LATEST // self.step)
-        _, first, last = self._ranges()
-        fits = (first <= last) & (last - first <= self.size // self.step)
+        for name, cells in ("cells", self.cells), ("late_by_window", self.late_by_window):
+            cells.slots = self.slots
+            cells.restore(saved.part(name))
+            for keys in cells.index.decode()[1]:
+                fits = keys.dtype == np.int64 and ((low <= keys) & (keys <= high)).all()
+                require(fits, "a time is out of range")
+        _, first, last = self.cell_ranges()
+        fits = (first <= last) & (last - first <= self.grid.size // self.grid.step)
         require(fits.all(), "a row has too many windows")
+        require(not self.handed_out.overlaps(first, last + 1).any(), "a held window was handed out")
+        if saved.has("queries"):
+            parts = saved.parts("queries", len(self._queries))
+            for queries, part in zip(self._queries.values(), parts, strict=True):
+                queries.restore(part, self.slots)
+
+
+def window_limits(grid: Grid) -> tuple[int, int]:
+    """The first and the last window that any time can have."""
+    return _at(grid.first, times.EARLIEST), _at(grid.last, times.LATEST)
+
+
+def _at(function: Callable[[Array], Array], value: int) -> int:
+    return int(function(np.array([value])).item())

@@ -17,7 +17,7 @@ def by_hand(times, lateness):
         if len(since) % 64 == 0 and len(since) >= 256:
             medians = [sorted(since[at : at + 64])[31] for at in range(0, len(since), 64)][-32:]
             now = max(now, min(since[-256:]), sorted(medians)[-17] if len(medians) >= 17 else NEVER)
-            if max(medians[-4:]) < now - lateness:
+            if len(since) > 256 and max(medians[-4:]) < stood[-256] - lateness:
                 now, since = min(medians[-4:]), []
     return stood
 
@@ -79,3 +79,8 @@ def test_a_merge_takes_the_worker_behind():
     assert ahead.merged(behind) == behind.merged(ahead) == behind
     assert ahead.merged(begun).now == NEVER
     assert ahead.merged(Watermark()) == Watermark().merged(ahead) == ahead
+
+
+def test_a_steady_stream_never_sends_it_back():
+    for max_jump in None, 10:
+        assert (np.diff(Watermark(0, max_jump).after(np.arange(3000))[1]) >= 0).all()

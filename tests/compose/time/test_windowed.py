@@ -1,10 +1,8 @@
 """Windowed equals its metric on each window's rows, found by brute force."""
 
-import pickle
-import runpy
-from collections import defaultdict
+from collections import Counter, defaultdict
 from datetime import UTC, date, datetime, timedelta, timezone
-from pathlib import Path
+from zoneinfo import ZoneInfo
 
 import numpy as np
 import pandas as pd
@@ -68,6 +66,9 @@ def test_any_split_equals_brute_force(tiny_blocks, times, shape, seed):
 def test_metrics_slide_and_are_read_live(example):
     times = np.random.default_rng(0).integers(0, 12, 90).tolist()
     batch, windowed = timed(example.data, times), ag.Windowed(example.aggregator, 12, 5)
+    if "query" in batch:
+        times = (batch["query"] % 12).tolist()
+        batch["time"] = np.array(times)
     value(windowed, rows_of(batch, slice(50)))
     expected = by_hand(example.aggregator, batch, [starts_of(time, 12, 5) for time in times])
     assert_same(value(windowed, rows_of(batch, slice(50, None))), expected, 1e-11)
@@ -87,62 +88,6 @@ def test_keeps_the_rules(template):
     check_aggregator(template, timed("binary", np.random.default_rng(0).random(100) * 100))
 
 
-def open_windows(times, size, step, lateness):
-    """The documented rule, a row at a time: the windows that each row counts in, and the final clock."""
-    now, ahead, jump, starts = -np.inf, set(), size + lateness, []
-    for time in times:
-        starts.append([start for start in starts_of(time, size, step) if start + size + lateness > now])
-        if abs(time - now) <= jump:
-            now, ahead = max(now, time), set()
-        elif time > now:
-            ahead.add(time)
-            while len(ahead) == 3 or (ahead and min(ahead) - now <= jump):
-                ahead.remove(now := min(ahead))
-    return starts, now
-
-
-@given(
-    moves=st.lists(
-        st.tuples(st.sampled_from([0, 1, 2, 3, 70]), st.integers(-25, 4)), min_size=20, max_size=80
-    ),
-    shape=shapes,
-    lateness=st.integers(0, 9),
-    seed=st.integers(0, 99),
-    groups_outside=st.booleans(),
-)
-def test_lateness_ignores_batching_and_popping(
-    tiny_blocks, monkeypatch, moves, shape, lateness, seed, groups_outside
-):
-    monkeypatch.setattr("aggregators.compose.time.watermark.SCAN_ROWS", 4)
-    pace, jitter = np.array(moves).T
-    times = (pace.cumsum() + np.where(jitter == 4, 500, jitter)).tolist()
-    batch, random = timed("binary", times, seed), np.random.default_rng(seed)
-    live = ag.Windowed(ag.GroupBy(BOTH, "key"), *shape, lateness=lateness)
-    if groups_outside:
-        live = ag.GroupBy(ag.Windowed(BOTH, *shape, lateness=lateness), "key")
-    archive = live.pop_closed()
-    for rows in np.split(np.arange(len(times)), np.sort(random.integers(0, len(times), 6))):
-        live.update(rows_of(batch, rows))
-        if random.random() < 0.3:
-            live = pickle.loads(pickle.dumps(live.copy()))
-        if random.random() < 0.5:
-            live.compute()
-            archive.merge(live.pop_closed())
-    archive.merge(live.pop_closed())
-
-    starts, now = open_windows(times, *shape, lateness)
-    windows = by_hand(ag.GroupBy(BOTH, "key"), batch, starts)
-    for aggregator, closed in (archive, True), (live, False):
-        expected = {at: each for at, each in windows.items() if (at + shape[0] + lateness <= now) == closed}
-        actual = {key: each for key, each in aggregator.compute().items() if each}
-        assert_same(actual, by_key(expected) if groups_outside else expected)
-    assert (live.late, live.rows) == (starts.count([]), len(times) - starts.count([]))
-    if groups_outside:
-        in_time = batch["key"][[bool(each) for each in starts]]
-        assert live.counts() == {key: np.count_nonzero(in_time == key) for key in set(batch["key"])}
-        assert (live.rollup().late, live.rollup("key").rows) == (live.late, live.rows)
-
-
 def counts(windowed):
     table = windowed.table()
     return dict(zip(table["window"], table["rows"], strict=True))
@@ -154,68 +99,26 @@ def fed(times, size=10, step=None, **options):
     return windowed
 
 
-def test_rows_leave_out_the_late_and_keep_the_handed_out():
-    live = fed([1, 2, 3, 12, 16, 4, 17], lateness=5)
-    closed = live.pop_closed()
-    assert (counts(closed), closed.rows, counts(live), live.rows, live.late) == ({0: 3}, 3, {10: 3}, 6, 1)
-    assert live.pop_closed().compute() == {}
-    with pytest.raises(ValueError, match="lateness"):
-        closed.pop_closed()
+def row(time, weight=1, query=7):
+    return {"y_true": [1], "y_pred": [0.5], "query": [query], "time": [time], "sample_weight": [weight]}
 
 
-@pytest.mark.parametrize("wild", [1e11, 500, -1e11])
-@pytest.mark.parametrize("place", [0, 1, 15])
-def test_a_wild_time_closes_nothing(wild, place):
-    times = list(range(30))
-    times[place:place] = [wild] * 5  # one timestamp, on a whole message
-    live = fed(times, lateness=2)
-    closed = counts(live.pop_closed())
-    assert (closed[0], closed[10], counts(live)[20]) == (10, 10, 10)
-    assert live.late == (5 if wild < 0 and place == 15 else 0)
-
-
-def test_the_stream_resumes_after_a_pause_despite_a_stuck_clock():
-    live = fed([100, 101, 102, 1e6, 0, 1e6 + 1, 0], lateness=2)
-    assert live.pop_closed().compute() == {}
-    live.update(0, 1, time=1e6 + 2)
-    assert (counts(live.pop_closed()), counts(live), live.late) == ({100: 3}, {1e6: 3}, 2)
-
-
-def test_a_merge_keeps_the_slower_workers_rows_and_the_later_clock():
-    ahead, behind = fed([1, 11, 21, 25], lateness=0), fed([2, 3, 4, 12], lateness=0)
-    for both in ahead + behind, behind + ahead:
-        assert (counts(both.pop_closed()), counts(both), both.late) == ({0: 4, 10: 2}, {20: 2}, 0)
-
-
-def test_windows_handed_out_never_come_back():
-    ahead, behind = fed([1, 11, 21, 25], 20, 10, lateness=0), fed([-5, 3, 4, 12], 20, 10, lateness=0)
-    assert list(counts(ahead.pop_closed())) == [-10, 0]
-    for both in ahead + behind, behind + ahead, pickle.loads(pickle.dumps(ahead)) + behind:
-        assert (counts(both), both.late, both.rows) == ({10: 4, 20: 2}, 3, 5)
-        assert both.pop_closed().compute() == {}
-
-
-def test_a_refused_batch_moves_no_clock():
-    live = ag.Windowed(ag.GroupBy(ag.MAE(), "key", max_groups=1), 10, lateness=0)
-    live.update([0] * 3, [1] * 3, time=[1, 2, 3], key="a")
-    with pytest.raises(ValueError, match="groups"):
-        live.update([0] * 3, [1] * 3, time=[11, 2, 21], key="b")
-    live.update(0, 1, time=4, key="a")
-    assert (counts(live), live.late) == ({0: 4}, 0)
-
-
-def test_a_querys_two_weights_are_refused_where_they_meet():
-    def row(time, weight):
-        return {"y_true": [1], "y_pred": [0.5], "query": [7], "time": [time], "sample_weight": [weight]}
-
-    sliding, other = ag.Windowed(ag.NDCG(), 20, 10), ag.Windowed(ag.NDCG(), 20, 10)
-    sliding.update(row(5, 2))
-    other.update(row(15, 3))
-    for change, argument in (sliding.update, row(15, 3)), (sliding.merge, other):
-        with pytest.raises(ValueError, match="weight belongs to the query"):
+@pytest.mark.parametrize("whole", [False, True])
+@pytest.mark.parametrize("step", [None, 30])
+def test_a_query_across_an_edge_is_refused(whole, step):
+    windowed = ag.Windowed(ag.NDCG(whole_queries=whole), 60, step)
+    other = windowed.fresh()
+    with pytest.raises(ValueError, match="query 7 has rows in different windows"):
+        windowed.update([1, 0], [0.1, 0.9], query=[7, 7], time=[59.9, 60.1])
+    windowed.update(row(1, query=6))
+    windowed.update(row(59.9))
+    other.update(row(60.1))
+    windowed = ag.from_bytes(windowed.to_bytes())
+    for change, argument in (windowed.update, row(60.1)), (windowed.merge, other):
+        with pytest.raises(ValueError, match="query 7 has rows in different windows"):
             change(argument)
-    sliding.update(row(25, 3))
-    assert counts(sliding + sliding) == {-10: 2, 0: 2, 10: 2, 20: 2}
+    windowed.update(row(60.1, query=8))
+    assert (counts(windowed)[0], counts(windowed)[60]) == (2, 1)
 
 
 def test_edges_are_exact():
@@ -335,6 +238,11 @@ def test_spellings_of_a_duration_merge(size):
         ({"size": "2d", "step": "1s"}, "100,000 times"),
         ({"size": 1, "lateness": -1}, "from 0"),
         ({"size": 1, "max_jump": 5}, "needs lateness"),
+        ({"size": "0mo"}, "from 1 to 1,200 months"),
+        ({"size": "1mo", "step": "1d"}, "both be months"),
+        ({"size": "3d", "step": "2d", "tz": "UTC"}, "step that divides"),
+        ({"size": "1d", "tz": "Mars/Olympus"}, "name a time zone"),
+        ({"size": "1d", "tz": 2}, "name a time zone"),
     ],
 )
 def test_bad_options_are_named(options, problem):
@@ -360,29 +268,45 @@ def test_closing_windows_must_be_within_reach():
         ag.Collection({"hourly": ag.Windowed(ag.MAE(), "1h", lateness=0)})
 
 
+def local_start(time, size):
+    day = time.replace(hour=0, minute=0, second=0, fold=0)
+    return {
+        "15m": time.replace(minute=time.minute // 15 * 15, second=0),
+        "1h": time.replace(minute=0, second=0),
+        "6h": day.replace(hour=time.hour // 6 * 6),
+        "1d": day,
+        "1w": day - timedelta(days=day.weekday()),
+        "1mo": day.replace(day=1),
+        "3mo": day.replace(month=(day.month - 1) // 3 * 3 + 1, day=1),
+    }[size]
+
+
+@pytest.mark.parametrize("size", ["15m", "1h", "6h", "1d", "1w", "1mo", "3mo"])
 @pytest.mark.parametrize(
-    "damage",
+    ("tz", "changes"),
     [
-        lambda state: state.update(first_kept=5),
-        lambda state: state.update(late=np.array([-1])),
-        lambda state: state["clock"].update(now=2**70),
-        lambda state: state["clock"].update(leaps=np.array([0])),
-        lambda state: state["cells"]["keys"]["columns"][0].update(values=["a"]),
-        lambda state: state["cells"]["keys"]["columns"][0].update(values=np.array([-(10**9)])),
+        ("Europe/Berlin", ["2025-03-30T01", "2025-10-26T01"]),
+        ("America/Havana", ["2025-03-09T05", "2025-11-02T05"]),  # whose clocks change at midnight
+        ("Asia/Kathmandu", ["2024-12-31T18"]),
     ],
 )
-def test_damaged_state_is_refused(damage):
-    windowed = fed([1, 2, 3], 20, 10, lateness=0)
-    damage((tree := windowed._dump())["bank"]["states"][0])
-    with pytest.raises(ValueError, match="damaged"):
-        windowed.fresh()._restore(tree)
+def test_local_windows_across_clock_changes(size, tz, changes):
+    around = np.arange(-200, 200) * np.timedelta64(577, "s")
+    times = np.concatenate([np.datetime64(change) + around for change in changes])
+    local = [time.replace(tzinfo=UTC).astimezone(ZoneInfo(tz)) for time in times.tolist()]
+    expected = Counter(local_start(time, size).timestamp() for time in local)
+    windowed = ag.from_bytes(fed(times, size, tz=tz).to_bytes())
+    assert {start.timestamp(): rows for start, rows in counts(windowed).items()} == expected
+    assert {str(start.tzinfo) for start in windowed.compute()} == {tz}
+    assert len(pd.DataFrame(windowed.table())["window"].dt.tz_convert("UTC").unique()) == len(expected)
 
 
-def test_the_fraud_example_finds_the_failure(capsys):
-    example = Path(__file__).parents[3] / "examples" / "fraud_monitor.py"
-    assert len(example.read_text().splitlines()) < 40
-    runpy.run_path(str(example))
-    *hours, status = capsys.readouterr().out.splitlines()
-    assert len(hours) == 14 * 3
-    assert [line[:8] for line in hours if "ALERT" in line] == ["12:00 BR", "13:00 BR"]
-    assert status.endswith("late: 0")
+def test_months_are_utcs_by_default_and_calendar_windows_slide():
+    times = ["2024-02-29T23:30Z", "2024-03-01T00:00Z"]
+    assert counts(fed(times, "1mo")) == {datetime(2024, month, 1, tzinfo=UTC): 1 for month in (2, 3)}
+    assert list(counts(fed(times, "2mo", "1mo")).values()) == [1, 2, 1]
+    weeks = counts(fed(times, "1w", "1d", tz=ZoneInfo("Europe/Berlin")))
+    assert [(start.day, rows) for start, rows in weeks.items()] == [(day, 2) for day in (*range(24, 30), 1)]
+    assert list(counts(fed([datetime.min, datetime.max], "1mo", tz="Asia/Tokyo")).values()) == [1, 1]
+    with pytest.raises(ValueError, match="tz is"):
+        fed(times, "1d").merge(fed(times, "1d", tz="Europe/Berlin"))

@@ -1,0 +1,85 @@
+"""The methods that `Windowed` and `GroupBy` share, for windows that close and rows that come too late."""
+
+from __future__ import annotations
+
+from typing import Any, Self
+from weakref import WeakKeyDictionary
+
+from aggregators._util.arrays import Array
+from aggregators.compose.selection import KeyedWrapper, Selection, selected, template_for
+from aggregators.compose.time.windows import Windows
+from aggregators.core.aggregator import Aggregator, Value
+from aggregators.core.plan import Plan
+
+_NO_LATENESS = {"lateness": None, "max_jump": None}
+_templates: WeakKeyDictionary[Plan, Aggregator] = WeakKeyDictionary()
+
+
+def never_closing(agg: Aggregator) -> Aggregator:
+    """An empty aggregator like `agg` whose windows never close, so that every row counts."""
+    if agg._plan not in _templates:  # planning takes far longer than a `pop_closed` that finds nothing
+        if (template := template_for(agg, Selection(window_options=_NO_LATENESS))) is agg:
+            return agg.fresh()
+        _templates[agg._plan] = template
+    return _templates[agg._plan].fresh()
+
+
+class Closing(KeyedWrapper[Value]):
+    """Windows, or groups that may have windows directly inside."""
+
+    @property
+    def _has_windows(self) -> bool:
+        raise NotImplementedError
+
+    def _windows(self, state: Any) -> Windows:
+        """The state of the windows, from our own."""
+        raise NotImplementedError
+
+    def _late_by_slot(self, state: Any) -> Array:
+        raise NotImplementedError
+
+    @property
+    def late(self) -> int:
+        """How many rows were dropped because all their windows had closed."""
+        if not self._has_windows:
+            return 0
+        with self._reading() as result:
+            return int(self._late_by_slot(result.states.states[0]).sum())
+
+    @property
+    def rows(self) -> int:
+        """How many rows were counted, each once, including those in windows handed out. Late ones are not."""
+        if not self._has_windows:
+            return super().rows
+        with self._reading():
+            return super().rows - self.late
+
+    def status(self) -> dict[str, int]:
+        """How many rows were skipped for a missing value; and with windows, how many came late."""
+        return super().status() | ({"late": self.late} if self._has_windows else {})
+
+    def pop_closed(self) -> Self:
+        """Remove the closed windows, and return them as a new aggregator without `lateness`.
+
+        >>> live = ag.Windowed(ag.MAE(), "1m", lateness="10s")
+        >>> live.update([1, 2, 3], [1, 4, 6], time=[5, 30, 75])
+        >>> live.advance(75)
+        >>> live.pop_closed().compute(), live.compute()
+        ({0.0: 1.0}, {60.0: 3.0})
+        """
+        closed: Any = never_closing(self)
+        if closed._plan is self._plan:
+            raise ValueError("windows close only under a lateness, such as Windowed(..., lateness='10m')")
+        with self._changing() as (states, transaction):
+            windows = self._windows(states.states[0])
+            if (windows.cell_ranges()[1] < windows.first_open).any():
+                closed = selected(self, Selection(closed=True, window_options=_NO_LATENESS), closed)
+                transaction.later(windows.drop_closed)
+        return closed  # type: ignore[no-any-return]
+
+    def _hold(self, time: int) -> None:
+        """Close no window that ends after this time, in microseconds, since rows so old are still to come."""
+        if self._has_windows:
+            with self._changing() as (states, transaction):
+                if (windows := self._windows(states.states[0])).lateness is not None:
+                    transaction.later(windows.hold, time)

@@ -1,0 +1,167 @@
+"""Reading the states that an aggregator holds with the formulas of another metric.
+
+The other metric is declared in the plan of the held one, where equal states read equal columns. Saved states
+are found by the metrics that they serve, so a dump with those names changed restores as the other metric.
+"""
+
+from __future__ import annotations
+
+import dataclasses
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import suppress
+from typing import Any, NamedTuple
+
+from aggregators._util.errors import InputError
+from aggregators.compose.collection import Collection, Several
+from aggregators.compose.selection import suffices, with_options
+from aggregators.compose.wrapper import Wrapper, template
+from aggregators.core.aggregator import Aggregator
+from aggregators.core.nodes import Node
+from aggregators.core.plan import Plan, Scope
+from aggregators.states.base import State
+
+Widths = dict[tuple[str, Any], int]  # of each column, by its role and name
+
+
+class _NotKept(ValueError):
+    """A metric needs a column or a state that is not held."""
+
+
+class _Match(NamedTuple):
+    """A state that is wanted, the held one that can stand in for it, and the matches of those inside."""
+
+    wanted: State
+    held: State
+    inside: Sequence[_Match]
+
+
+def read_as(agg: Aggregator, metric: Aggregator) -> Aggregator:
+    """The same rows, groups and windows under another metric, if the states that are held suffice."""
+    metric = template(metric)
+    if agg._plan.why_unmergeable:
+        raise ValueError("cannot read a Rolling as another metric, since it keeps rows for its own alone")
+    result, dump = _with_innermost(agg, lambda held: _in_place_of(held, metric)), agg._dump()
+    widths = dump.get("widths", {})
+    try:
+        try:
+            matches = _matches_in_plan(agg, result, dump)
+        except _NotKept:  # a report may read labels or name columns in its own way, as ML.NET's do
+            as_member = _with_innermost(agg, lambda held: _as_member_of(held, metric))
+            matches = _matches_in_plan(agg, as_member, dump)
+            widths = _widths_alone(result, as_member, widths)
+    except _NotKept as problem:
+        if "states" in dump or not agg._plan.reader.flexible:  # otherwise rows of some shape may yet do
+            held = ", ".join(dict.fromkeys(leaf._call() for leaf in _metrics(agg._plan.tree)))
+            raise ValueError(f"cannot read this as {metric!r}: {problem}. It holds {held:.600}") from None
+    if "states" in dump:
+        dump |= {"widths": widths, "states": _renamed(dump["states"], matches)}
+    result._restore(dump)
+    return result
+
+
+def _metrics(node: Node) -> Iterator[Aggregator]:
+    if not node.children:
+        yield node.aggregator
+    for child in node.children:
+        yield from _metrics(child)
+
+
+def _with_innermost(agg: Aggregator, replaced: Callable[[Aggregator], Aggregator]) -> Aggregator:
+    """The same wrappers around something else."""
+    if isinstance(agg, Wrapper):
+        return with_options(agg, agg=_with_innermost(agg.agg, replaced))
+    if isinstance(agg, Collection) and any(isinstance(each, Wrapper) for each in agg.metrics.values()):
+        members = {name: _with_innermost(member, replaced) for name, member in agg.metrics.items()}
+        return with_options(agg, metrics=members)
+    return replaced(agg)
+
+
+def _in_place_of(held: Aggregator, metric: Aggregator) -> Aggregator:
+    """The metric with the held one's columns, and with its buffer unless it names one."""
+    buffers = {each.options().get("buffer") for each in _metrics(held._plan.tree)} - {None}
+    if len(buffers) == 1 and metric.options().get("buffer", True) is None:
+        return with_options(metric, held, buffer=buffers.pop())
+    return with_options(metric, held)
+
+
+def _as_member_of(held: Aggregator, metric: Aggregator) -> Aggregator:
+    """For planning only: the held report, with this metric as its one member."""
+    metric = _in_place_of(held, metric)
+    if not isinstance(held, Several):
+        return metric
+    report = held.fresh()
+    vars(report)["_members"] = lambda: {"metric": metric}
+    return report
+
+
+def _widths_alone(result: Aggregator, as_member: Aggregator, widths: Widths) -> Widths:
+    """The widths of the columns that the metric reads outside its report, where labels are not one-hot."""
+    by_role = {source.role: widths.get((source.role, source.name), 0) for source in Plan(as_member).sources}
+    keys = [(source.role, source.name) for source in result._plan.sources]
+    alone = {key: widths.get(key, by_role.get(key[0], 0)) for key in keys}
+    with suppress(InputError):
+        result._plan.for_widths(labels := [0 if key[0] == "y_true" else alone[key] for key in keys])
+        return dict(zip(keys, labels, strict=True))
+    return alone
+
+
+def _matches_in_plan(agg: Aggregator, other: Aggregator, dump: dict[str, Any]) -> list[_Match]:
+    columns = [(source.role, source.name) for source in agg._plan.sources]
+    for source in Plan(other).sources:
+        if (source.role, source.name) not in columns:
+            raise _NotKept(f"it needs the column {source.name!r}, which was not kept")
+    plan = Plan(agg.fresh())  # a new one, since declaring adds to it
+    if "states" in dump:
+        plan = plan.for_widths([dump["widths"][each] for each in columns], tuple(dump["categories"]))
+    wanted: list[State] = []
+    try:
+        Scope(plan, wanted).declare(other)
+    except InputError as error:
+        raise _NotKept(f"rows of the shape that it needs were not kept ({error})") from None
+    return _matches(wanted, plan.layout)
+
+
+def _matches(wanted: Sequence[State], held: Sequence[State]) -> list[_Match]:
+    return [_match(state, held) for state in wanted]
+
+
+def _match(wanted: State, layout: Sequence[State]) -> _Match:
+    metric = wanted.serves[0].rpartition(" ")[0] if wanted.serves else "it"
+    problem = _NotKept(f"{metric} needs a state of {type(wanted).__name__} of its own, which was not kept")
+    for held in layout:
+        if not wanted.children and suffices(held, wanted):
+            return _Match(wanted, held, ())
+        if wanted.children and _own_fields(held) == _own_fields(wanted):
+            try:
+                return _Match(wanted, held, _matches(wanted.children, held.children))
+            except _NotKept as inside:
+                problem = inside
+    raise problem
+
+
+def _own_fields(state: State) -> list[Any]:
+    """What a state reads, apart from the states inside it."""
+    values = (getattr(state, field.name) for field in dataclasses.fields(state))
+    return [type(state), *(value for value in values if value is not state.children)]
+
+
+def _renamed(dump: Any, matches: Sequence[_Match]) -> Any:
+    """A dump in which each state set has only the matched states, under the names of the wanted ones."""
+    if isinstance(dump, list):
+        return [_renamed(item, matches) for item in dump]
+    if not isinstance(dump, dict):
+        return dump
+    if dump.keys() != {"rows", "states"}:
+        return {name: _renamed(value, matches) for name, value in dump.items()}
+    states = [
+        saved | {"serves": list(wanted.serves), "data": _renamed_inside(saved["data"], inside)}
+        for wanted, held, inside in matches
+        for saved in dump["states"]
+        if tuple(saved["serves"]) == held.serves
+    ]
+    return dump | {"states": states}
+
+
+def _renamed_inside(data: Any, inside: Sequence[_Match]) -> Any:
+    """The states inside a wrapper have names. Those inside a metric's own state are found by their place."""
+    return _renamed(data, inside) if inside and inside[0].wanted.serves else data
