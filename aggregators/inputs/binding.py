@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass, field
 from itertools import count
 from typing import Any
@@ -86,6 +86,7 @@ class Binder:
             *self.list_names,
         }  # all it reads
         self._list_keywords = {*self.list_names, "relevant", "retrieved"} if self.list_names else set()
+        self.roles = [*self.by_role, *(("relevant", "retrieved") if self.list_names else ())]  # for columns=
         self._keywords = {*self.by_role, *self.names, *self._list_keywords}
         # Whether labels, predictions and weights, passed in that order, are all that is needed.
         self._is_positional = (
@@ -93,14 +94,18 @@ class Binder:
             and len(self.by_role["y_true"]) == len(self.by_role["y_pred"]) == 1
             and [source.required for source in sources if source.role == "sample_weight"] == [False]
         )
-        self._roles = [source.role for source in sources]
+        self._source_roles = [source.role for source in sources]
+
+    def needed(self, available: Iterable[Any]) -> list[Any]:
+        """Those of a table's column names that `bind` would read."""
+        return [name for name in available if name in self.names]
 
     def bind(self, y_true: Any, y_pred: Any, sample_weight: Any, keywords: dict[str, Any]) -> list[Any]:
         """What the caller gave for each source, as it was given, or `ABSENT`."""
         weights = ABSENT if sample_weight is None else sample_weight
         arguments = {"y_true": y_true, "y_pred": y_pred, "sample_weight": weights}
         if self._is_positional and y_true is not ABSENT and y_pred is not ABSENT and not keywords:
-            return list(map(arguments.__getitem__, self._roles))
+            return list(map(arguments.__getitem__, self._source_roles))
         if not self._keywords.issuperset(keywords):
             unknown = next(keyword for keyword in keywords if keyword not in self._keywords)
             known = ", ".join(sorted(map(str, self._keywords)))

@@ -3,28 +3,44 @@
 from __future__ import annotations
 
 import sys
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Generator, Iterable, Sequence
 from functools import cache
 from typing import Any
 
 BATCH_ROWS = 1 << 16
 
 Needed = Callable[[Iterable[Any]], list[Any]]
-_Reader = Callable[[Any, Needed], Iterator[Any]]
+Tables = Generator["Part", None, None]
 
 
-def batches(source: Any, needed: Needed) -> Iterator[Any] | None:
-    """The tables that a lazy source yields, in order; None for anything that is not one.
+class Part:
+    """Some rows of a lazy source. It lists all the source's columns, for messages, but holds only some."""
 
-    `needed` picks from the source's column names. If it picks none, all are read, so that the error about
-    a missing column can list them.
+    def __init__(self, table: Any, names: Sequence[Any]) -> None:
+        self._table, self._names = table, names
+
+    @property
+    def column_names(self) -> Sequence[Any]:
+        return self._names
+
+    def __getitem__(self, name: Any) -> Any:
+        return self._table[name]
+
+    def __len__(self) -> int:
+        return len(self._table)
+
+
+def batches(source: Any, needed: Needed) -> Tables | None:
+    """The parts of a lazy source, in order; None for anything else. Closing them releases the source.
+
+    `needed` picks from the source's column names.
     """
     read = _reader_for(source.__class__)
-    return None if read is None else read(source, needed)
+    return None if read is None else read(source, lambda names: needed(names) or list(names)[:1])
 
 
 @cache
-def _reader_for(cls: type) -> _Reader | None:
+def _reader_for(cls: type) -> Callable[[Any, Needed], Tables] | None:
     if hasattr(cls, "collect_schema") and hasattr(cls, "sink_parquet"):
         return _from_polars
     if cls.__name__ == "DuckDBPyRelation":
@@ -39,29 +55,36 @@ def _reader_for(cls: type) -> _Reader | None:
     return _from_arrow_stream if hasattr(cls, "__arrow_c_stream__") and not hasattr(cls, "__len__") else None
 
 
-def _from_polars(frame: Any, needed: Needed) -> Iterator[Any]:
+def _from_polars(frame: Any, needed: Needed) -> Tables:
     names = frame.collect_schema().names()
     # By position, since polars reads a name such as "*" or "^a$" as a pattern.
-    chosen = frame.select(sys.modules["polars"].nth(list(map(names.index, needed(names) or names))))
-    yield from chosen.collect_batches(chunk_size=BATCH_ROWS, maintain_order=True)
+    chosen = frame.select(sys.modules["polars"].nth(list(map(names.index, needed(names)))))
+    for table in chosen.collect_batches(chunk_size=BATCH_ROWS, maintain_order=True):
+        yield Part(table, names)
 
 
-def _from_duckdb(relation: Any, needed: Needed) -> Iterator[Any]:
-    quoted = ['"' + name.replace('"', '""') + '"' for name in needed(relation.columns)]
-    yield from _from_arrow_stream(relation.project(", ".join(quoted) or "*"), needed)
+def _from_duckdb(relation: Any, needed: Needed) -> Tables:
+    names = relation.columns
+    quoted = ['"' + name.replace('"', '""') + '"' for name in needed(names)]
+    yield from _from_arrow_stream(relation.project(", ".join(quoted)), needed, names)
 
 
-def _from_dataset(dataset: Any, needed: Needed) -> Iterator[Any]:
-    columns = needed(dataset.schema.names) or None
-    yield from dataset.to_batches(columns=columns, batch_readahead=2, fragment_readahead=1)
+def _from_dataset(dataset: Any, needed: Needed) -> Tables:
+    names = dataset.schema.names
+    for table in dataset.to_batches(columns=needed(names), batch_readahead=2, fragment_readahead=1):
+        yield Part(table, names)
 
 
-def _from_parquet_file(file: Any, needed: Needed) -> Iterator[Any]:
-    yield from file.iter_batches(BATCH_ROWS, columns=needed(file.schema_arrow.names) or None)
+def _from_parquet_file(file: Any, needed: Needed) -> Tables:
+    names = file.schema_arrow.names
+    for table in file.iter_batches(BATCH_ROWS, columns=needed(names)):
+        yield Part(table, names)
 
 
-def _from_arrow_stream(stream: Any, needed: Needed) -> Iterator[Any]:
+def _from_arrow_stream(stream: Any, needed: Needed, names: Sequence[Any] = ()) -> Tables:
     """A stream cannot be asked for fewer columns, but those that are not needed are never converted."""
     import pyarrow
 
-    yield from pyarrow.RecordBatchReader.from_stream(stream)
+    with pyarrow.RecordBatchReader.from_stream(stream) as reader:
+        for table in reader:
+            yield Part(table, names or reader.schema.names)
