@@ -28,6 +28,11 @@ def spans(lengths: Array) -> tuple[Array, Array]:
     return owners, np.arange(len(owners)) - (lengths.cumsum() - lengths)[owners]
 
 
+def is_repeated(values: Array) -> bool:
+    """Whether a vector is one value, broadcast to several rows."""
+    return values.strides == (0,) and len(values) > 1
+
+
 def starts(*keys: Array) -> Array:
     """Where each stretch of equal keys begins."""
     new = np.zeros(len(keys[0]), bool)

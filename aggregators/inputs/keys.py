@@ -12,6 +12,7 @@ from typing import Any, ClassVar
 import numpy as np
 
 from aggregators._util.arrays import Array
+from aggregators._util.grouping import is_repeated
 from aggregators.inputs.arrays import is_missing
 from aggregators.inputs.column_types import ColumnType, refuse_first
 from aggregators.inputs.labels import discrete
@@ -102,6 +103,8 @@ def _from_numpy_times(values: Array) -> Array:
 
 
 def _keys(values: Array, keep_missing: bool) -> Array:
+    if is_repeated(values):
+        return np.broadcast_to(_keys(values[:1], keep_missing), values.shape)
     if values.dtype.kind in "mM":
         keys = _from_numpy_times(values)
         if keep_missing or not np.isnat(values).any():

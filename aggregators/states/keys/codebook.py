@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 
 from aggregators._util.arrays import Array
-from aggregators._util.grouping import starts
+from aggregators._util.grouping import is_repeated, starts
 from aggregators.inputs.keys import bin_edges, in_utc, spelling
 from aggregators.states.base import Transaction
 from aggregators.states.dump_reader import DumpReader, require
@@ -109,6 +109,8 @@ class Codebook:
     def encode(self, values: Array) -> Array:
         if not len(values):
             return np.zeros(0, np.intp)
+        if is_repeated(values):
+            return self.encode(values[:1]).repeat(len(values))
         if self._objects is None and values.dtype.kind in "bi":
             self._boolean = values.dtype.kind == "b" and (self._boolean or not len(self))
             return self._encode_integers(values.astype(np.int64, copy=False))

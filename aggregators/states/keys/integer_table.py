@@ -82,9 +82,10 @@ class IntegerTable:
         return bool(self._origin < new.item(0) and new.item(-1) < self._origin + len(self._table) - 1)
 
     def encode(self, keys: Array) -> Array:
+        """Each key's code. New keys get the next codes, in the order in which they come."""
         codes = self.find(keys)
-        unknown = np.flatnonzero(codes < 0)
-        if len(unknown):
+        if len(codes) and codes.item(codes.argmin()) < 0:
+            unknown = np.flatnonzero(codes < 0)
             keys = keys[unknown]
             order = keys.argsort()
             firsts = order[starts(keys[order])]
