@@ -1,8 +1,9 @@
 """How time and memory grow with ten times as much of each thing. For n log n, by about 12."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
+from contextlib import suppress
 from functools import partial
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 
@@ -56,6 +57,88 @@ def reads(count: int) -> Side:
     return run
 
 
+def ndcg_reads(count: int) -> Side:
+    batches = data.batches(100, **scored(100 * count), query=np.arange(100 * count) // 8)
+
+    def run() -> None:
+        ndcg = ag.NDCG()
+        for batch in batches:
+            ndcg.update(batch)
+            ndcg.compute()
+
+    return run
+
+
+def weights_in_turn(count: int) -> Side:
+    """Batches with weights and without, each into groups of its own."""
+    batches = data.batches(100, **scored(100 * count), key=np.arange(100 * count))
+    for batch in batches[::2]:
+        batch["sample_weight"] = data.weights(100)
+    return lambda: data.evaluate(ag.GroupBy(ag.MAE(), "key"), batches)
+
+
+def sliding_auc(rows: int) -> Side:
+    """Ten times the rows over the same two days, so that each row lies in 1,440 windows."""
+    return streamed(
+        ag.Windowed(ag.AUC(), "1d", step="1m"), **scored(rows), time=np.linspace(0, 2 * 86_400, rows)
+    )
+
+
+def fading_keys(count: int) -> Side:
+    """Ten new keys in each half-life. Memory should not grow at all."""
+    keys = np.arange(10 * count) // 10
+    return streamed(ag.Decayed(ag.GroupBy(ag.MAE(), "key"), 10), **scored(10 * count), key=keys, time=keys)
+
+
+def id_batches(count: int) -> list[np.ndarray]:
+    return np.split(np.arange(1000 * count), count)
+
+
+def join_without_labels(count: int) -> Side:
+    scores, batches = np.r_[np.nan, np.full(999, 0.5)], id_batches(count)
+
+    def run() -> None:
+        join = ag.LabelJoin(ag.AUC(), on="id", nan_policy="omit")
+        for ids in batches:
+            join.update_predictions(scores, id=ids)
+
+    return run
+
+
+def join_conflicts(on_conflict: Literal["raise", "first"], count: int) -> Side:
+    scores, batches = np.full(1000, 0.5), id_batches(count)
+
+    def run() -> None:
+        join = ag.LabelJoin(ag.AUC(), on="id", on_conflict=on_conflict)
+        for ids in batches:
+            join.update_predictions(scores, id=ids)
+            with suppress(ag.InputError):
+                join.update_predictions(scores[:2] / 2, id=ids[:2])
+
+    return run
+
+
+def join_maturing(count: int) -> Side:
+    """Half of all predictions wait at any time, and the value is read after each batch."""
+    scores, batches = np.full(1000, 0.5), id_batches(count)
+
+    def run() -> None:
+        join = ag.LabelJoin(ag.MAE(), on="id", expire_after=500 * count, default_label=0)
+        for ids in batches:
+            join.update_predictions(scores, id=ids, time=ids)
+            join.compute()
+
+    return run
+
+
+def join_parts(count: int) -> Side:
+    template = ag.LabelJoin(ag.AUC(), on="id")
+    parts = [template.fresh() for _ in range(count)]
+    for part, ids in zip(parts, id_batches(count), strict=True):
+        part.update_predictions(np.full(1000, 0.5), id=ids)
+    return lambda: merge_in_place(parts).status()
+
+
 def merged(template: ag.Aggregator, combine: Callable[..., Any], count: int) -> Side:
     parts = [template.fresh() for _ in range(count)]
     batches = data.batches(100, **scored(100 * count), key=np.arange(100 * count) // 10)
@@ -64,7 +147,7 @@ def merged(template: ag.Aggregator, combine: Callable[..., Any], count: int) -> 
     return lambda: combine(parts).compute()
 
 
-def merge_in_place(parts: list[ag.Aggregator]) -> ag.Aggregator:
+def merge_in_place(parts: Sequence[ag.Aggregator]) -> ag.Aggregator:
     total = parts[0].fresh()
     for part in parts:
         total.merge(part)
@@ -79,6 +162,15 @@ CASES: dict[str, tuple[Callable[[int], Side], int]] = {
     "Sliding windows, MAE": (windows, 10_000),
     "Queries of very uneven length, shuffled": (queries, 10_000),
     "Live reads, AUC": (reads, 500),
+    "Live reads, NDCG": (ndcg_reads, 200),
+    "Groups, weighted and unweighted batches in turn": (weights_in_turn, 300),
+    "Rows, AUC of a day sliding by the minute": (sliding_auc, 40_000),
+    "Keys that fade, Decayed(GroupBy(MAE))": (fading_keys, 20_000),
+    "Join, omitted rows and no labels yet": (join_without_labels, 100),
+    "Join, a conflict refused in each batch": (partial(join_conflicts, "raise"), 100),
+    "Join, a conflict counted in each batch": (partial(join_conflicts, "first"), 100),
+    "Join, live reads with a default label": (join_maturing, 100),
+    "Join, parts merged": (join_parts, 100),
     "Parts merged, binary report": (partial(merged, ag.report("binary"), merge_in_place), 300),
     "Parts merged, each with new groups": (partial(merged, ag.GroupBy(ag.R2(), "key"), merge_in_place), 300),
     "Parts added by sum(), binary report": (partial(merged, ag.report("binary"), sum), 300),

@@ -1,32 +1,46 @@
-"""Watch a fraud model by hour and country, in fixed memory, while its labels arrive two hours late."""
+"""Watch a fraud model by country and local day. Its only labels are chargebacks, which come days late."""
+
+import tempfile
+from pathlib import Path
 
 import numpy as np
 
 import aggregators as ag
 
 
-def payments(hour, rows=5_000):
-    """Made-up predictions and labels. From noon on, the model stops noticing fraud in Brazil."""
-    random = np.random.default_rng(hour)
-    ids, country = hour * rows + np.arange(rows), random.choice(["BR", "DE", "US"], rows)
-    fraud = random.random(rows) < 0.05
-    noticed = fraud & ~((country == "BR") & (hour >= 12))
-    score = 1 / (1 + np.exp(-random.normal(3 * noticed - 3)))
-    time = np.datetime64("2025-03-01") + (3600 * hour + np.arange(rows) * 3600 // rows).astype("m8[s]")
-    return {"id": ids, "y_pred": score, "country": country, "time": time}, {"id": ids, "y_true": fraud}
+def payments(day, rows=7_500):
+    """A day of made-up payments. From day 12 on, the model hardly notices fraud in Brazil."""
+    random = np.random.default_rng(day)
+    country, fraud = random.choice(["BR", "DE", "US"], rows), random.random(rows) < 0.03
+    score = random.normal(fraud * np.where((country == "BR") & (day >= 12), 0.35, 2))
+    time = np.datetime64("2025-03-20") + (day * 86_400 + np.arange(rows) * 86_400 // rows).astype("m8[s]")
+    return {"id": day * rows + np.arange(rows), "y_pred": score, "country": country, "time": time}, fraud
 
 
-metrics = ag.report("binary", buffer=ag.Sketch())
-hourly = ag.GroupBy(ag.Windowed(metrics, "1h", lateness="3h"), by="country")
-monitor = ag.LabelJoin(hourly, on="id", expire_after="3h")
+def chargebacks(day):
+    """The ids of the frauds reported on this day, each 1 to 5 days after its payment."""
+    for delay in range(1, min(day, 5) + 1):
+        batch, fraud = payments(day - delay)
+        yield from batch["id"][fraud & (batch["id"] % 5 + 1 == delay)]
 
-for hour in range(20):
-    monitor.update_predictions(payments(hour)[0])
-    if hour >= 2:
-        monitor.update_labels(payments(hour - 2)[1])
-    done = monitor.joined.pop_closed().table()  # final results, whose memory is now free
-    for line, country in enumerate(done["country"]):
-        auc = done["auc"][line]
-        print(f"{done['window'][line]:%H:%M} {country} AUC {auc:.3f}", "ALERT" if auc < 0.8 else "ok")
 
-print(monitor.status(), f"late: {monitor.joined.late}")
+def watch(path, baseline, until):
+    """Go on from the saved state, if there is one. A payment with no chargeback in a week was fine."""
+    daily = ag.Windowed(ag.GroupBy(ag.AUC(), "country"), "1d", tz="Europe/Berlin", lateness="1h")
+    new = ag.LabelJoin(daily, on="id", expire_after="7d", default_label=0)
+    monitor, first_day = ag.load_with_metadata(path) if path.exists() else (new, 0)
+    for day in range(first_day, until):
+        monitor.update_predictions(payments(day)[0])
+        monitor.update_labels([1] * len(ids := list(chargebacks(day))), id=ids)
+        lines = ag.diff(baseline, monitor.joined.pop_closed())  # days that are final, and now freed
+        for at in np.flatnonzero(lines["worse"]):
+            print(f"{lines['window'][at]:%d %b}: {lines['country'][at]} fell to AUC {lines['after'][at]:.2f}")
+        monitor.save(path, metadata=day + 1)
+    print(f"stopped before day {until}:", monitor.status())
+
+
+baseline, (test_set, labels) = ag.GroupBy(ag.AUC(), "country"), payments(0, rows=100_000)
+baseline.update(test_set | {"y_true": labels})
+with tempfile.TemporaryDirectory() as folder:
+    watch(Path(folder, "monitor.state"), baseline, until=15)
+    watch(Path(folder, "monitor.state"), baseline, until=23)  # after a restart

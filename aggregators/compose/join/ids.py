@@ -1,53 +1,95 @@
-"""The line that each id has in a ledger."""
+"""The line that each id has in a join table."""
 
 from __future__ import annotations
 
+from collections import defaultdict
+from collections.abc import Sequence
+from itertools import count
 from typing import Any
 
 import numpy as np
 
 from aggregators._util.arrays import Array
-from aggregators.states.keys.codebook import Codebook
+from aggregators.inputs.keys import Id
+from aggregators.states.dump_reader import DumpReader, require
+from aggregators.states.keys.codebook import dump_values, restore_values
+from aggregators.states.keys.integer_table import IntegerTable
 
 _INT64 = range(-(2**63), 2**63)
 
 
-class IdBook(Codebook):
-    """A codebook that also takes ids one at a time. Single integers wait in a dict, to be entered in bulk."""
+def combined_ids(columns: Sequence[Array]) -> Array:
+    """One id for each row: a tuple, if there are several columns."""
+    if len(columns) == 1:
+        return columns[0]
+    return np.fromiter(zip(*(column.tolist() for column in columns), strict=True), object, len(columns[0]))
 
-    WAITING = 1 << 12
+
+def dump_ids(ids: Array, columns: int) -> list[dict[str, Any]]:
+    parts = (
+        [ids] if columns == 1 else [np.fromiter((each[at] for each in ids), object) for at in range(columns)]
+    )
+    return [{"values": dump_values(_checked(part))} for part in parts]
+
+
+def restore_ids(saved: list[DumpReader], length: int) -> Array:
+    columns = [_checked(restore_values(part, "values")) for part in saved]
+    require(all(len(column) == length for column in columns), "the ids have the wrong length")
+    return combined_ids(columns)
+
+
+def _checked(ids: Array) -> Array:
+    return Id().read(ids) if len(ids) else ids
+
+
+class IdIndex:
+    """Gives each new id the next line number.
+
+    Integers are kept in NumPy, where they take a fifth of the memory, and single ones first wait in a dict.
+    The first id of another type moves them all to that dict.
+    """
+
+    MAX_WAITING = 1 << 12
 
     def __init__(self) -> None:
-        super().__init__()
-        self._newest: dict[int, int] = {}
+        self._integers: IntegerTable | None = IntegerTable()
+        self._greatest = _INT64.start  # no integer in the table is greater
+        self._lines: dict[Any, int] = {}
 
     def __len__(self) -> int:
-        return super().__len__() + len(self._newest)
+        return len(self._lines) + (self._integers.size if self._integers else 0)
 
-    def line_of(self, name: Any) -> int:
-        """Like `encode`, for one Python string or integer."""
-        if self._objects is not None:
-            return self._objects[name]
-        if type(name) is not int or name not in _INT64 or self._boolean:
-            return int(self.encode(np.array([name], object))[0])
-        if name in self._newest:
-            return self._newest[name]
-        line: int = self._integers.find(np.array([name])).item()
+    def ids(self) -> Array:
+        """The id of each line."""
+        if self._integers is None:
+            return np.fromiter(self._lines, object, len(self._lines))
+        return np.concatenate([self._integers.keys, np.fromiter(self._lines, np.int64)])
+
+    def lines_of(self, ids: Array) -> Array:
+        if not len(ids):
+            return np.zeros(0, np.intp)
+        if self._integers and ids.dtype.kind in "bi":
+            self._store_waiting(self._integers)
+            self._greatest = max(self._greatest, int(ids.max()))
+            return self._integers.encode(ids.astype(np.int64, copy=False))
+        if self._integers:
+            self._lines = defaultdict(count(len(self)).__next__, zip(self.ids().tolist(), count()))
+            self._integers = None
+        return np.fromiter(map(self._lines.__getitem__, ids.tolist()), np.intp, len(ids))
+
+    def line_of(self, one: Any) -> int:
+        if self._integers is None or one in self._lines:
+            return self._lines[one]
+        if type(one) is not int or one not in _INT64:
+            return int(self.lines_of(np.fromiter([one], object))[0])
+        line: int = -1 if one > self._greatest else self._integers.find(np.array([one])).item()
         if line < 0:
-            line = self._newest[name] = len(self)
-            if len(self._newest) >= self.WAITING:
-                self._enter_newest()
+            line = self._lines[one] = len(self)
+            if len(self._lines) >= self.MAX_WAITING:
+                self._store_waiting(self._integers)
         return line
 
-    def _enter_newest(self) -> None:
-        if self._newest:
-            newest, self._newest = self._newest, {}
-            super().encode(np.array(list(newest)))  # new values get codes in the order they come
-
-    def values(self) -> Array:
-        self._enter_newest()
-        return super().values()
-
-    def encode(self, values: Array) -> Array:
-        self._enter_newest()
-        return super().encode(values)
+    def _store_waiting(self, integers: IntegerTable) -> None:
+        if self._lines:
+            integers.encode(np.fromiter(self._lines, np.int64))  # it too numbers them in the order they came
+            self._greatest, self._lines = max(self._greatest, *self._lines), {}

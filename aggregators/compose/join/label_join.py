@@ -1,42 +1,47 @@
-"""Metrics whose labels arrive apart from the predictions."""
+"""Metrics whose labels arrive apart from the predictions: the options and methods of `LabelJoin`."""
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Mapping
-from contextlib import suppress
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from dataclasses import KW_ONLY
-from functools import partial
-from typing import Any, NoReturn, Self
+from typing import Any, Literal, NoReturn, Self
 
-import numpy as np
-
-from aggregators._util.arrays import Array
 from aggregators._util.errors import InputError
-from aggregators._util.options import require_count
-from aggregators.compose.join.fitting import Held, check_held, find_fit
-from aggregators.compose.join.sides import Fit, Side
-from aggregators.compose.join.single_messages import SingleMessages
-from aggregators.compose.join.table import LABELS, PREDICTIONS, JoinTable, Names
-from aggregators.compose.wrapper import Wrapper
+from aggregators._util.options import Configurable, difference, require_count
+from aggregators.compose.join.incomplete import JoinResult, closes_windows, row_counter
+from aggregators.compose.join.matcher import Matcher
+from aggregators.compose.join.sides import LABELS, PREDICTIONS, Side
+from aggregators.compose.join.table import Rules
+from aggregators.compose.wrapper import template
 from aggregators.core.accumulator import Accumulator
-from aggregators.core.plan import Scope
+from aggregators.core.aggregator import Aggregator, Value
+from aggregators.core.plan import Plan, Scope
+from aggregators.core.results import Result
 from aggregators.inputs.binding import ABSENT, STANDARD_ROLES, Source
-from aggregators.inputs.column_types import ColumnType
 from aggregators.inputs.durations import Duration, length, plain_duration
-from aggregators.inputs.labels import Id
-from aggregators.inputs.reader import Arrays
 from aggregators.inputs.times import Time
-from aggregators.states.base import Transaction
-from aggregators.states.column_store import Columns
-from aggregators.states.dump_reader import DumpReader, require
+from aggregators.states.dump_reader import DumpReader
+
+_OUTERMOST = "LabelJoin must be outermost; put the other wrappers and collections inside it"
 
 
-class LabelJoin(Wrapper):
-    """`agg` over predictions and labels that arrive apart, in either order, matched by the id column `on`.
+def _time_roles(plan: Plan) -> set[str]:
+    return {plan.sources[field.source].role for field in plan.reader.fields if field.column_type == Time()}
 
-    A repeated message counts once, and a conflicting one raises, until its id expires: `expire_after` its
-    prediction's `time`, or once `keep_last` newer ids have come. By default no id expires, and a call that
-    would bring more than `max_ids` is refused. `time` is by default the column that `agg` reads, or "time".
+
+class LabelJoin(Aggregator[Value]):
+    """`agg` over predictions and labels that arrive apart, in either order, and are matched by id.
+
+    Args:
+        agg: The metric, report or wrapper that counts the matched rows.
+        on: The column of ids, or a list of columns that together make an id.
+        expire_after: An id is forgotten once the predictions' time is this far past its own.
+        time: The predictions' column of times. By default it is the one that `agg` reads, or "time".
+        keep_last: An id is forgotten once this many newer ids have come.
+        max_ids: A call that would make the join hold more ids is refused.
+        default_label: The label of a prediction that gets none. Each then counts only when it expires.
+        on_conflict: What to do with a message that differs from an earlier one for its id.
 
     >>> join = ag.LabelJoin(ag.MAE(), on="id")
     >>> join.update_predictions([1.0, 2.0, 3.0], id=["a", "b", "c"])
@@ -45,262 +50,214 @@ class LabelJoin(Wrapper):
     (1.0, 1)
     """
 
-    on: str
+    agg: Aggregator[Value]
+    on: str | Sequence[str]
     _: KW_ONLY
     expire_after: Duration | None = None
     time: str | None = None
     keep_last: int | None = None
     max_ids: int = 10_000_000
+    default_label: Any = None
+    on_conflict: Literal["raise", "first", "last"] = "raise"
 
     def __post_init__(self) -> None:
         self.expire_after = plain_duration("expire_after", self.expire_after)
-        self._check_options()
-        # The join's own columns are not in the template's plan, which would refuse to rename them.
-        named, unplanned = (
-            self.columns,
-            {self.on, self._time} - set(self.agg._plan.binder.by_role),
+        Configurable.__post_init__(self)  # a join has no plan of its own, but uses that of `joined`
+        joined = self._inner()
+        ids = [self._source(joined, role, holds_keys=True) for role in self._id_roles]
+        time = None if self.expire_after is None else self._source(joined, self._time_role)
+        sides = Side(joined._plan, "y_pred", ids, time), Side(joined._plan, "y_true", ids)
+        holds_windows = bool(
+            time and _time_roles(joined._plan) == {time.role} and closes_windows(joined._plan)
         )
-        if isinstance(named, Mapping):
-            named, self.columns = dict(named), {role: named[role] for role in named if role not in unplanned}
-        super().__post_init__()
-        self._planned_columns = self.columns or {}
-        self.columns = None if named is None else {**named, **self._planned_columns}
-        ids: list[tuple[Source, ColumnType]] = [(self._source(self.on), Id())]
-        times = [] if self.expire_after is None else [(self._source(self._time), Time())]
-        blank = self._plan
-        self._halves = Side(blank, "y_pred", [*ids, *times]), Side(blank, "y_true", ids)
-        self._start()
-
-    @property
-    def _time(self) -> str:
-        """The role of the predictions' times: by default, that of the template's, if it reads any."""
-        plan = self.agg._plan
-        roles = {plan.sources[field.source].role for field in plan.reader.fields if field.kind == Time()}
-        return self.time or (roles.pop() if len(roles) == 1 else "time")
-
-    def _source(self, role: str) -> Source:
-        """A column that the join itself reads."""
-        planned = (source.name for source in self._plan.sources if source.role == role)
-        name = next(planned, (self.columns or {}).get(role, role))
-        if isinstance(name, list | tuple):
-            raise ValueError(f"{role} must be one column, not {name!r}; combine them into one")
-        return Source(role, name, required=True, omits=self._omits())
+        limits = self._lifetime, self.keep_last, self.max_ids, self.on_conflict
+        rules = Rules(*limits, self.default_label is not None, holds_windows)
+        try:
+            self._matcher = Matcher(joined, sides, rules, self.default_label, row_counter(joined._plan))
+        except InputError as error:
+            raise ValueError(f"default_label does not suit {self.agg!r}: {error.problem}") from None
 
     def _check_options(self) -> None:
-        super()._check_options()
-        for option, name in ("on", self.on), ("time", self._time):
+        self.agg = template(self.agg)
+        if isinstance(self.agg, LabelJoin):
+            raise ValueError(_OUTERMOST)
+        if self.agg._plan.elements is not None:
+            raise ValueError(
+                "LabelJoin matches rows by id, and cannot hold Elementwise; give each element an id"
+            )
+        if not isinstance(self.columns, Mapping | None):
+            raise TypeError(f'columns must be a mapping, such as {{"y_true": "label"}}, not {self.columns!r}')
+        self._id_roles = self.on if isinstance(self.on, tuple) and self.on else (self.on,)
+        roles = _time_roles(self.agg._plan)
+        self._time_role = self.time or (roles.pop() if len(roles) == 1 else "time")
+        own = [*self._id_roles, self._time_role]
+        for option, name in *(("on", role) for role in self._id_roles), ("time", self._time_role):
             if not isinstance(name, str):
                 raise TypeError(f"{option} must be a column's name, not {name!r}")
-            if name in STANDARD_ROLES or self.on == self._time:
+            if name in STANDARD_ROLES or own.count(name) > 1:
                 raise ValueError(f"{option} must name a column of its own, not {name!r}")
-        lifetime = self.expire_after
-        self._lifetime = None if lifetime is None else round(length("expire_after", lifetime))
+        self._lifetime = (
+            None if self.expire_after is None else round(length("expire_after", self.expire_after))
+        )
         require_count("max_ids", self.max_ids, high=2**29)
         if self.keep_last is not None:
             require_count("keep_last", self.keep_last, high=2**29)
+        if self.default_label is not None and (self.expire_after is None or self.keep_last is not None):
+            raise ValueError(
+                "default_label needs expire_after, the time to wait for a label, and no keep_last"
+            )
+        if self.on_conflict == "last" and self.default_label is None:
+            raise ValueError(
+                'on_conflict="last" needs default_label: without it, the first label is counted at once'
+            )
+
+    def _inner(self) -> Aggregator:
+        """An empty `agg` that reads its columns by our `columns` and `nan_policy`."""
+        only_ours = {*self._id_roles, self._time_role} - set(self.agg._plan.binder.by_role)
+        columns = {role: name for role, name in (self.columns or {}).items() if role not in only_ours}
+        if not columns and self.nan_policy == "raise":
+            return self.agg.fresh()
+        policy = "omit" if self._omits() else "raise"
+        return self.agg._but(columns={**columns, **(self.agg.columns or {})} or None, nan_policy=policy)
+
+    def _source(self, joined: Aggregator, role: str, holds_keys: bool = False) -> Source:
+        """A column that the join itself reads."""
+        planned = (source.name for source in joined._plan.sources if source.role == role)
+        name = next(planned, (self.columns or {}).get(role, role))
+        if isinstance(name, tuple):
+            raise ValueError(
+                f"{role} must be one column, not {name!r}; for an id of several, list them in on="
+            )
+        return Source(role, name, required=True, omits=self._omits(), holds_keys=holds_keys)
+
+    def _omits(self) -> bool:
+        return super()._omits() or self.agg._omits()
 
     def _meaning(self) -> dict[str, Any]:
         seconds = None if self._lifetime is None else self._lifetime / 1e6
-        return super()._meaning() | {"expire_after": seconds, "time": self._time}
+        meaning = {"on": self._id_roles, "expire_after": seconds, "time": self._time_role}
+        return {name: value for name, value in super()._meaning().items() if name != "max_ids"} | meaning
 
-    def _start(self) -> None:
-        ids, times = (self._source(role).name for role in (self.on, self._time))
-        names = Names([half.names for half in self._halves], ids, times)
-        self._ledger = JoinTable(names, self._lifetime, self.keep_last, self.max_ids)
-        self._guess: Fit | None = None  # the last batch's; of use while only one half has come
-        self._singles: SingleMessages | None = None
-
-    # The join's accumulator is the template's own: it counts the matched rows, and nothing else.
-
-    def _declare(self, on: Scope) -> Any:
-        if len(on.within) > 1 or isinstance(self.agg, LabelJoin):
-            raise ValueError("LabelJoin must be outermost; put the other wrappers and collections inside it")
-        return on.but(within=()).declare(self.agg)
+    def _declare(self, on: Scope) -> NoReturn:
+        raise ValueError(_OUTERMOST)
 
     @property
     def joined(self) -> Any:
-        """The live `agg` of the matched rows, for its own methods, such as `rollup`. It is not a copy."""
-        view = self.agg._without_data()
-        columns = {**self._planned_columns, **(self.agg.columns or {})} or None
-        policy = "omit" if self._omits() else "raise"
-        vars(view).update(columns=columns, nan_policy=policy, _accumulator=self._accumulator)
-        return view
+        """The live `agg` of the counted rows, for its own methods, such as `pop_closed`. It is not a copy."""
+        with self._accumulator.lock:
+            self._matcher.catch_up()
+        return self._matcher.joined
 
     @property
-    def rows(self) -> int:
-        """How many matched rows `agg` has counted."""
-        return int(self.joined.rows)
-
-    def status(self) -> dict[str, int]:
-        """How many ids were matched, are waiting or expired unmatched, and how many messages were repeats."""
-        with self._accumulator.lock:
-            return self._ledger.status()
+    def _accumulator(self) -> Accumulator:  # type: ignore[override]
+        """That of `joined`, so that the inherited reads cover the counted rows. Its lock guards the join."""
+        return self._matcher.joined._accumulator
 
     def update(self, *arguments: Any, **columns: Any) -> NoReturn:
-        """Not for a join, which takes the two halves of a row apart."""
+        """Not for a join, which takes predictions and labels apart."""
         raise TypeError("a LabelJoin is fed by update_predictions() and update_labels(), not by update()")
 
     def update_predictions(self, y_pred: Any = ABSENT, sample_weight: Any = None, **columns: Any) -> None:
         """Take predictions with their ids, keys and times: arrays, one row of scalars, or a table."""
-        self._receive(PREDICTIONS, y_pred, sample_weight, columns)
+        self._matcher.receive(PREDICTIONS, y_pred, sample_weight, columns)
 
     def update_labels(self, y_true: Any = ABSENT, sample_weight: Any = None, **columns: Any) -> None:
         """Take labels with their ids: arrays, one row of scalars, or a table."""
-        self._receive(LABELS, y_true, sample_weight, columns)
+        self._matcher.receive(LABELS, y_true, sample_weight, columns)
 
-    def _receive(self, side: int, first: Any, sample_weight: Any, columns: dict[str, Any]) -> None:
-        with self._accumulator.lock:
-            if self._singles and self._singles.offer(side, first, sample_weight, columns):
-                return
-            half = self._halves[side]
-            arrays, size = half.arrays(first, sample_weight, columns)
-            skipped = half.omitter.omitting(partial(self._enter, side), arrays, size) if size else 0
-            self._accumulator.skipped += skipped
-            if size == 1 and not skipped and self._guess:
-                plan = self._guess.plan
-                self._singles = self._singles or SingleMessages(
-                    self._halves, plan, self._ledger, self._accumulator
-                )
-                self._singles.learn(side, first, sample_weight, columns)
+    def evaluate(self, *arguments: Any, **columns: Any) -> Value:
+        """The value of `agg` on these whole rows alone, which need no ids. The join is unchanged."""
+        ids = set(self._id_roles) - set(self._plan.binder.by_role)
+        value: Value = self.joined.evaluate(*arguments, **{k: v for k, v in columns.items() if k not in ids})
+        return value
 
-    def _enter(self, side: int, arrays: Arrays, size: int) -> None:
-        half = self._halves[side]
-        ids, *times = half.read_extras(arrays)
-        fit = self._fit(side, arrays)
-        with Transaction() as transaction:
-            columns = half.plain(fit.plan, arrays)
-            rows, lines = self._ledger.receive(side, ids, columns, times[0] if times else None, transaction)
-            try:
-                self._count(lines, self._accumulator)
-            except InputError as error:
-                error.row = None if error.row is None else int(rows[error.row])
-                raise
-        self._settle(fit, self._accumulator)
-        self._guess = fit
-
-    def _held(self) -> Held:
-        """All that the ledger holds of each half, as one batch; none if that half has never come."""
-        ledger = self._ledger
-        return [
-            [ledger.columns(side, ledger.lines(side))] if ledger.has_come[side] else []
-            for side in (PREDICTIONS, LABELS)
-        ]
-
-    def _fit(self, side: int, arrays: Arrays) -> Fit:
-        """Check a batch against the plan. Until both halves have shown their shapes, find one that suits."""
-        half, accumulator = self._halves[side], self._accumulator
-        if not accumulator.plan.is_blank:
-            return half.check(Fit(accumulator.plan, accumulator.seen), arrays)
-        if self._guess and self._ledger.has_come[side]:
-            with suppress(InputError):
-                return half.check(self._guess, arrays)
-        self._singles = None  # it knows what suited the last guess
-        return find_fit(accumulator.blank, self._halves, self._held(), (side, arrays))
-
-    def _settle(self, fit: Fit, accumulator: Accumulator) -> None:
-        """Once both sides have come, the accumulator takes the plan and the labels that only wait."""
-        if accumulator.plan.is_blank and all(self._ledger.has_come):
-            accumulator.adopt(fit.plan)
-        if not accumulator.plan.is_blank:
-            accumulator.seen = fit.seen
-
-    def _count(self, lines: Array, accumulator: Accumulator) -> None:
-        """Put the two halves of these lines together, and count them."""
-        if not len(lines):
-            return
-        accumulator.drain()  # single rows that were matched earlier
-        arrays: Columns = [None] * len(accumulator.blank.sources)
-        for side, half in enumerate(self._halves):
-            for number, values in zip(half.numbers, self._ledger.columns(side, lines), strict=True):
-                source = accumulator.blank.sources[number]
-                weighs = side == LABELS and source.role == "sample_weight"
-                arrays[number] = _weights(arrays[number], values, source.name) if weighs else values
-        accumulator.accept(arrays, len(lines))
+    def advance(self, time: Any) -> None:
+        """Say that the predictions have reached this time: ids expire, windows close and weights fade."""
+        if self.expire_after is None and not _time_roles(self._plan):
+            raise TypeError("advance() is for a join with expire_after, or around Windowed or Decayed")
+        self._matcher.advance(time, joined_too=bool(_time_roles(self._plan)))
 
     def merge(self, other: Self) -> Self:
         """Add another join's rows, and match what waits on either side. Ids that both counted are refused."""
         self._require_mergeable(other)
+        try:
+            self._matcher.absorb(other._matcher.copy())
+        except InputError as error:
+            raise ValueError(f"cannot merge: {InputError(error.problem, None, error.column)}") from None
+        return self
+
+    def _require_mergeable(self, other: Self) -> None:
+        super()._require_mergeable(other)
+        if problem := difference(self, other):
+            raise ValueError(f"cannot merge: {problem}")
         ours, theirs = ([source.role for source in join._plan.sources] for join in (self, other))
         if ours != theirs or not self._plan.tree.same_positions(other._plan.tree):
             raise ValueError("cannot merge: the members read other columns on one side than on the other")
-        other = other.copy()  # ours to change, and no second lock to hold
+
+    @property
+    def rows(self) -> int:
+        """How many rows `agg` has counted."""
+        return int(self.joined.rows)
+
+    def status(self) -> dict[str, int]:
+        """How many ids were matched, are waiting or have expired, and how many messages were not used.
+
+        `defaulted`, `conflicts`, `skipped` and `late` are there only where the options make them possible.
+        """
         with self._accumulator.lock:
-            try:
-                self._absorb(other)
-            except InputError as error:
-                raise ValueError(f"cannot merge: {InputError(error.problem, None, error.column)}") from None
-        return self
+            status = self.joined.status() | self._matcher.table.status()
+        unused = {"defaulted": self.default_label is None, "conflicts": self.on_conflict == "raise"}
+        unused |= {"skipped": not self._omits(), "late": not closes_windows(self._plan)}
+        return {name: count for name, count in status.items() if count or not unused.get(name)}
 
-    def _absorb(self, other: Self) -> None:
-        """New matches are counted into `other`, so that one last step changes our accumulator, or refuses."""
-        settled = [join._accumulator for join in (other, self) if not join._accumulator.plan.is_blank]
-        unchecked = [join._held() for join in (self, other) if join._accumulator.plan.is_blank]
-        held = [[batch for each in unchecked for batch in each[side]] for side in (PREDICTIONS, LABELS)]
-        fit = self._fit_held(settled[0] if settled else self._accumulator, held)
-        with Transaction() as transaction:
-            lines = self._ledger.merge(other._ledger, transaction)
-            if fit:
-                self._settle(fit, other._accumulator)
-            self._count(lines, other._accumulator)
-            self._accumulator.merge(other._accumulator)
-        self._guess = self._singles = None
+    @contextmanager
+    def _reading(self) -> Iterator[Result]:
+        with self._accumulator.lock, self.joined._reading() as result:
+            yield JoinResult(result.node, result.states, result.slots, missing=self._matcher.missing_by_line)
 
-    def _fit_held(self, accumulator: Accumulator, held: Held) -> Fit | None:
-        if not accumulator.plan.is_blank:
-            return check_held(Fit(accumulator.plan, accumulator.seen), self._halves, held)
-        return find_fit(accumulator.blank, self._halves, held) if any(held) else None
+    @property
+    def lower_is_better(self) -> bool | None:
+        return self.agg.lower_is_better
 
-    def fresh(self) -> Self:
-        twin = super().fresh()
-        twin._start()
-        return twin
+    @property
+    def ideal_value(self) -> float | None:
+        return self.agg.ideal_value
 
-    def _without_data(self) -> Self:
-        twin = super()._without_data()
-        for name in "_ledger", "_guess", "_singles":
-            vars(twin).pop(name, None)
-        return twin
+    # Questions about the past concern only counted rows, so their answers are not joins.
 
-    def copy(self) -> Self:
-        with self._accumulator.lock:
-            twin = super().copy()
-            twin._ledger.restore(DumpReader(self._ledger.dump()))
-        return twin
+    def select(self, start: Any = None, end: Any = None, **keys: Any) -> Any:
+        return self.joined.select(start, end, **keys)
 
-    def reset(self) -> None:
-        with self._accumulator.lock:
-            super().reset()
-            self._start()
+    def resample(self, size: Any, tz: str | None = None) -> Any:
+        return self.joined.resample(size, tz)
+
+    def total(self) -> Any:
+        return self.joined.total()
+
+    def read_as(self, metric: Aggregator) -> Any:
+        return self.joined.read_as(metric)
 
     def needed_columns(self, available: Iterable[Any]) -> list[Any]:
         """Those of a table's column names that either update method would read."""
-        names = {name for half in self._halves for source in half.sources for name in source.names}
+        names = {name for side in self._matcher.sides for source in side.sources for name in source.names}
         return [name for name in available if name in names]
 
+    def _with(self, matcher: Matcher) -> Self:
+        twin = self._without_data()
+        twin._matcher = matcher
+        return twin
+
+    def fresh(self) -> Self:
+        return self._with(self._matcher.fresh())
+
+    def copy(self) -> Self:
+        return self._with(self._matcher.copy())
+
+    def reset(self) -> None:
+        self._matcher.reset()
+
     def _dump(self) -> dict[str, Any]:
-        with self._accumulator.lock:
-            return {"matched": super()._dump(), "ledger": self._ledger.dump()}
+        return self._matcher.dump()
 
     def _restore(self, tree: Any) -> None:
-        saved, accumulator = DumpReader(tree), self._accumulator
-        accumulator.restore(saved.part("matched"))
-        try:
-            self._ledger.restore(saved.part("ledger"))
-            held = self._held()
-            for half, batches in zip(self._halves, held, strict=True):
-                require(not any(map(half.lacks_column, batches)), "a waiting column is missing")
-            self._fit_held(accumulator, held)
-        except InputError as error:
-            require(False, str(error))
-
-
-def _weights(first: Array | None, second: Array | None, name: Any) -> Array | None:
-    """The weight that either half gave, or else 1."""
-    given = [each for each in (first, second) if each is not None]
-    if not given:
-        return None
-    weights = np.fmax(given[0], given[-1])
-    if (differs := weights > np.fmin(given[0], given[-1])).any():
-        problem = "the prediction and the label have different weights; give the weight with one of them"
-        raise InputError(problem, int(differs.argmax()), name)
-    return np.asarray(np.nan_to_num(weights, nan=1))
+        self._matcher.restore(DumpReader(tree))

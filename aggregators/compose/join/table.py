@@ -1,337 +1,321 @@
-"""The predictions and labels received for each id: the state behind `LabelJoin`."""
+"""The predictions and labels that a `LabelJoin` holds, by id, until they expire."""
 
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
+from itertools import compress, repeat
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from aggregators._util.arrays import Array
 from aggregators._util.errors import InputError
-from aggregators.compose.join.ids import IdBook
-from aggregators.compose.time.watermark import NEVER, Clock
-from aggregators.inputs.times import LATEST, MIXED_TIMES, is_dated, microseconds
-from aggregators.states import column_store
+from aggregators.compose.join.expiry import ENDLESS, AgeIndex, Expiry
+from aggregators.compose.join.ids import IdIndex, dump_ids, restore_ids
+from aggregators.compose.join.sides import LABELS, PREDICTIONS, Messages, Side
+from aggregators.compose.time.watermark import NEVER
+from aggregators.inputs.times import microseconds
 from aggregators.states.base import Transaction
-from aggregators.states.column_store import Columns, Row, lengthened, rows_at
+from aggregators.states.column_store import Columns, ColumnStore, lengthened
 from aggregators.states.dump_reader import DumpReader, require
-from aggregators.states.keys.codebook import dump_values, restore_values
 
-PREDICTIONS, LABELS = 0, 1
-SIDES = "prediction", "label"
-_COUNTS = "matched", "repeated", "expired_predictions", "expired_labels", "arrived"
+COUNTS = "matched", "repeated", "expired_predictions", "expired_labels", "defaulted", "conflicts"
+SIDE_NAMES = "prediction", "label"
 
 
-def _first_occurrences(codes: Array) -> Array:
-    ordered = np.sort(codes)
+class Rules(NamedTuple):
+    """A join's options, as its table needs them."""
+
+    lifetime: int | None  # in microseconds
+    keep_last: int | None
+    max_ids: int
+    on_conflict: str
+    counts_at_expiry: bool  # rather than as soon as a line is full
+    holds_windows: bool  # whether windows are kept open for the predictions that wait
+
+
+def _first_occurrences(lines: Array) -> Array:
+    ordered = np.sort(lines)
     if (ordered[1:] != ordered[:-1]).all():
-        return np.arange(len(codes))
-    return np.sort(np.unique(codes, return_index=True)[1])
+        return np.arange(len(lines))
+    return np.sort(np.unique(lines, return_index=True)[1])
 
 
-class Names(NamedTuple):
-    """What messages call the columns of each half, the ids and the times."""
-
-    halves: Sequence[Sequence[Any]]
-    ids: Any
-    times: Any
+def _differing(ours: Array, theirs: Array) -> Array:
+    """Which rows differ, taking NaN as equal to NaN."""
+    differs = (ours != theirs) & ((ours == ours) | (theirs == theirs))
+    return np.asarray(differs if differs.ndim == 1 else differs.any(axis=1))
 
 
 class JoinTable:
-    """A line for each id, with a half for its prediction and one for its label.
+    """A line for each id, with a side for its prediction and one for its label.
 
-    A column that a message lacks holds NaN. A line expires when its time falls more than `lifetime`
-    microseconds behind the clock, or once `keep_last` newer ids have come. It is emptied when next looked
-    at, and removed by a later sweep.
+    When a line expires, `drop` empties it, and a later compaction removes it. Methods that take a
+    transaction change the table at once, and leave the steps that would undo it.
     """
 
-    SLACK = 1 << 12  # lines added between two sweeps, at least
+    SLACK = 1 << 12  # lines added between two compactions, at least
 
-    def __init__(self, names: Names, lifetime: int | None, keep_last: int | None, max_ids: int) -> None:
-        self.names, self.lifetime, self.keep_last, self.max_ids = names, lifetime, keep_last, max_ids
-        self.halves: list[Columns] = [[None] * len(side) for side in names.halves]
-        self.counts = dict.fromkeys(_COUNTS, 0)
-        self.has_come = False, False  # whether each half has ever been received
-        self._clock = Clock((lifetime or 0) // 10)  # a stray time may cost ids a tenth of their life
-        self._text_ids: bool | None = None
-        self._dated: bool | None = None
-        self._book = IdBook()
-        self._has: Array = np.zeros((0, 2), bool)
-        self._times: Array = np.zeros(0, np.int64)  # NEVER for a label that came before the clock had started
-        self._arrivals: Array = np.zeros(0, np.int64)
-        self._held, self._sweep_at = 0, self.SLACK
-
-    @property
-    def _horizon(self) -> int:
-        """Whatever is older than this has expired."""
-        return self._clock.now - (self.lifetime or 0)
-
-    def id_of(self, line: int) -> Any:
-        return self._book.values().item(line)
+    def __init__(self, sides: Sequence[Side], rules: Rules) -> None:
+        self._sides, self._rules = sides, rules
+        self._limit = rules.max_ids if rules.keep_last is None else np.inf
+        self._tracks_waiting = rules.holds_windows and not rules.counts_at_expiry
+        self.columns = [[ColumnStore(source.name) for source in side.stored] for side in sides]
+        self.has: Array = np.zeros((0, 2), bool)
+        self.has_come = False, False  # whether each side has ever had a message
+        self.counts = dict.fromkeys(COUNTS, 0)
+        self.expiry = Expiry(rules.lifetime, rules.keep_last, sides[PREDICTIONS].time_name)
+        self.hold = NEVER  # windows from this time on are being kept open
+        self._waiting_times = AgeIndex()  # of the predictions without labels, if they hold windows open
+        self._ids, self._held, self._compact_at = IdIndex(), 0, self.SLACK
 
     def lines(self, side: int) -> Array:
-        """The lines that have this half."""
-        self._expire_all()
-        return np.flatnonzero(self._has[:, side])
+        """The lines that have this side."""
+        return np.flatnonzero(self.has[:, side])
 
-    def columns(self, side: int, lines: Array) -> Columns:
-        """One half of these lines."""
-        half = self.halves[side]
-        half[:] = [None if kept is None else lengthened(kept, len(self._book)) for kept in half]
-        return rows_at(half, lines)
+    def waiting_predictions(self) -> Array:
+        """The lines whose predictions are not yet counted."""
+        predicted, labelled = self.has.T
+        return np.flatnonzero(predicted if self._rules.counts_at_expiry else predicted & ~labelled)
 
     def status(self) -> dict[str, int]:
-        self._expire_all()
-        predicted, labelled = self._has.T
-        return {
-            "matched": self.counts["matched"],
-            "waiting_predictions": int(np.count_nonzero(predicted & ~labelled)),
-            "waiting_labels": int(np.count_nonzero(labelled & ~predicted)),
-            **{name: self.counts[name] for name in ("repeated", "expired_predictions", "expired_labels")},
-        }
+        labels = int(np.count_nonzero(self.has[:, LABELS] & ~self.has[:, PREDICTIONS]))
+        waiting = {"waiting_predictions": len(self.waiting_predictions()), "waiting_labels": labels}
+        return {"matched": self.counts["matched"]} | waiting | self.counts
 
-    def receive(
-        self, side: int, ids: Array, columns: Columns, times: Array | None, transaction: Transaction
-    ) -> tuple[Array, Array]:
-        """Enter messages of one side. Returns the rows that complete a line, and those lines."""
-        lines = self._open(ids, transaction)
+    def oldest_to_come(self) -> int:
+        """The earliest time of a prediction that may still be counted, as far as that can be known."""
+        return self.expiry.horizon if self._rules.counts_at_expiry else self._waiting_times.earliest()
+
+    def take(self, side: int, lines: Array) -> Columns:
+        return [column.take(lines) for column in self.columns[side]]
+
+    def receive(self, side: int, messages: Messages, transaction: Transaction) -> tuple[Array, Array, Array]:
+        """Enter messages. Returns the rows that change a full line, those lines, and the rows too old."""
+        lines, rows = self._open(messages.ids, transaction), np.arange(len(messages.ids))
         self.has_come = self.has_come[0] or side == PREDICTIONS, self.has_come[1] or side == LABELS
-        ticks = None if times is None else microseconds(times)
-        self._require_one_clock(None if times is None else is_dated(times))
-        # A prediction from beyond the horizon may have been counted and forgotten, so it must not match.
-        timely = np.ones(len(ids), bool) if ticks is None else ticks >= self._horizon
-        rows = np.flatnonzero(timely | self._has[lines, side])
-        self.counts["expired_predictions"] += len(ids) - len(rows)
-        rows = self._fill(side, lines, columns, rows, transaction)
-        lines = lines[rows]
-        complete = self._has[lines, 1 - side]
-        self._begin_all(lines[~complete])
-        self.counts["matched"] += len(lines) - int(np.count_nonzero(~complete))
-        if ticks is not None:
-            transaction.later(self._date, lines, ticks[rows], self._clock.after(ticks)[0])
-        return rows[complete], lines[complete]
+        expiry, too_old = self.expiry, rows[:0]
+        if messages.times is not None:
+            # Such a prediction may have been counted and forgotten, so it must not be counted again.
+            is_too_old = ((ticks := expiry.ticks(messages.times)) < expiry.horizon) & ~self.has[lines, side]
+            rows, too_old = np.flatnonzero(~is_too_old), np.flatnonzero(is_too_old)
+            expiry.tolerate(too_old, len(lines))
+        new, written = self._write(side, lines, messages, rows, transaction)
+        is_full = self.has[lines, 1 - side]
+        begun = lines[new[~is_full[new]]]
+        self._admit(len(begun), self._limit)
+        expiry.begin(begun, transaction)
+        if messages.times is not None:
+            expiry.times.set(lines[written], ticks[written], transaction)
+            expiry.move_to(expiry.watermark.after(ticks[ticks >= expiry.horizon])[0], self.has, transaction)
+        self._note_waiting(lines[new], transaction)
+        full = written[is_full[written]]
+        return full, lines[full], too_old
 
-    def receive_one(self, side: int, name: Any, row: Row, time: Any, count: Callable[..., bool]) -> bool:
-        """Like `receive`, for one message of Python scalars, if it simply fills an empty half.
+    def receive_one(self, side: int, message: Messages, count: Callable[[int], bool]) -> bool:
+        """Like `receive`, for one message of scalars, if it only fills an empty side and nothing expires.
 
-        Anything else, such as a repeat or an expiry, changes nothing and returns False. If the message
-        completes its line, `count` gets both halves first, and may decline in the same way, or raise.
+        Otherwise it changes nothing, and returns False. If the message completes its line, `count` gets
+        that line first, and may decline in the same way, or raise.
         """
-        if (type(name) is str) is not self._text_ids or len(self._book) > self._sweep_at:
+        if len(self._ids) > self._compact_at:
             return False
-        line = self._book.line_of(name)
-        self._lengthen(line + 1)
-        tick = None if time is None else int(microseconds(time))
-        if tick is not None and (is_dated(time) != self._dated or tick < self._horizon):
+        if (line := self._ids.line_of(message.ids)) >= len(self.has):
+            self._lengthen()
+        completes = self.has.item(line, 1 - side)
+        if self.has.item(line, side) or (
+            self.expiry.is_overtaken(line) if completes else self._held >= self._limit
+        ):
             return False
-        completes = self._has.item(line, 1 - side)
-        if self._has.item(line, side) or (self._is_old(line) if completes else self._is_full(1)):
-            return False
-        if not column_store.put_row(self.halves[side], line, row):
+        watermark, tick = None, ENDLESS
+        if message.times is not None:
+            tick = int(microseconds(message.times))
+            if tick < self.hold or not (watermark := self.expiry.watermark_after_one(message.times, tick)):
+                return False
+        if not all(map(ColumnStore.put_one, self.columns[side], repeat(line), message.columns)):
             return False
         if not completes:
-            self._begin(line, 0, 1)
-        elif count(*[column_store.row_at(half, line) for half in self.halves]):
-            self.counts["matched"] += 1
-        else:
+            self._held += 1
+            self.expiry.begin_one(line)
+        elif not count(line):
             return False
-        self._has[line, side] = True
-        if tick is not None:
-            self._date(line, tick, self._clock.row_by_row([tick])[0])
+        self.has[line, side] = True
+        if watermark:
+            self.expiry.date_one(line, tick, watermark)
+        if self._tracks_waiting:
+            self._waiting_times.set_one(line, ENDLESS if completes else tick)
         return True
 
+    def advance(self, time: Array, transaction: Transaction) -> None:
+        self._undo_if_refused(transaction)
+        watermark = self.expiry.watermark.advanced(self.expiry.ticks(time).item())
+        self.expiry.move_to(watermark, self.has, transaction)
+
     def merge(self, other: JoinTable, transaction: Transaction) -> Array:
-        """Enter another ledger's lines. Returns those that had one half on each side."""
-        theirs = other._live()
-        lines, has = self._open(other._book.values()[theirs], transaction), other._has[theirs]
-        had = self._has[lines]
+        """Enter another table's lines. Returns those that are full now, and were full in neither table."""
+        theirs = other._occupied()
+        ids, has = other._ids.ids()[theirs], other.has[theirs]
+        lines = self._open(ids, transaction)
+        had = self.has[lines]
         self.has_come = self.has_come[0] or other.has_come[0], self.has_come[1] or other.has_come[1]
-        self._require_one_clock(other._dated)
-        if (twice := had.all(axis=1) & has.all(axis=1)).any():
-            shown = self.id_of(lines[twice.argmax()])
-            raise InputError(f"both sides have counted the id {shown!r}; send each id to one worker")
-        for side in PREDICTIONS, LABELS:
-            self._fill(side, lines, other.columns(side, theirs), np.flatnonzero(has[:, side]), transaction)
-        self._begin_all(lines[~had.any(axis=1)])
-        completed = lines[(had | has).all(axis=1) & ~had.all(axis=1) & ~has.all(axis=1)]
-        for name in "matched", "repeated", "expired_predictions", "expired_labels":
-            self.counts[name] += other.counts[name]
-        self.counts["matched"] += len(completed)
-        dated = ~had[:, PREDICTIONS] & (has[:, PREDICTIONS] | ~had[:, LABELS])
-        times, clock = other._times[theirs[dated]], self._clock.joined(other._clock)
-        transaction.later(self._date, lines[dated], np.where(times == NEVER, clock.now, times), clock)
-        return completed
+        if not self._rules.counts_at_expiry and (twice := had.all(axis=1) & has.all(axis=1)).any():
+            shown = ids.item(twice.argmax())
+            raise InputError(f"both sides have counted the id {shown!r:.60}; send each id to one worker")
+        dated = ~had.any(axis=1)  # the lines that take the other's time
+        self._admit(int(np.count_nonzero(dated)), max(self._rules.max_ids, self._rules.keep_last or 0))
+        for side in compress((PREDICTIONS, LABELS), other.has_come):
+            parts = [column.part(theirs) for column in other.columns[side]]
+            messages, rows = (
+                Messages(ids, [part.values for part in parts], None),
+                np.flatnonzero(has[:, side]),
+            )
+            sizes = [part.float_sizes(np.arange(len(theirs))) for part in parts]
+            _, written = self._write(side, lines, messages, rows, transaction, sizes)
+            dated[written] |= side == PREDICTIONS
+        self.counts = {name: self.counts[name] + other.counts[name] for name in COUNTS}
+        self.expiry.merge_times(other.expiry, theirs[dated], lines[dated], self.has, transaction)
+        self.expiry.merge_arrivals(other.expiry, theirs, lines, transaction)
+        self._note_waiting(lines, transaction)
+        return np.asarray(lines[(had | has).all(axis=1) & ~had.all(axis=1) & ~has.all(axis=1)])
+
+    def drop(self, lines: Array) -> None:
+        self.has[lines], self._held = False, self._held - len(lines)
+        self.expiry.drop(lines)
+        self._note_waiting(lines)
+        if len(self._ids) > self._compact_at:
+            if 4 * self._held < 3 * len(self._ids):
+                self._keep_only(self._occupied(), self._ids.ids())
+            self._compact_at = len(self._ids) * 3 // 2 + self.SLACK
+
+    def put_labels(self, lines: Array, labels: Columns, transaction: Transaction) -> None:
+        """Write one label to lines that are about to be counted and dropped."""
+        for column, values in zip(self.columns[LABELS], labels, strict=True):
+            column.prepare(values, len(self.has), transaction, has_rows=False)
+            column.put(lines, values)
 
     def _open(self, ids: Array, transaction: Transaction) -> Array:
-        """The line of each id. A refusal leaves new lines empty, for a sweep to remove."""
-        if len(self._book) > self._sweep_at:
-            self._sweep()
-        if self._is_full(len(ids)):
-            self._expire_all()
-        lines = self._book.encode(ids)
-        self._lengthen(len(self._book))
-        self._expire(lines)
-        before = {name: vars(self)[name] for name in ("has_come", "_held", "_text_ids", "_dated")}
-        before |= {"counts": dict(self.counts), "halves": list(map(list, self.halves))}
-        transaction.if_refused(vars(self).update, before)
-        self._require_one_type(ids)
+        """The line of each id. If the call is refused, new lines stay empty until a compaction."""
+        lines = self._ids.lines_of(ids)
+        self._lengthen()
+        self._undo_if_refused(transaction)
         return lines
 
-    def _lengthen(self, lines: int) -> None:
-        self._has = lengthened(self._has, lines)
-        self._times = lengthened(self._times, lines)
-        self._arrivals = lengthened(self._arrivals, lines)
+    def _undo_if_refused(self, transaction: Transaction) -> None:
+        transaction.if_refused(vars(self).update, vars(self) | {"counts": dict(self.counts)})
+        self.expiry.undo_if_refused(transaction)
 
-    def _require_one_type(self, ids: Array) -> None:
-        if not len(ids):
-            return
-        if self._text_ids is None:
-            self._text_ids = isinstance(ids.item(0), str)
-        types = set(map(type, ids.tolist() if ids.dtype.kind == "O" else [ids.item(0)]))
-        if any((each is str) != self._text_ids for each in types):
-            row = [isinstance(each, str) for each in ids.tolist()].index(not self._text_ids)
-            problem = "the ids mix text and numbers, which never match; convert them to one type"
-            raise InputError(f"{ids.item(row)!r:.60} does not fit: {problem}", row, self.names.ids)
+    def _lengthen(self) -> None:
+        self.has = lengthened(self.has, len(self._ids))
+        self.expiry.lengthen(len(self.has))
+        self._waiting_times.lengthen(len(self.has) if self._tracks_waiting else 0)
+        for column in self.columns[PREDICTIONS] + self.columns[LABELS]:
+            column.lengthen(len(self.has))
 
-    def _require_one_clock(self, dated: bool | None) -> None:
-        if self._dated is None:
-            self._dated = dated
-        elif dated not in (None, self._dated):
-            raise InputError(MIXED_TIMES, column=self.names.times)
+    def _write(
+        self,
+        side: int,
+        lines: Array,
+        messages: Messages,
+        rows: Array,
+        transaction: Transaction,
+        sizes: Sequence[Array] = (),
+    ) -> tuple[Array, Array]:
+        """Keep these rows of the messages. Returns those that filled an empty side, and all those kept."""
 
-    def _fill(self, side: int, lines: Array, columns: Columns, rows: Array, change: Transaction) -> Array:
-        """Keep those of the `rows` that are new, and return them. The others must be exact repeats."""
-        new = rows[~self._has[lines[rows], side]]
-        new = new[_first_occurrences(lines[new])]
-        filled, half = lines[new], self.halves[side]
-        for number, name in enumerate(self.names.halves[side]):
-            kept, values = half[number], columns[number]
-            if values is None:
-                if kept is None or not len(rows):
-                    continue
-                values = np.full(len(lines), np.nan)
-            if kept is None:
-                lacking = self._has[:, side].any()
-                kept = np.full(len(self._has), np.nan) if lacking else np.zeros_like(values[:0])
-            column_store.require_same_form(kept, values, name)
-            kept = lengthened(kept.astype(np.result_type(kept, values), copy=False), len(self._book))
-            kept[filled], half[number] = values[new], kept
-            if (
-                len(new) < len(rows)
-                and (differs := column_store.differing(kept[lines[rows]], values[rows])).any()
-            ):
-                row = int(rows[differs.argmax()])
-                problem = f"the id {self.id_of(lines[row])!r:.60} already has a different {SIDES[side]}"
-                remedy = "send one for each id, or repeat it exactly"
-                raise InputError(f"{problem}; {remedy}", row, name)
-        self._has[filled, side] = True
-        change.if_refused(self._has.__setitem__, (filled, side), False)
-        self.counts["repeated"] += len(rows) - len(new)
-        return np.asarray(new)
+        def put(rows: Array) -> None:
+            for number, (column, values) in enumerate(zip(self.columns[side], messages.columns, strict=True)):
+                own_sizes = sizes[number][rows] if sizes else None
+                column.put(lines[rows], None if values is None else values[rows], own_sizes)
 
-    def _is_full(self, more: int) -> bool:
-        return self.keep_last is None and self._held + more > self.max_ids
+        for column, values in zip(self.columns[side], messages.columns, strict=True):
+            is_first = column.values is None and values is not None
+            column.prepare(values, len(self.has), transaction, is_first and bool(self.has[:, side].any()))
+        new = rows[~self.has[lines[rows], side]]
+        put(new := new[_first_occurrences(lines[new])])
+        self.has[lines[new], side] = True
+        transaction.if_refused(self.has.__setitem__, (lines[new], side), False)
+        if len(new) == len(rows):
+            return new, new
+        conflicts = self._conflicts(side, lines, messages, np.setdiff1d(rows, new, assume_unique=True))
+        if self._rules.on_conflict != "last":
+            return new, new
+        last = np.sort(conflicts)[::-1]
+        last = last[_first_occurrences(lines[last])]
+        for column in self.columns[side]:
+            before = column.take(lines[last]), column.float_sizes(lines[last])
+            transaction.if_refused(column.put, lines[last], *before)
+        put(last)
+        return new, np.concatenate([new[~np.isin(lines[new], lines[last])], last])
 
-    def _begin_all(self, lines: Array) -> None:
-        if self._is_full(len(lines)):
-            remedy = "let ids expire with expire_after= or keep_last=, or raise max_ids"
-            raise InputError(f"the join would hold more than {self.max_ids:,} ids; {remedy}")
-        self._begin(lines, np.arange(len(lines)), len(lines))
+    def _conflicts(self, side: int, lines: Array, messages: Messages, again: Array) -> Array:
+        """Of the rows whose side is already filled, those that differ from it. The others are repeats."""
+        follows = again[:0]
+        if self._rules.on_conflict == "last":  # each is compared with the one that came before it
+            again = again[lines[again].argsort(kind="stable")]
+            follows = np.flatnonzero(np.diff(lines[again]) == 0) + 1
+        differs = np.zeros(len(again), bool)
+        for column, values in zip(self.columns[side], messages.columns, strict=True):
+            if column.values is None:
+                continue
+            held = column.values[lines[again]]
+            sent = np.full(len(again), np.nan) if values is None else values[again]
+            held[follows] = sent[follows - 1]
+            differs |= _differing(held, sent)
+            if self._rules.on_conflict == "raise" and differs.any():
+                row = int(again[differs.argmax()])
+                problem = f"the id {messages.ids.item(row)!r:.60} already has a different {SIDE_NAMES[side]}"
+                remedy = "repeat it exactly, or choose which to keep with on_conflict="
+                raise InputError(f"{problem}; {remedy}", row, column.name)
+        self.counts["conflicts"] += int(np.count_nonzero(differs))
+        self.counts["repeated"] += int(np.count_nonzero(~differs))
+        return np.asarray(again[differs])
 
-    def _begin(self, lines: Array | int, places: Array | int, count: int) -> None:
-        """Start the life of `count` empty lines, which came in the order of `places`."""
-        self._times[lines] = self._clock.now
-        self._arrivals[lines] = self.counts["arrived"] + places
-        self.counts["arrived"] += count
-        self._held += count
+    def _admit(self, more: int, limit: float) -> None:
+        if more and self._held + more > limit:
+            remedy = "let ids expire with expire_after= or keep_last=, or merge into a higher max_ids"
+            raise InputError(f"the join would hold more than {limit:,} ids; {remedy}")
+        self._held += more
 
-    def _date(self, lines: Array | int, times: Array | int, clock: Clock) -> None:
-        starting, self._clock = self._clock.now == NEVER < clock.now, clock
-        self._times[lines] = times
-        if starting:
-            self._times[self._times == NEVER] = clock.now
-
-    @property
-    def _expires(self) -> bool:
-        return self.lifetime is not None or self.keep_last is not None
-
-    def _is_old(self, lines: Array | int) -> Any:
-        old = self._times[lines] < self._horizon
-        if self.keep_last is not None:
-            old |= self._arrivals[lines] < self.counts["arrived"] - self.keep_last
-        return old
-
-    def _expire(self, lines: Array) -> None:
-        if self._expires and len(lines := lines[self._is_old(lines)]):
-            lines = lines[_first_occurrences(lines)]
-            predicted, labelled = self._has[lines].T
-            self.counts["expired_predictions"] += int(np.count_nonzero(predicted & ~labelled))
-            self.counts["expired_labels"] += int(np.count_nonzero(labelled & ~predicted))
-            self._held -= int(np.count_nonzero(predicted | labelled))
-            self._has[lines] = False
+    def _note_waiting(self, lines: Array, transaction: Transaction | None = None) -> None:
+        if self._tracks_waiting:
+            waits = self.has[lines, PREDICTIONS] & ~self.has[lines, LABELS]
+            self._waiting_times.set(
+                lines, np.where(waits, self.expiry.times.times[lines], ENDLESS), transaction
+            )
 
     def _occupied(self) -> Array:
-        return np.flatnonzero(self._has[:, PREDICTIONS] | self._has[:, LABELS])
+        return np.flatnonzero(self.has[:, PREDICTIONS] | self.has[:, LABELS])
 
-    def _expire_all(self) -> None:
-        if self._expires:
-            self._expire(self._occupied())
-
-    def _live(self) -> Array:
-        """The lines in use, oldest first."""
-        self._expire_all()
-        lines = self._occupied()
-        return np.asarray(lines[self._arrivals[lines].argsort(kind="stable")])
-
-    def _contents(self) -> tuple[Array, Array, Array, Array, list[Columns]]:
-        lines = self._live()
-        ids, halves = self._book.values(), [self.columns(side, lines) for side in (PREDICTIONS, LABELS)]
-        return ids[lines], self._has[lines], self._times[lines], self._arrivals[lines], halves
-
-    def _adopt(self, ids: Array, has: Array, times: Array, arrivals: Array, halves: list[Columns]) -> None:
-        self._book = IdBook()
-        order = np.empty(len(ids), np.intp)
-        order[self._book.encode(ids)] = np.arange(len(ids))
-        require(len(self._book) == len(ids), "an id occurs twice")
-        self._has, self._times, self._arrivals = has[order], times[order], arrivals[order]
-        self.halves, self._held = [rows_at(half, order) for half in halves], len(ids)
-
-    def _sweep(self) -> None:
-        self._expire_all()
-        if 4 * self._held < 3 * len(self._book):
-            self._adopt(*self._contents())
-        self._sweep_at = len(self._book) * 3 // 2 + self.SLACK
+    def _keep_only(self, lines: Array, ids: Array) -> None:
+        self._ids = IdIndex()
+        self._ids.lines_of(ids[lines])
+        require(len(self._ids) == len(lines), "an id occurs twice")
+        self.has, self._held = self.has[lines], len(lines)
+        self.columns = [[column.part(lines) for column in side] for side in self.columns]
+        self.expiry.keep_only(lines)
+        self._waiting_times = AgeIndex()
+        self._lengthen()
+        self._note_waiting(np.arange(len(lines)))
 
     def dump(self) -> dict[str, Any]:
-        ids, has, times, arrivals, halves = self._contents()
-        return self.counts | {
-            "clock": self._clock.dump(),
-            "has_come": np.array(self.has_come),
-            "dated": self._dated,
-            "text_ids": self._text_ids,
-            "ids": dump_values(ids),
-            "has": has,
-            "times": times,
-            "arrivals": arrivals,
-            "halves": [{"columns": list(map(column_store.dump_column, half))} for half in halves],
-        }
+        lines = self._occupied()
+        dump = self.counts | self.expiry.dump(lines)
+        for name, side, columns in zip(SIDE_NAMES, self._sides, self.columns, strict=True):
+            named = zip(side.stored, columns, strict=True)
+            dump[f"{name}s"] = {(each.role, each.name): column.part(lines).dump() for each, column in named}
+        ids = dump_ids(self._ids.ids()[lines], len(self._sides[LABELS].ids))
+        return dump | {"ids": ids, "has": self.has[lines], "has_come": np.array(self.has_come)}
 
     def restore(self, saved: DumpReader) -> None:
-        self.counts = {name: saved.count(name, 2**62) for name in _COUNTS}
-        self._clock = self._clock.restored(saved.part("clock"))
+        self.counts = {name: saved.count(name, 2**62) for name in COUNTS}
         self.has_come = tuple(saved.array("has_come", "b", (2,)).tolist())
-        self._text_ids = saved.value("text_ids", bool) if saved.has("text_ids") else None
-        self._dated = saved.value("dated", bool) if saved.has("dated") else None
-        ids = restore_values(saved, "ids")
-        self._require_one_type(ids)
-        has = saved.array("has", "b", (len(ids), 2))
-        require(has.any(axis=1).all(), "an id has neither a prediction nor a label")
-        require((has <= self.has_come).all(), "a half is held that never came")
-        halves = [
-            [column_store.restore_column(column, len(ids)) for column in half.parts("columns", len(names))]
-            for half, names in zip(saved.parts("halves", 2), self.names.halves, strict=True)
-        ]
-        times = saved.array("times", "i", ids.shape, NEVER, LATEST)
-        arrivals = saved.array("arrivals", "i", ids.shape, 0, self.counts["arrived"])
-        self._adopt(ids, has, times, arrivals, halves)
+        self.has = saved.array("has", "b", (None, 2))
+        require(self.has.any(axis=1).all(), "an id has neither a prediction nor a label")
+        require((self.has <= self.has_come).all(), "a side is held that never came")
+        for name, side, columns in zip(SIDE_NAMES, self._sides, self.columns, strict=True):
+            by_name = saved.value(f"{name}s", dict)
+            for source, column in zip(side.stored, columns, strict=True):
+                column.restore(DumpReader(by_name.get((source.role, source.name), {})), len(self.has))
+        self.expiry.restore(saved, self.has[:, PREDICTIONS])
+        ids = restore_ids(saved.parts("ids", len(self._sides[LABELS].ids)), len(self.has))
+        self._keep_only(np.arange(len(ids)), ids)

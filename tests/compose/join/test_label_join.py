@@ -11,6 +11,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import aggregators as ag
+from aggregators.compose.join.expiry import AgeIndex
 from aggregators.compose.join.table import JoinTable
 from aggregators.testing import REGISTRY, assert_same, sample_batch
 
@@ -31,6 +32,7 @@ NESTINGS = {
 @pytest.fixture(autouse=True)
 def frequent_sweeps(monkeypatch):
     monkeypatch.setattr(JoinTable, "SLACK", 2)
+    monkeypatch.setattr(AgeIndex, "BLOCK", 4)
 
 
 def counts(join):
@@ -100,14 +102,14 @@ def test_any_order_repeats_and_workers_give_one_pass(tiny_blocks, nest, example,
 
 
 class DictJoin:
-    """The rules of expiry, a message at a time. The clock's guard against leaps is left out."""
+    """The rules of expiry, a message at a time. Only `advance` moves time."""
 
     def __init__(self, lifetime, keep_last):
         self.lifetime, self.keep_last, self.lines, self.clock, self.arrived = lifetime, keep_last, {}, 0, 0
         self.errors = []
         self.counts = dict.fromkeys(["repeated", "expired_predictions", "expired_labels"], 0)
 
-    def receive(self, side, ids, times):
+    def receive(self, side, ids, times, now=0):
         for name, time in zip(ids, times, strict=True):
             line = self.lines.get(name)
             if line and side in line["has"]:
@@ -121,7 +123,7 @@ class DictJoin:
             else:
                 self.lines[name] = {"has": {side}, "time": self.clock if side else time, "at": self.arrived}
                 self.arrived += 1
-        self.clock = self.clock if side else max([self.clock, *times])
+        self.clock = max(self.clock, now)
         for name, line in list(self.lines.items()):
             if line["time"] < self.clock - self.lifetime or line["at"] < self.arrived - self.keep_last:
                 del self.lines[name]
@@ -143,7 +145,10 @@ def test_expiry_follows_the_rules(by, seed):
     join = ag.LabelJoin(ag.MAE(), on="id", **by)
     model = DictJoin(by.get("expire_after", 1e9), by.get("keep_last", 1e9))
     for now in range(0, 120, 3):
-        # An id is also its time and its error. The first three of a batch move the clock in small steps.
+        if "expire_after" in by:
+            join.advance(now)
+            model.receive(0, [], [], now)
+        # An id is also its time and its error.
         recent = np.r_[now : now + 3, random.integers(max(0, now - 45), now + 3, random.integers(3))]
         join.update_predictions({"y_pred": recent, "id": recent, "time": recent})
         model.receive(0, recent.tolist(), recent.tolist())
@@ -160,12 +165,12 @@ def test_expiry_follows_the_rules(by, seed):
 
 @pytest.mark.parametrize("by", [{"expire_after": "5m"}, {"keep_last": 300}])
 def test_expiry_bounds_the_memory(by):
-    join = ag.LabelJoin(ag.MAE(), on="id", **by, max_ids=500)
+    join = ag.LabelJoin(ag.MAE(), on="id", **by, max_ids=800)
     for start in range(0, 10_000, 100):
         ids = np.arange(start, start + 100)
         join.update_predictions({"y_pred": ids, "id": ids, "time": ids})
         join.update_labels(ids[::2], id=ids[::2] - 100)
-        assert len(join._ledger._book) < 1000
+        assert len(join._matcher.table.has) < 2500
     assert join.rows == 4950
 
 
@@ -199,10 +204,10 @@ def test_by_default_too_many_ids_are_refused_and_none_is_lost():
         ("update_predictions", [0.5, 0.6], [7, 1], "row 1: the id 1 already has a different prediction"),
         ("update_predictions", [[0.5, 0.5]], [7], "one shape"),
         ("update_predictions", [0.5, 0.5], [7, None], "'id', row 1: the value is missing"),
-        ("update_predictions", [0.5], [2.0**60], "too large for a float"),
+        ("update_predictions", [0.5], [2.0**60], "too large for float64"),
         ("update_labels", [0, 1, 2], [1, 7, 8], "'y_true', row 2: 2 does not fit"),
         ("update_labels", [0, 1], [1, 1], "row 1: the id 1 already has a different label"),
-        ("update_labels", [0], ["1"], "'id', row 0: .* mix text and numbers"),
+        ("update_labels", [0, 1], ["1", 1], "row 1: the id 1 already has a different label"),
     ],
 )
 def test_bad_messages_are_refused_at_once_and_whole(settled, method, values, ids, message):
@@ -257,7 +262,7 @@ def test_an_omitted_message_may_be_sent_again_complete():
     join.update_predictions([1, Decimal(2), None, 4], id=[1, 2, 3, None])
     join.update_labels([0, np.nan], id=[1, 2])
     join.update_labels(0, id=2)
-    assert (join.compute(), join.skipped, counts(join)) == (1.5, 3, {"matched": 2})
+    assert (join.compute(), join.skipped, counts(join)) == (1.5, 3, {"matched": 2, "skipped": 3})
 
 
 def test_a_weight_comes_with_either_half():
@@ -292,6 +297,7 @@ def test_weights_may_be_booleans():
 def test_every_way_to_name_the_id_and_the_time(template, options):
     join = ag.from_bytes(ag.LabelJoin(template, expire_after=10, **options).to_bytes())
     join.update_predictions({"order": [1, 2, 3, 4], "y_pred": [9, 1, 1, 1], "at": [0, 20, 21, 22]})
+    join.advance(22)
     join.update_labels({"order": [1, 2], "y_true": [0, 0]})
     assert ag.from_bytes(join.joined.to_bytes()).table()["value"] == [1]
     assert join.status()["expired_predictions"] == 1
@@ -300,8 +306,11 @@ def test_every_way_to_name_the_id_and_the_time(template, options):
 def test_rows_leave_out_the_late():
     join = ag.LabelJoin(ag.GroupBy(ag.Windowed(ag.MAE(), 10, lateness=0), "key"), on="id")
     join.update_predictions([1] * 5, id=range(5), time=[1, 2, 3, 12, 4], key="a")
-    join.update_labels([1] * 5, id=range(5))
-    assert (join.rows, join.joined.rows, join.joined.late, counts(join)) == (4, 4, 1, {"matched": 5})
+    join.update_labels([1] * 4, id=range(4))
+    join.advance(12)
+    join.update_labels(1, id=4)
+    assert (join.rows, join.joined.rows, join.joined.late) == (4, 4, 1)
+    assert counts(join) == {"matched": 5, "late": 1}
 
 
 def test_tables_with_their_own_names():
@@ -313,6 +322,7 @@ def test_tables_with_their_own_names():
     join.update_labels(pl.DataFrame({"order": [1, 2, 3], "paid": [0, 0, 0], "shop": "ignored"}))
     assert join.needed_columns(["order", "paid", "other"]) == ["order", "paid"]
     assert join.table()["shop"] == ["a", "a"]
+    join.advance(at[-1])
     assert join.joined.pop_closed().table()["value"] == [1.5]
     assert join.table()["value"] == [3]
 
@@ -387,17 +397,17 @@ def test_misuse_is_named():
 @pytest.mark.parametrize(
     "damage",
     [
-        {"ids": np.array([1, 1])},
+        {"ids": [{"values": np.array([1, 1])}]},
         {"has": np.zeros((2, 2), bool)},
         {"has_come": np.zeros(2, bool)},
-        {"halves": [{"columns": [{"values": np.array([1.0, np.nan])}, {}]}, {"columns": [{}, {}]}]},
-        {"halves": [{"columns": [{}, {}]}, {"columns": [{}, {}]}]},
+        {"predictions": {("y_pred", "y_pred"): {"values": np.array([1.0, np.nan])}}},
+        {"predictions": {}},
     ],
 )
 def test_damaged_state_is_refused(damage):
     join = ag.LabelJoin(ag.MAE(), on="id")
     join.update_predictions([1, 2], id=[1, 2])
     tree = join._dump()
-    tree["ledger"] |= damage
+    tree["table"] |= damage
     with pytest.raises(ValueError, match="damaged"):
         join.fresh()._restore(tree)

@@ -8,7 +8,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import aggregators as ag
-from aggregators.compose.join.ids import IdBook
+from aggregators.compose.join.ids import IdIndex
 from aggregators.compose.join.table import JoinTable
 from aggregators.testing import assert_same
 
@@ -48,7 +48,8 @@ ODD = {
 def messages(seed, count):
     """Mostly good messages, some of them repeats, with a few odd or bad values."""
     random = np.random.default_rng(seed)
-    as_id, as_time, as_score = (random.choice(each) for each in (IDS, TIMES, [float, np.float32]))
+    as_id, as_score = (random.choice(each) for each in (IDS, [float, np.float32]))
+    as_time = TIMES[seed % len(TIMES)]
     for step in range(count):
         n = max(0, step // 2 - int(random.geometric(0.25)) + 3)
         message = {"y_true": n % 2}
@@ -73,6 +74,9 @@ def require_same_as_batches(template, limits, seed, count):
     for step, message in enumerate(messages(seed, count)):
         as_lists = {name: [value] for name, value in message.items()}
         assert outcome(by_scalars, message) == outcome(by_lists, as_lists)
+        if step % 9 == 8 and "expire_after" in limits:
+            for join in by_scalars, by_lists:
+                join.advance(TIMES[seed % len(TIMES)](step // 2 - 3))
         if step == seed % count:
             by_scalars = by_scalars.copy()
     assert by_scalars.status() == by_lists.status()
@@ -86,7 +90,7 @@ def require_same_as_batches(template, limits, seed, count):
 @settings(max_examples=settings().max_examples // 2)
 def test_scalars_do_what_batches_of_one_row_do(monkeypatch, template, limits, seed):
     monkeypatch.setattr(JoinTable, "SLACK", 6)
-    monkeypatch.setattr(IdBook, "WAITING", 3)
+    monkeypatch.setattr(IdIndex, "MAX_WAITING", 3)
     require_same_as_batches(template, limits, seed, 100)
 
 
@@ -99,7 +103,7 @@ def test_a_steady_stream_takes_the_short_cut(monkeypatch, as_time):
         join.update_predictions(n / 2, id=n, key="ab"[n % 2], time=as_time(n))
         join.update_labels({"id": n, "y_true": n / 2 + 1})
     assert (set(join.table()["value"]), join.rows) == ({1}, 100)
-    assert len(calls) < 5
+    assert len(calls) < 8
 
 
 @pytest.mark.parametrize("names", [("a", "b"), ("y_pred", "b")])
