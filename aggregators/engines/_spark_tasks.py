@@ -120,7 +120,7 @@ class GroupTask:
             yield part, part.scalars()
 
     @cached_property
-    def _grouped(self) -> Aggregator | None:
+    def _grouped(self) -> GroupBy | None:
         """The template under a `GroupBy`, unless its wrappers or queries would tie the groups together."""
         template = self.reader.template
         tied = any(state.children or state.query_column is not None for state in template._plan.layout)
@@ -135,8 +135,10 @@ class GroupTask:
         grouped, numbers = self._grouped.fresh(), np.arange(len(edges) - 1).repeat(np.diff(edges))
         grouped.update(self.reader.table(rows[edges[0] : edges[-1]]) | {_GROUP: numbers})
         found = grouped.scalars()
-        # A GroupBy doesn't know whose rows it skipped, and it tells clashing names apart in its own way.
-        if grouped.skipped or not all(f"0/{name}" in found for name in self.metrics):
+        # A GroupBy doesn't know whose rows it skipped, has no group where `Elementwise` ignored every
+        # element, and spells clashing names in its own way.
+        complete = not grouped.skipped and len(grouped.counts()) == len(edges) - 1
+        if not complete or not all(f"0/{name}" in found for name in self.metrics):
             return None
         return (
             (part, {name: found.get(f"{number}/{name}") for name in self.metrics})

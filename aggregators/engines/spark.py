@@ -1,5 +1,6 @@
 """Evaluate a Spark DataFrame through Arrow batches, on classic Spark or Spark Connect."""
 
+import re
 from collections.abc import Sequence
 from typing import TypeVar, cast
 
@@ -38,13 +39,14 @@ def aggregate(agg: A, frame: DataFrame) -> A:
 def aggregate_by(agg: Aggregator, frame: DataFrame, by: str | Sequence[str]) -> DataFrame:
     """Return a DataFrame with a row for each key in the column `by`, or each combination of several.
 
-    Its columns are the keys, `rows`, the numbers of `agg.scalars()`, and `state`, which is the group's
+    Its columns are the keys, `rows`, the scalar metrics, and `state`, which is the group's
     `to_bytes()`. Nothing is collected. Given such a result as `frame`, it rolls the states up to fewer keys.
     """
     reader = _reader(agg, frame)
     reader.template.to_bytes()  # one that can't be saved raises here, before a job starts
     keys = [by] if isinstance(by, str) else list(by)
-    metrics = list(reader.template.scalars())
+    # The schema is fixed before any row is read, and only rows can say how many classes or outputs there are.
+    metrics = [name for name in reader.template.scalars() if not re.search(r"/\d+$", name)]
     names = [*keys, "rows", *metrics, STATE]
     _check_keys(keys, frame.columns, names)
 

@@ -215,6 +215,17 @@ def test_each_group_has_a_state_of_its_own(spark, template):
         assert line.rows == group.y_pred.count()
 
 
+@connect_only
+def test_groups_of_sequences_and_of_classes(spark):
+    rows = [(0, [1, 2], [1, 0]), (1, [-100, -100], [5, 5]), (2, [3, -100], [0, 0]), (3, [4, 4], [0, 0])]
+    frame = spark.createDataFrame(rows, "id int, y_true array<int>, y_pred array<int>").coalesce(1)
+    lines = sorted(aggregate_by(ag.Elementwise(ag.MAE(), ignore_index=-100), frame, "id").collect())
+    np.testing.assert_equal([line[:3] for line in lines], [(0, 2, 1), (1, 0, np.nan), (2, 1, 3), (3, 2, 4)])
+    columns = aggregate_by(ag.report("multiclass"), frame, "id").columns
+    assert "f1_macro" in columns
+    assert not any("class_accuracy" in name for name in columns)
+
+
 def test_mistakes_in_aggregate_by_are_named_before_a_job_starts(spark):
     frame = spark.range(3).selectExpr("id", "1 y_true", "raise_error('read') y_pred", "'CA' state")
     for by, message in [("shop", "has only 'id'"), ([], "no column"), ("state", "two columns named 'state'")]:
