@@ -15,6 +15,7 @@ from sklearn import metrics
 from sklearn.datasets import make_classification
 from sklearn.linear_model import LogisticRegression
 from sklearn.model_selection import cross_val_score, cross_validate
+from threadpoolctl import threadpool_limits
 from torch.utils.data import DataLoader, TensorDataset
 
 import aggregators as ag
@@ -145,9 +146,10 @@ def test_lightgbm_stops_at_the_best_round():
     import lightgbm
 
     weights = np.random.default_rng(0).integers(1, 4, 200)
-    train_data = lightgbm.Dataset(FEATURES[:400], LABELS[:400], params={"num_threads": 1})
+    train_data = lightgbm.Dataset(FEATURES[:400], LABELS[:400])
     val_data = train_data.create_valid(FEATURES[400:], LABELS[400:], weight=weights)
-    booster = recipe("LightGBM", train_data=train_data, val_data=val_data)["booster"]
+    with threadpool_limits(1):  # OpenMP's threads crawl while other tests use the cores
+        booster = recipe("LightGBM", train_data=train_data, val_data=val_data)["booster"]
 
     def recall_after(rounds):
         scores = booster.predict(FEATURES[400:], num_iteration=rounds, num_threads=1)
