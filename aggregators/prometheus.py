@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import json
 import re
+from collections import Counter
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, suppress
 from datetime import datetime
@@ -12,6 +13,7 @@ from typing import Any, NamedTuple
 import prometheus_client
 from prometheus_client.core import GaugeMetricFamily
 
+from aggregators.compose.time.latest import late_by_group, latest_windows, sections_with_partial
 from aggregators.core.aggregator import Aggregator
 from aggregators.core.nodes import Node, Path
 from aggregators.core.questions import VALUE, Interval, NoClosedForm
@@ -84,7 +86,7 @@ class Collector(prometheus_client.registry.Collector):
         with ExitStack() as locks:
             sections: dict[Path, list[Result]] = {}
             for agg in aggregators:
-                for path, section in locks.enter_context(agg._reading()).sections():
+                for path, section in sections_with_partial(locks.enter_context(agg._reading())):
                     sections.setdefault(path, []).append(section)
             known = [
                 name for path, (first, *_) in sections.items() for name in path[:1] or first.node.members
@@ -94,8 +96,12 @@ class Collector(prometheus_client.registry.Collector):
                     f"there is no metric {unknown[0]!r} to export, only {', '.join(known) or 'one'}"
                 )
             for path, results in sections.items():
-                for result in _latest_windows(results):
+                for result in latest_windows(results):
                     samples += self._of_section(path, result)
+            late: Counter[tuple[Any, ...]] = Counter()
+            for keys, rows in (each for agg in aggregators for each in late_by_group(agg) if each[0]):
+                late[*zip(_label_names(list(keys)), map(_label_value, keys.values()), strict=True),] += rows
+            samples += [_Sample("group_late", dict(labels), rows) for labels, rows in late.items()]
             counts = dict(self._status())
             for agg in aggregators:
                 counts |= {name: counts.get(name, 0) + count for name, count in agg.status().items()}
@@ -130,24 +136,6 @@ def exposition(collector: Collector) -> str:
     return prometheus_client.generate_latest(registry).decode()
 
 
-def _latest_windows(results: list[Result]) -> list[Result]:
-    """Each result with only those lines that are their group's latest complete window, or its open one."""
-    best: dict[tuple[Any, ...], tuple[tuple[Any, ...], int, int]] = {}
-    for number, result in enumerate(results):
-        partial, rows = result.status.get("partial", [False] * result.size), result.rows.tolist()
-        for line in range(result.size):
-            group = tuple(key.values[line] for key in result.keys if not key.is_time)
-            starts = [key.values[line] for key in result.keys if key.is_time]
-            # Of several open windows the fullest stands in, since a stray time makes one too.
-            rank = (0, rows[line], starts) if partial[line] else (1, 0, starts)
-            if group not in best or rank >= best[group][0]:
-                best[group] = rank, number, line
-    return [
-        result.take([line for _, owner, line in best.values() if owner == number])
-        for number, result in enumerate(results)
-    ]
-
-
 def _about_lines(result: Result) -> dict[str, list[Any]]:
     """Each line's rows, its window, and what it lacks."""
     starts = [key.values for key in result.keys if key.is_time]
@@ -156,7 +144,10 @@ def _about_lines(result: Result) -> dict[str, list[Any]]:
         seconds = [each.timestamp() if isinstance(each, datetime) else each for each in starts[-1]]
         about["window_start_seconds"] = seconds
     scope = "window" if starts else "group"
-    return about | {f"{scope}_{name}": list(map(float, column)) for name, column in result.status.items()}
+    return about | {
+        f"{scope}_{name.removesuffix('_in_window')}": list(map(float, column))
+        for name, column in result.status.items()
+    }
 
 
 def _of_answer(

@@ -2,6 +2,7 @@ import pytest
 from hypothesis import HealthCheck, settings
 
 TINY = {
+    "states.pieces.PIECE_CELLS": 16,
     "core.buffers.batches.MAX_CELLS": 40,
     "core.buffers.batches.SMALL_BATCH": 10,
     "states.rows.BLOCK_ROWS": 17,

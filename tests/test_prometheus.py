@@ -40,9 +40,16 @@ def test_each_group_has_its_latest_complete_window_or_else_the_open_one():
     assert [found["mae", shop] for shop in "abc"] == [2, 4, 5]
     assert [found["window_start_seconds", shop] for shop in "abc"] == [10, 0, 20]
     assert [found["window_partial", shop] for shop in "abc"] == [0, 0, 1]
-    assert found["late",] == 1
+    assert (found["late",], found["group_late", "a"], found["group_late", "b"]) == (1, 1, 0)
     closed = monitor.pop_closed()
     assert [series(lambda: [closed, monitor])["mae", shop] for shop in "abc"] == [2, 4, 5]
+
+
+def test_without_lateness_the_newest_window_is_taken_to_be_open():
+    hourly = fed(
+        ag.Windowed(ag.MAE(), 10), [0] * 61, [1] * 30 + [2] * 30 + [9], time=[0] * 30 + [10] * 30 + [4e9]
+    )
+    assert series(hourly)["mae",] == 1
 
 
 def test_a_month_of_hours_makes_no_more_series_than_a_day():

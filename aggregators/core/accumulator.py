@@ -106,8 +106,7 @@ class Accumulator:
             return self.buffers.checked_rows + int(self.states.counts[0])
 
     def needed_columns(self, available: Iterable[Any]) -> list[Any]:
-        names = {name for source in self.blank.sources for name in source.names}
-        return [name for name in available if name in names]
+        return [name for name in available if name in self.blank.binder.names]
 
     def update(self, y_true: Any, y_pred: Any, sample_weight: Any, keywords: dict[str, Any]) -> None:
         # Signals wait only inside `self.lock`. Outside it nothing changes, or one append makes the change.

@@ -19,7 +19,7 @@ from aggregators.core.questions import BOUNDS, VALUE, Interval, Question
 from aggregators.core.results import Result, small_copy
 from aggregators.core.scalars import scalars
 from aggregators.core.tables import Table, tidy
-from aggregators.inputs.binding import ABSENT, STANDARD_ROLES
+from aggregators.inputs.binding import ABSENT
 from aggregators.states.base import Transaction
 from aggregators.states.dump_reader import DumpReader
 from aggregators.states.state_set import StateSet
@@ -61,7 +61,8 @@ class Aggregator(Configurable, Generic[Value]):
         template = self._without_data()
         template._accumulator = Accumulator(Plan(template))
         self._accumulator: Accumulator = Accumulator(template._plan)
-        roles = dict.fromkeys([*STANDARD_ROLES, *self._plan.binder.by_role])
+        binder = self._plan.binder
+        roles = [*binder.by_role, *(["relevant", "retrieved"] if binder.list_names else [])]
         if unread := [role for role in self.columns or () if role not in roles]:
             remedy = f"it reads {', '.join(roles)}; name a wrapper's key or time on the wrapper"
             raise ValueError(

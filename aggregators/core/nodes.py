@@ -93,6 +93,10 @@ class Node:
         """The answer for each slot."""
         raise NotImplementedError
 
+    def answers_at(self, states: StateSet, question: Question, slots: Array) -> list[Any]:
+        """The answers of some slots, in the order given."""
+        return list(map(self.answers(states, question).__getitem__, slots.tolist()))
+
     def opened(self, states: StateSet, each_row_once: bool) -> tuple[Node, Slices] | None:
         """For a wrapper, the node inside it and that node's states."""
         return None
@@ -128,6 +132,14 @@ class Leaf(Node):
         for slot in states.incomplete_slots(self.indices):
             answers[slot] = filled(answers[slot], np.nan)
         return answers
+
+    def answers_at(self, states: StateSet, question: Question, slots: Array) -> list[Any]:
+        if states.incomplete_slots(self.indices):
+            return super().answers_at(states, question, slots)
+        answers = question(self.formulas, [states.states[index] for index in self.indices])
+        if isinstance(answers, np.ndarray):  # ordering them first is several times faster
+            return by_slot(answers[slots])
+        return list(map(list(answers).__getitem__, slots.tolist()))
 
 
 @dataclass(frozen=True, eq=False)
@@ -205,12 +217,12 @@ class Nested(Node):
 
     def answers(self, states: StateSet, question: Question) -> list[Any]:
         inner, slices = self.opened(states, each_row_once=False)
-        answers = inner.answers(slices.states, question)
         if not slices.keys:
-            return answers
+            return inner.answers(slices.states, question)
+        values = inner.answers_at(slices.states, question, slices.slots)
         columns = [key.values for key in slices.keys]
         keys = columns[0] if len(columns) == 1 else list(zip(*columns, strict=True))
-        values = np.fromiter(answers, object, len(answers))[slices.slots].tolist()
+        if states.slots == 1:
+            return [dict(zip(keys, values, strict=True))]
         ends = totals(slices.outer, None, states.slots).cumsum().astype(int).tolist()
-        spans = map(slice, [0, *ends], ends)
-        return [dict(zip(keys[span], values[span], strict=True)) for span in spans]
+        return [dict(zip(keys[span], values[span], strict=True)) for span in map(slice, [0, *ends], ends)]

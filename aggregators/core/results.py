@@ -48,8 +48,7 @@ class Result:
 
     def answers(self, question: Question = VALUE) -> list[Any]:
         """The answer on each line."""
-        answers = self.node.answers(self.states, question) if self.size else []
-        return list(map(answers.__getitem__, self.slots.tolist()))
+        return self.node.answers_at(self.states, question, self.slots) if self.size else []
 
     def opened(self, each_row_once: bool = False) -> Result:
         """A line for each group and window of the wrappers at the top, with what they wrap as the node.

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable, Sequence
+from datetime import datetime
 from typing import Any
 
 import numpy as np
@@ -22,6 +23,18 @@ Test = Callable[[Any], Any]
 
 def _always(value: Any) -> bool:
     return True
+
+
+def _is_time(value: Any) -> bool:
+    return one_time(value) is not None
+
+
+def _is_iso_time(text: str) -> bool:
+    try:
+        datetime.fromisoformat(text)
+    except ValueError:
+        return _is_time(text)
+    return text[4] == "-"  # bare digits are refused, as they may be seconds
 
 
 class FastCheck:
@@ -53,7 +66,7 @@ class FastCheck:
             widened = int if scalar_type in _INTEGERS else float  # a float32 would round the bounds
             self.tests[scalar_type] = lambda number: low <= widened(number) <= high
         elif all(isinstance(each, Time) for each in self._column_types):
-            self.tests[scalar_type] = lambda time: one_time(time) is not None
+            self.tests[scalar_type] = _is_iso_time if isinstance(value, str) else _is_time
         elif abs(np.array(value).item()) < EXACT_INTEGERS if is_number else isinstance(value, str | None):
             self.tests[scalar_type] = self._known.__contains__
             if len(self._known) < _MAX_KNOWN:

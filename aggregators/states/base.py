@@ -147,6 +147,11 @@ class State:
         return None
 
     @property
+    def queries_recur(self) -> bool:
+        """Whether an id of `query_column` may be a new query in each window, as a returning user is."""
+        return False
+
+    @property
     def fades_away(self) -> bool:
         """Whether a slot that gets no more rows comes to count for nothing, so that its key may be freed."""
         return False

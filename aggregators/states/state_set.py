@@ -11,6 +11,7 @@ from aggregators._util.arrays import Array
 from aggregators._util.grouping import grown
 from aggregators.states.base import UNLIMITED, Guarded, Moves, Plain, State, Transaction
 from aggregators.states.dump_reader import DumpReader, require
+from aggregators.states.pieces import add_rows
 from aggregators.states.rows import Rows
 
 
@@ -64,9 +65,7 @@ class StateSet:
         else:
             np.add.at(self._counts, rows.slots, 1)
         if self._plain:
-            for block in rows.blocks():
-                for at in self._plain:
-                    self.states[at].add(block)
+            add_rows([self.states[at] for at in self._plain], rows)
 
     def merge(
         self,

@@ -25,7 +25,13 @@ def test_every_metric_has_a_direction_or_is_no_grade():
     ungraded = {
         type(metric).__name__ for metric in numbers if metric.lower_is_better is None is metric.ideal_value
     }
-    assert {name for name in ungraded if "Threshold" not in name} <= {"Entropy", "NumAnomalies", "Support"}
+    assert {name for name in ungraded if "Threshold" not in name} <= {
+        "Entropy",
+        "Mean",
+        "NumAnomalies",
+        "Sum",
+        "Support",
+    }
 
 
 def test_better_predictions_are_better_by_each_metrics_direction():

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -20,28 +20,33 @@ from aggregators.core.results import Result
 MAX_STRAYS = 255  # rows, as many as the watermark puts up with in one burst
 
 
-def latest_leaves(result: Result) -> Iterator[tuple[Path, Result]]:
-    """Like `result.leaves()`, with each group's latest complete window, or else its first open one.
+def sections_with_partial(result: Result) -> Iterator[tuple[Path, Result]]:
+    """Like `result.sections()`. The newest windows count as partial, unless known to be complete."""
+    for path, section in result.sections():
+        if section.size and (state := _outermost_windows(result, path)):
+            partial = section.status.get("partial", np.zeros(section.size, bool))
+            if (filling := _first_filling(state)) is not None:
+                starts = next(key.values for key in section.keys if key.is_time)
+                partial = partial | [start >= filling for start in starts]
+            section = replace(section, status={**section.status, "partial": partial})
+        yield path, section
 
-    The lines have no window among their keys.
-    """
-    for path, leaf in result.leaves():
-        state = _outermost_windows(result, path)
-        groups = tuple(key for key in leaf.keys if not key.is_time)
-        if state is None or not leaf.size:
-            yield path, replace(leaf, keys=groups)
-            continue
-        partial = leaf.status.get("partial", np.zeros(leaf.size, bool))
-        if (filling := _first_filling(state)) is not None:
-            starts = next(key.values for key in leaf.keys if key.is_time)
-            partial = partial | [start >= filling for start in starts]
-        chosen: dict[Any, int] = {}
-        for line, (is_partial, *group) in enumerate(
-            zip(partial, *(key.values for key in groups), strict=True)
-        ):
-            if not is_partial or tuple(group) not in chosen:
-                chosen[tuple(group)] = line
-        yield path, replace(leaf, keys=groups).take(list(chosen.values()))
+
+def latest_windows(sections: Sequence[Result]) -> list[Result]:
+    """Only the lines that are their group's latest complete window, or else its first open one."""
+    best: dict[tuple[Any, ...], tuple[bool, list[Any], int, int]] = {}
+    for number, section in enumerate(sections):
+        partial = section.status.get("partial", np.zeros(section.size, bool)).tolist()
+        for line, is_partial in enumerate(partial):
+            group = tuple(key.values[line] for key in section.keys if not key.is_time)
+            starts = [key.values[line] for key in section.keys if key.is_time]
+            was_partial, earlier, _, _ = best.setdefault(group, (is_partial, starts, number, line))
+            if (was_partial and starts < earlier) if is_partial else (was_partial or starts >= earlier):
+                best[group] = is_partial, starts, number, line
+    return [
+        section.take([line for _, _, owner, line in best.values() if owner == number])
+        for number, section in enumerate(sections)
+    ]
 
 
 def _outermost_windows(result: Result, path: Path) -> Windows | None:

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 import aggregators as ag
-from aggregators.compose.time.latest import late_by_group, latest_leaves
+from aggregators.compose.time.latest import late_by_group, latest_windows, sections_with_partial
 
 
 def fed(agg, times, keys):
@@ -15,9 +15,9 @@ def fed(agg, times, keys):
 
 def latest(agg):
     with agg._reading() as result:
-        ((_, leaf),) = latest_leaves(result)
-        (key,) = leaf.keys
-        return dict(zip(key.values, leaf.answers(), strict=True))
+        (lines,) = latest_windows([section for _, section in sections_with_partial(result)])
+        key = next(key for key in lines.keys if not key.is_time)
+        return dict(zip(key.values, lines.answers(), strict=True))
 
 
 @pytest.mark.parametrize(
