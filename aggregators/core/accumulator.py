@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager, nullcontext
+from contextlib import closing, contextmanager, nullcontext
 from functools import partial
 from itertools import chain, islice
 from typing import Any, NamedTuple
@@ -105,15 +105,12 @@ class Accumulator:
             self.drain()
             return self.buffers.checked_rows + int(self.states.counts[0])
 
-    def needed_columns(self, available: Iterable[Any]) -> list[Any]:
-        return [name for name in available if name in self.blank.binder.names]
-
     def update(self, y_true: Any, y_pred: Any, sample_weight: Any, keywords: dict[str, Any]) -> None:
         # Signals wait only inside `self.lock`. Outside it nothing changes, or one append makes the change.
         with self.lock.threads:
             if self.buffers.offer_call(y_true, y_pred, sample_weight, keywords):
                 return
-            if y_pred is ABSENT and (tables := streams.batches(y_true, self.needed_columns)):
+            if y_pred is ABSENT and (tables := streams.batches(y_true, self.blank.binder.needed)):
                 return self._update_from_stream(tables, sample_weight, keywords)
             binder = self.blank.binder
             given = binder.bind(y_true, y_pred, sample_weight, keywords)
@@ -124,10 +121,10 @@ class Accumulator:
                 self.buffers.learn((y_true, y_pred, sample_weight, keywords), size, self._is_weighted(arrays))
 
     def _update_from_stream(
-        self, tables: Iterable[Any], sample_weight: Any, keywords: dict[str, Any]
+        self, tables: streams.Tables, sample_weight: Any, keywords: dict[str, Any]
     ) -> None:
         start = 0
-        with self._in_parts() as stand_in:
+        with closing(tables), self._in_parts() as stand_in:
             for table in tables:
                 try:
                     stand_in.update(table, ABSENT, sample_weight, keywords)

@@ -61,8 +61,7 @@ class Aggregator(Configurable, Generic[Value]):
         template = self._without_data()
         template._accumulator = Accumulator(Plan(template))
         self._accumulator: Accumulator = Accumulator(template._plan)
-        binder = self._plan.binder
-        roles = [*binder.by_role, *(["relevant", "retrieved"] if binder.list_names else [])]
+        roles = self._plan.binder.roles
         if unread := [role for role in self.columns or () if role not in roles]:
             remedy = f"it reads {', '.join(roles)}; name a wrapper's key or time on the wrapper"
             raise ValueError(
@@ -170,7 +169,7 @@ class Aggregator(Configurable, Generic[Value]):
 
     def needed_columns(self, available: Iterable[Any]) -> list[Any]:
         """Those of a table's column names that `update` would read."""
-        return self._accumulator.needed_columns(available)
+        return self._plan.binder.needed(available)
 
     def _without_data(self) -> Self:
         empty = object.__new__(type(self))

@@ -109,5 +109,5 @@ def p_value(p: float) -> str:
 def lacking(status: Mapping[str, int]) -> list[str]:
     """An aggregator's counts of what is not in its values, such as "3 waiting predictions"."""
     words = {"skipped": "skipped for a missing value", "late": "dropped as late"}
-    shown = {name: count for name, count in status.items() if count and name != "matched"}
-    return [f"{count:,} {words.get(name, name.replace('_', ' '))}" for name, count in shown.items()]
+    names = [name for name in sorted(status) if status[name] and name != "matched"]
+    return [f"{status[name]:,} {words.get(name, name.replace('_', ' '))}" for name in names]
