@@ -40,8 +40,8 @@ class FloatUnless(Metric[float], Generic[Choice]):
 
     if TYPE_CHECKING:
 
-        @overload  # type: ignore[override]
-        def compute(self: FloatUnless[None]) -> dict[Any, float]: ...  # type: ignore[overload-overlap]
+        @overload
+        def compute(self: FloatUnless[None]) -> dict[Any, float]: ...
         @overload
         def compute(self: FloatUnless[Literal["raw_values"]]) -> Array: ...  # type: ignore[overload-overlap]
         @overload

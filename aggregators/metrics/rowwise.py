@@ -14,7 +14,9 @@ def pick(scores: Array, positions: Array) -> Array:
     """One cell from each row."""
     if not scores.flags.c_contiguous:
         return np.asarray(scores[np.arange(len(scores)), positions])
-    return np.asarray(scores.take(np.arange(0, scores.size, scores.shape[1]) + positions))
+    cells = np.arange(0, scores.size, scores.shape[1])
+    cells += positions
+    return np.asarray(scores.take(cells, out=scratch(cells.shape, scores.dtype), mode="clip"))
 
 
 def row_counts(marks: Array) -> Array:
@@ -30,22 +32,27 @@ def first_best(scores: Array, lowest: bool = False) -> Array:
     """
     rows, width = scores.shape
     if rows >= _TILE and width < 256 and scores.strides[0] == scores.itemsize:  # as in images
-        return _first_best_of_columns(scores.T, lowest)
+        return _first_best_of_columns(scores.T, lowest).astype(np.intp)
     if rows < 2 * _TILE or width > 24:
         return np.asarray(scores.argmin(axis=1) if lowest else scores.argmax(axis=1))
     whole = rows - rows % _TILE
     tiles = scratch((whole // _TILE, width, _TILE), scores.dtype)
     tiles[:] = scores[:whole].reshape(-1, _TILE, width).transpose(0, 2, 1)
-    return np.append(_first_best_of_columns(tiles, lowest), first_best(scores[whole:], lowest))
+    best = scratch((rows,), np.intp)
+    best[:whole], best[whole:] = (
+        _first_best_of_columns(tiles, lowest).ravel(),
+        first_best(scores[whole:], lowest),
+    )
+    return best
 
 
 def _first_best_of_columns(columns: Array, lowest: bool) -> Array:
-    """Like `argmax(axis=-2)`, for fewer than 256 classes. Earlier ones get higher marks."""
+    """Like `argmax(axis=-2)`, as bytes, for fewer than 256 classes. Earlier ones get higher marks."""
     width = columns.shape[-2]
     best = (np.min if lowest else np.max)(columns, axis=-2, keepdims=True)
     marks = np.equal(columns, best, out=scratch(columns.shape, bool)).view(np.uint8)
     marks *= np.arange(width, 0, -1, dtype=np.uint8)[:, np.newaxis]
-    return np.subtract(width, marks.max(axis=-2), dtype=np.intp)
+    return np.asarray(width - marks.max(axis=-2))
 
 
 def sigmoid(logits: Array) -> Array:
@@ -67,9 +74,10 @@ def cross_entropy(logits: Array, truth: Array) -> Array:
 
     It is log(1 + the odds against the true class). One logit a row is the log-odds that `truth` is true.
     """
+    losses: Array
     if logits.ndim == 1:
         against = logits * (1.0 - 2.0 * truth)
-        losses: Array = np.log1p(np.exp(-np.abs(against))) + np.maximum(against, 0)
+        losses = np.log1p(np.exp(-np.abs(against))) + np.maximum(against, 0)
         return losses
     own = pick(logits, truth).astype(np.float64)
     by_column = logits.strides[0] < logits.strides[1]  # keep the layout, which spares a transpose

@@ -13,7 +13,7 @@ from aggregators.metrics.base import Metric, RowMean
 
 def public_metrics() -> dict[str, type[Metric]]:
     """Every metric that the package lists."""
-    public = (getattr(aggregators, name) for name in aggregators.__all__)
+    public = (getattr(aggregators, name) for name in dir(aggregators) if name[0].isupper())
     return {
         snake_case(each.__name__): each
         for each in public

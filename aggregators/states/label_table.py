@@ -150,8 +150,8 @@ class LabelTable(Plain):
         true = self._codes(rows[self.true])
         predicted = true if self.predicted is None else self._codes(rows[self.predicted])
         if weights is not None:
-            self.weighted, weights = True, weights.repeat(self.outputs or 1)
-        squares = None if weights is None else weights * weights
+            self.weighted, weights = True, weights.repeat(self.outputs) if self.outputs else weights
+        squares = None if weights is None else computed(np.square, weights)
         self._keep(_count(rows.cells(self.outputs), true, predicted, weights, squares))
 
     def merge(self, other: Self, moves: Moves) -> None:

@@ -82,8 +82,8 @@ class Sums(Plain):
         if not rows.size:
             return
         values = rows.once(self.values)
-        if values.dtype == bool and values.ndim == 1 and weights is rows.slots is self.by is None:
-            hits = np.count_nonzero(values)  # far faster than adding floats, and each is its own square
+        if values.dtype == bool and self.width == 1 and weights is None and rows.slots is None:
+            hits = int(np.count_nonzero(values))  # far faster than adding floats, and each is its own square
             self._sums[:, 0] += rows.size, hits, rows.size, hits, hits
             return
         values = values.astype(np.float64, copy=False)
@@ -141,12 +141,12 @@ class Sums(Plain):
         for sums, term in zip(self._sums, terms, strict=True):
             np.add.at(sums, target, term)
 
-    def resampler(self, outer: Array, slots: int) -> Callable[[Array], Self]:
+    def resampler(self, outer: Array, slots: int) -> Callable[[Array], Sums]:
         """Many times faster than merging. It leaves out the squares, which only closed forms read."""
         order = outer.argsort(kind="stable")
         firsts, sums = starts(outer[order]), self.sums[:2, order]
 
-        def resample(counts: Array) -> Self:
+        def resample(counts: Array) -> Sums:
             replicates, times = self.empty(), counts.take(order, axis=1).astype(np.float64)
             replicates.resize(len(counts) * slots)
             for ours, theirs in zip(replicates.sums, sums, strict=False):

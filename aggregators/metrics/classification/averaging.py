@@ -82,7 +82,8 @@ class ClassRatio(FloatUnless[RatioAverage], LabelMetric[float]):
 
     def _divide(self, counts: Counts) -> Array:
         top, bottom = self._ratio(counts)
-        return np.where(bottom > 0, top / bottom, self._undefined)
+        ratios: Array = top / bottom  # where the bottom is 0, so is the top
+        return ratios if math.isnan(self._undefined) else np.where(bottom > 0, ratios, self._undefined)
 
     def _of_rows(self, true: Array, predicted: Array) -> Array:
         if self.labels:

@@ -16,7 +16,6 @@ from aggregators.metrics.means import sums_without_nan
 from aggregators.metrics.score_columns import class_scores, raw_scores
 from aggregators.metrics.scores import bounds, cuts, steps
 from aggregators.metrics.scores.base import OneVsRest
-from aggregators.metrics.scores.base import ScoreMetric as ScoreMetric
 from aggregators.metrics.scores.matrices import ByRow, OneVsOne
 from aggregators.states.base import State
 from aggregators.states.scores.by_class import ClassScores, Scores, ordered_share

@@ -86,7 +86,7 @@ class OneVsRest(ScoreMetric[Value]):
     average: Any = "macro"
     both_classes: bool = False
 
-    _tasks = ("binary", "multiclass", "multilabel", "anomaly")
+    _tasks: ClassVar[tuple[str, ...]] = ("binary", "multiclass", "multilabel", "anomaly")
 
     def _is_binary(self, on: Scope) -> bool:
         """Whether only the positive class counts. Of two columns, another `average` asks for both."""

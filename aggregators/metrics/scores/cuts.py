@@ -10,7 +10,7 @@ import numpy as np
 
 from aggregators._util.arrays import Array, dot
 from aggregators._util.grouping import starts
-from aggregators._util.threads import helper_thread
+from aggregators._util.threads import map_in_threads
 from aggregators.states.scores import runs
 from aggregators.states.scores.runs import CumulativeWeights, Run
 
@@ -25,7 +25,7 @@ class Cuts(NamedTuple):
 
 def cuts(negatives: Run, positives: Run) -> Cuts:
     scores = np.concatenate([negatives.scores, positives.scores])
-    order = scores.argsort(kind="stable")  # a linear merge, as both halves are sorted
+    order = scores.argsort(kind="stable")  # a linear merge, as both runs are sorted
     scores, positive = scores.take(order), order >= negatives.size
     firsts = starts(scores)[::-1]
     lower = (positive.cumsum() - positive).take(firsts)  # how many of the positives' entries lie below
@@ -47,21 +47,19 @@ def precision_areas(negatives: Run, positives: Run) -> tuple[float, float]:
         positives.total,
     )
     if positives.size <= runs.IN_PARALLEL:
-        found = areas(0, positives.size)
+        area, steps = areas((0, positives.size))
     else:
         middle = int(positives.scores.searchsorted(positives.scores[positives.size // 2]))
-        with helper_thread() as beside:
-            upper = beside(areas, [middle], [positives.size])
-            found = areas(0, middle) + next(upper)
-    area, steps = np.minimum(found, 1).tolist()
-    return area, steps
+        lower, upper = map_in_threads(areas, [(0, middle), (middle, positives.size)])
+        area, steps = lower[0] + upper[0], lower[1] + upper[1]
+    return min(area, 1.0), min(steps, 1.0)
 
 
 def _areas_between(
-    false: CumulativeWeights, true: CumulativeWeights, total: float, start: int, stop: int
-) -> Array:
-    """What the positives from `start` to `stop`, which split no tie, add to the two areas."""
-    positives, area, steps = true.run, 0.0, 0.0
+    false: CumulativeWeights, true: CumulativeWeights, total: float, span: tuple[int, int]
+) -> tuple[float, float]:
+    """What the positives in a span, which splits no tie, add to the two areas."""
+    positives, (start, stop), area, steps = true.run, span, 0.0, 0.0
     while start < stop:
         last = positives.scores[min(start + runs.SCAN_BLOCK, stop) - 1]
         end = int(positives.scores.searchsorted(last, "right"))
@@ -76,7 +74,7 @@ def _areas_between(
             called = gain[tied] + (fp_after[tied] - fp_before[tied])
             mean[tied] = _mean_precision_on_line(tp_before[tied], called_before[tied], gain[tied], called)
         area, steps, start = area + dot(gain, mean), steps + dot(gain, after), end
-    return np.array([area, steps])
+    return area, steps
 
 
 def _mean_precision_on_line(tp: Array, called: Array, more_tp: Array, more_called: Array) -> Array:

@@ -11,7 +11,7 @@ import numpy as np
 from aggregators._util.arrays import Array
 from aggregators._util.options import require_number
 from aggregators.inputs.column_types import LARGEST
-from aggregators.metrics.base import Samples
+from aggregators.metrics.base import Bootstrapping, Samples
 from aggregators.metrics.classification.counts import Counts
 from aggregators.metrics.classification.ratios import f_ratio
 from aggregators.metrics.scores import bounds
@@ -105,7 +105,7 @@ class OperatingThreshold(OperatingPoint):
     """The threshold in place of what it achieves."""
 
     lower_is_better = None
-    _bootstrap = "invalid"
+    _bootstrap: ClassVar[Bootstrapping] = "invalid"
 
     def _value(self, scores: ClassScores) -> float:
         return self._threshold(scores)
@@ -156,7 +156,7 @@ class PrecisionAtRecall(OperatingPoint):
 
     recall: float = 0.9
 
-    _bootstrap = "biased"
+    _bootstrap: ClassVar[Bootstrapping] = "biased"
 
     def _check_options(self) -> None:
         super()._check_options()
