@@ -15,15 +15,6 @@ from aggregators.metrics.rowwise import softmax
 
 
 @dataclass(frozen=True)
-class Score(Number):
-    """Any numbers, infinite ones too. Each float keeps its type, in which a threshold is compared."""
-
-    def read(self, values: Array) -> Array:
-        checked = super().read(values)
-        return values if values.dtype == np.float16 else checked
-
-
-@dataclass(frozen=True)
 class Logits(Number):
     """A logit for each class. -inf rules a class out, but the highest of a row must be finite."""
 
@@ -51,7 +42,7 @@ class PresumedDistribution(Distribution):
             raise InputError(f"this row's scores are not probabilities; {remedy}", error.row) from None
 
 
-SCORE = Score(-math.inf, math.inf)
+SCORE = Number(-math.inf, math.inf, keeps_float16=True)  # a threshold is compared in the scores' own type
 
 
 def _at_least_float32(values: Array) -> Array:

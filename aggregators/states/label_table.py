@@ -156,7 +156,7 @@ class LabelTable(Plain):
 
     def merge(self, other: Self, moves: Moves) -> None:
         theirs = other._chunks.whole()
-        entries, slot, factor = moves.widened(self.outputs).of_entries(theirs.slot)
+        entries, slot, factor = moves.widened(self.outputs).of_entries(theirs.slot, ascending=True)
         _, true, predicted, weight, squares = (column[entries] for column in theirs)
         if self.classes is None:
             used, positions = distinct(np.concatenate([true, predicted]), len(other._book))

@@ -11,7 +11,7 @@ from aggregators.reports.catalogue import public_metrics
 
 
 class Example(NamedTuple):
-    """An aggregator to use as a template, and the kind of `sample_batch` that it takes."""
+    """An aggregator to use as a template, and the name of the `sample_batch` that it takes."""
 
     aggregator: Aggregator
     data: str

@@ -1,4 +1,4 @@
-"""Random predictions for each kind of task, with ties."""
+"""Random predictions for each task, with ties."""
 
 from __future__ import annotations
 
@@ -20,6 +20,11 @@ def _chances(random: np.random.Generator, truth: Array) -> Array:
 def _binary(random: np.random.Generator, rows: int) -> dict[str, Array]:
     truth = random.integers(0, 2, rows)
     return {"y_true": truth, "y_pred": _chances(random, truth)}
+
+
+def _two_columns(random: np.random.Generator, rows: int) -> dict[str, Array]:
+    batch = _binary(random, rows)
+    return batch | {"y_pred": np.column_stack([1 - batch["y_pred"], batch["y_pred"]])}
 
 
 def _labels(random: np.random.Generator, rows: int) -> dict[str, Array]:
@@ -72,9 +77,10 @@ MAKERS: dict[str, Maker] = {
         _graded(random, rows) | {"query": random.integers(0, rows // 6 + 1, rows)}
     ),
     "ranking_matrix": lambda random, rows: _graded(random, (rows, 5)),
+    "two_columns": _two_columns,
 }
 
 
 def sample_batch(data: str, rows: int = 200, seed: int = 0) -> dict[str, Array]:
-    """Columns for one kind of task: "binary", "labels", "multiclass", "regression", "ranking", and so on."""
+    """Columns for one task: "binary", "labels", "multiclass", "regression", "ranking", and so on."""
     return MAKERS[data](np.random.default_rng(seed), rows)

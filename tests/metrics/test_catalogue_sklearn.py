@@ -126,7 +126,7 @@ def test_every_name_of_scikit_learn_is_mapped_or_explained():
 
 
 def test_the_reference_lists_every_metric_with_its_options():
-    reference = (DOCS / "metrics.md").read_text(encoding="utf-8")
+    reference = "".join((DOCS / page).read_text(encoding="utf-8") for page in ("metrics.md", "ranking.md"))
     words = set(re.findall(r"\w+", " ".join(re.findall(r"`([^`\n]+)`", reference))))
     for aggregator, _ in REGISTRY:
         names = {type(aggregator).__name__, *aggregator.options()}

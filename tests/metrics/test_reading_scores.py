@@ -92,7 +92,7 @@ def test_two_columns_and_logits_all_mean_the_positive_class(metric):
 
 
 def test_two_columns_agree_with_scikit_learn_and_can_count_as_two_classes():
-    each = [metrics.average_precision_score(LABELS == label, TWO[:, label]) for label in (0, 1)]
+    each = [metrics.average_precision_score(label == LABELS, TWO[:, label]) for label in (0, 1)]
     assert_same(ag.AveragePrecision().evaluate(LABELS, TWO), each[1])
     assert_same(ag.AveragePrecision(both_classes=True).evaluate(LABELS, TWO), np.mean(each))
     assert_same(ag.AveragePrecision(average=None).evaluate(LABELS, TWO), dict(enumerate(each)))

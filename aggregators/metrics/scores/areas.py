@@ -82,6 +82,7 @@ class AUC(Area[AreaOrRowAverage]):
         ("binary", {"max_fpr": 0.3}),
         ("multiclass", {"multi_class": "ovo"}),
         ("multiclass", {"logits": True}),
+        ("two_columns", {"logits": True}),
     )
 
     def _check_options(self) -> None:

@@ -4,6 +4,8 @@ from functools import partial
 
 from aggregators.storage.migrations.steps import Dump, for_options, for_options_by_width
 
+_CURVES = "ROCCurve", "PRCurve", "DETCurve", "ConfusionAtThresholds", "MetricAtThresholds"
+
 
 def _both_of_two_columns(options: Dump, width: int, usual_average: str | None) -> Dump:
     """Two columns of scores were two classes like any others."""
@@ -13,9 +15,7 @@ def _both_of_two_columns(options: Dump, width: int, usual_average: str | None) -
 
 for _name in "AUC", "AUPRC", "AveragePrecision":
     for_options_by_width(_name)(partial(_both_of_two_columns, usual_average="macro"))
-for _name in "ROCCurve", "PRCurve", "DETCurve", "ConfusionAtThresholds", "MetricAtThresholds":
-    for_options_by_width(_name)(partial(_both_of_two_columns, usual_average=None))
-for _name in "CalibrationCurve", "CalibrationError":
+for _name in *_CURVES, "CalibrationCurve", "CalibrationError":
     for_options_by_width(_name)(partial(_both_of_two_columns, usual_average=None))
 
 
