@@ -45,7 +45,7 @@ def binary(
     entropy = probabilities.Entropy(binary=True, **cut)
     if not predicted_labels:
         cut["threshold"] = _binary_threshold(threshold, logits, calibrated)
-        cut["logits"] = logits if calibrated else False
+        cut["logits"] = logits
     elif threshold is not None:
         raise ValueError("threshold= cuts scores, but predicted_labels=True says there are none; drop one")
     read = {name: value for name, value in cut.items() if name != "threshold"}
