@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from operator import attrgetter, is_not, itemgetter
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, cast
 
 import numpy as np
 
@@ -22,7 +22,7 @@ from aggregators.core.buffers.rows import (
 )
 from aggregators.core.plan import Plan
 from aggregators.inputs.arrays import column_names
-from aggregators.inputs.binding import flat_call
+from aggregators.inputs.binding import ABSENT, flat_call
 from aggregators.inputs.fast_check import FastCheck
 from aggregators.states.base import UNLIMITED
 from aggregators.states.rows import Rows
@@ -37,9 +37,12 @@ _VALUES = attrgetter("values")
 
 
 class _OpenCalls(NamedTuple):
-    """The form of the calls that a row buffer is taking, and how to pick its values from them."""
+    """The form of the calls that a row buffer is taking, and how to pick its values from them.
 
-    form: tuple[Any, ...]
+    For a lone dict, the commonest event, the form is its keys, and values are picked by name.
+    """
+
+    form: Any
     pick: Callable[[Any], Sequence[Any]]
     buffer: RowBuffer
     weighted: bool
@@ -84,7 +87,12 @@ class Buffers:
         if (current := self._open) is None:
             return False
         form, pick, buffer, weighted = current
-        its_form, values = flat_call(y_true, y_pred, sample_weight, keywords)
+        its_form: Any
+        values: Any
+        if type(y_true) is dict and y_pred is ABSENT and sample_weight is None and not keywords:
+            its_form, values = y_true.keys(), y_true
+        else:
+            its_form, values = flat_call(y_true, y_pred, sample_weight, keywords)
         if its_form != form:
             return False
         if (room := self._row_room) is None:
@@ -152,7 +160,11 @@ class Buffers:
             return
         buffer.learn(row)
         first, *others = places.values()
-        pick = itemgetter(first, *others) if others else itemgetter(slice(first, first + 1))
+        taken_form, keys = cast(Any, form), cast(list[Any], [first, *others])
+        if type(call[0]) is dict and call[1] is ABSENT and call[2] is None and not call[3]:
+            names = [None] * 3 + list(call[0])  # by place among the values of `flat_call`
+            taken_form, keys = frozenset(call[0]), [names[place] for place in keys]
+        pick = itemgetter(*keys) if others else lambda values: (values[keys[0]],)
         converting = any(map(is_not, row, given))
         is_pair = (first, *others) == (0, 1) and type(buffer) is RowBuffer and self._room(False) == UNLIMITED
         self.end_feed()
@@ -160,7 +172,7 @@ class Buffers:
         self.pair = _pair(buffer, row) if is_pair else _NO_PAIR
         self._row_room = None
         self._open = _OpenCalls(
-            form, (lambda call: as_vectors(pick(call))) if converting else pick, buffer, weighted
+            taken_form, (lambda call: as_vectors(pick(call))) if converting else pick, buffer, weighted
         )
 
     def _buffer_for(self, sources: list[int], row: Sequence[Any]) -> RowBuffer | None:
