@@ -46,6 +46,8 @@ def dump_column(values: Array | None) -> dict[str, Any]:
         return {"labels": dump_values(values)}
     if values is not None and values.dtype.kind == "M":
         return {"microseconds": values.view(np.int64)}
+    if values is not None and values.dtype == np.float16:  # which saved files do not hold
+        return {"values": values.astype(np.float32), "is_float16": True}
     return {"values": values}
 
 
@@ -59,7 +61,8 @@ def restore_column(saved: DumpReader, rows: int) -> Array | None:
     if not saved.has("values"):
         return None
     shape = (rows, None) if saved.value("values", np.ndarray).ndim > 1 else (rows,)
-    return saved.array("values", "bidf", shape)
+    values = saved.array("values", "bidf", shape)
+    return values.astype(np.float16) if saved.has("is_float16") else values
 
 
 class ColumnStore:

@@ -205,7 +205,8 @@ class LabelJoin(Aggregator[Value]):
         `defaulted`, `conflicts`, `skipped` and `late` are there only where the options make them possible.
         """
         with self._accumulator.lock:
-            status = self.joined.status() | self._matcher.table.status()
+            status = self.joined.status()
+            status = self._matcher.table.status() | status
         unused = {"defaulted": self.default_label is None, "conflicts": self.on_conflict == "raise"}
         unused |= {"skipped": not self._omits(), "late": not closes_windows(self._plan)}
         return {name: count for name, count in status.items() if count or not unused.get(name)}

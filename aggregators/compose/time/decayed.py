@@ -107,9 +107,9 @@ class Decayed(Wrapper[Value]):
     def _require_fading(self, states: list[State]) -> None:
         for state in states:
             name = type(state).__name__
-            if not (state.fades or state.children):
+            if not state.fades:
                 raise ValueError(f"the state {name} does not fade with its rows' weights; {_INSTEAD}")
-            if not (state.fixed_size or state.children):
+            if not (state.fixed_size or state.children):  # groups and windows grow only with their keys
                 remedy = f"choose a buffer of fixed size, such as Sketch(), or {_INSTEAD}"
                 raise ValueError(f"the state {name} has no fixed size, and would grow for ever; {remedy}")
         plan = self.agg._plan

@@ -131,6 +131,42 @@ def test_a_quiet_group_around_the_decay_keeps_its_value_and_interval():
         assert_same((decayed.compute()["quiet"], decayed.interval()["quiet"]), before)
 
 
+@pytest.mark.parametrize(
+    "nest", [lambda agg: ag.GroupBy(agg, "key"), lambda agg: ag.GroupBy(ag.GroupBy(agg, "key"), "outer")]
+)
+def test_groups_inside_the_decay_are_freed_once_they_have_faded(nest):
+    times = np.arange(4000)
+    batch = {"y_true": 0 * times, "y_pred": times, "time": times, "key": times // 2, "outer": times // 2}
+    template = ag.Decayed(nest(ag.MAE()), 1)
+    in_order, sizes = template.fresh(), []
+    for rows in np.split(times, 40):
+        in_order.update({name: column[rows] for name, column in batch.items()})
+        sizes.append(len(in_order.to_bytes()))
+    assert max(sizes) < 4 * sizes[0]
+    result = in_order.compute()
+    assert (list(result), in_order.rows) == (list(range(3888 // 2, 2000)), 4000)
+    assert_same(sharded(template, **batch).compute(), result)
+    in_order.advance(5000)
+    assert in_order.compute() == {}
+
+
+def test_faded_groups_make_room_for_new_ones():
+    decayed = ag.Decayed(ag.GroupBy(ag.MAE(), "key", max_groups=150), 1)
+    for times in np.split(np.arange(1000), 100):
+        decayed.update(0 * times, times, time=times, key=times)
+    assert_same(decayed.compute()[999], 999)
+
+
+def test_the_groups_of_past_windows_are_kept():
+    times = np.arange(0, 1000, 10)
+    for template in (
+        ag.Windowed(ag.Decayed(ag.GroupBy(ag.MAE(), "key"), 1), 100),
+        ag.Decayed(ag.Windowed(ag.GroupBy(ag.MAE(), "key"), 100), 1),
+    ):
+        result = value(template, {"y_true": 0 * times, "y_pred": 0 * times + 2, "time": times, "key": "a"})
+        assert_same(result, {start: {"a": 2} for start in range(0, 1000, 100)})
+
+
 def test_scores_stay_in_fixed_memory():
     decayed, sizes = ag.Decayed(ag.AUC(buffer=ag.Sketch(20_000)), 1), []
     random = np.random.default_rng(0)
