@@ -7,6 +7,7 @@ from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from enum import Enum
 from functools import cache, partial
+from operator import attrgetter, methodcaller
 from typing import Any
 
 import numpy as np
@@ -32,15 +33,18 @@ def too_large_for(float_type: str) -> str:
 
 def column_names(table: Any) -> Collection[Any] | None:
     """The names in a mapping or a pandas, polars, Arrow or structured NumPy table; None for anything else."""
-    if isinstance(table, np.ndarray):
-        return tuple(table.dtype.names or ()) or None
-    if isinstance(table, dict | Mapping):
-        return table.keys()
-    for attribute in "column_names", "columns":
-        if hasattr(type(table), attribute):  # on the type, as pandas would also find a column of that name
-            names: Collection[Any] = getattr(table, attribute)
-            return names
-    return None
+    find = _name_finder(table.__class__)
+    return None if find is None else find(table)
+
+
+@cache
+def _name_finder(cls: type) -> Callable[[Any], Collection[Any] | None] | None:
+    if issubclass(cls, np.ndarray):
+        return lambda array: array.dtype.names or None
+    if issubclass(cls, Mapping):
+        return methodcaller("keys")
+    # On the class, since a pandas frame would also offer a column of that name.
+    return next((attrgetter(each) for each in ("column_names", "columns") if hasattr(cls, each)), None)
 
 
 def pandas_column(frame: Any, name: Any) -> Any:
@@ -64,13 +68,13 @@ def as_keys(values: Any) -> Array:
     if type(values) is np.ndarray:
         return as_array(values)
     dtype = getattr(values, "dtype", getattr(values, "type", None))
-    if any(getattr(dtype, zone, None) for zone in ("tz", "time_zone")):
+    if getattr(dtype, "tz", None) or getattr(dtype, "time_zone", None):
         distinct, positions = np.unique(as_array(values), return_index=True, return_inverse=True)[1:]
         if library_of(values) == "pyarrow":
             return _decoded(values.take(distinct).to_pylist(), positions)
         return _decoded(list(getattr(values, "iloc", values)[distinct]), positions)
     array = as_array(values)
-    if "bfloat16" in str(dtype) and (rounded := np.abs(array) >= 256).any():
+    if array.dtype == np.float32 and "bfloat16" in str(dtype) and (rounded := np.abs(array) >= 256).any():
         raise InputError(f"{array.item(rounded.argmax())} {too_large_for('bfloat16')}", int(rounded.argmax()))
     return array
 
@@ -87,6 +91,19 @@ def category_order(values: Any) -> tuple[Any, ...]:
         return tuple(column.dictionary.to_pylist())
     first = values[0] if isinstance(values, list | tuple) and values else values
     return tuple(each.value for each in type(first)) if isinstance(first, Enum) else ()
+
+
+def is_bfloat16(values: Any) -> bool:
+    return hasattr(type(values), "detach") and str(values.dtype) == "torch.bfloat16"
+
+
+def bfloat16_bits(tensor: Any) -> Array:
+    """A view of a bfloat16 tensor, which NumPy lacks, as integers, for `from_bfloat16_bits`."""
+    return _from_tensor(tensor.detach().view(sys.modules["torch"].int16))
+
+
+def from_bfloat16_bits(bits: Array) -> Array:
+    return np.left_shift(bits, 16, dtype=np.int32).view(np.float32)
 
 
 def side_by_side(columns: Sequence[Any]) -> Array:
@@ -204,7 +221,7 @@ def _decoded(distinct: Sequence[Any], codes: Any) -> Array:
 def _from_pandas(series: Any) -> Array:
     dtype = getattr(series, "dtype", None)
     if dtype is None or isinstance(dtype, np.dtype):
-        return np.asarray(getattr(series, "values", series))
+        return np.asarray(getattr(series, "_values", series))
     array = getattr(series, "array", series)
     if getattr(dtype, "storage", None) == "pyarrow":
         return _from_arrow(array.__arrow_array__())
@@ -261,6 +278,8 @@ _COLUMN_CONVERTERS = {"pandas": _from_pandas, "polars": _from_polars, "pyarrow":
 
 def _stack_rows(cells: Array) -> Array:
     """A column whose cells are lists, as a matrix; any other column as it is."""
+    if not len(cells) or type(cells[0]) is str:
+        return cells
     first = next((cell for cell in cells if not is_missing(cell)), None)
     if not isinstance(first, list | tuple | np.ndarray):
         return cells

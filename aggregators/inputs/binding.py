@@ -202,7 +202,10 @@ class Binder:
         names, categories = {}, {}
         is_one_row = any(getattr(batch[number], "ndim", None) == 0 for number in self.by_role["y_true"])
         for number, (source, value) in enumerate(zip(self.sources, given, strict=True)):
-            if source.role in _LEAD_ORDER and (found := names_of(value, is_one_row)):
+            if source.role in _LEAD_ORDER and (found := names_of(value, is_one_row)) not in (
+                (),
+                (source.role,),
+            ):
                 names[number] = found
             if source.is_ordinal and (order := category_order(value)):
                 categories[number] = order

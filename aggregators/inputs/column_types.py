@@ -92,7 +92,9 @@ def as_floats(values: Array) -> Array:
             return values.astype(np.float64)
         numbers = [_as_float(values, cell, value) for cell, value in enumerate(values.flat)]
         return np.array(numbers).reshape(values.shape)
-    if code not in "biuf" and "float" not in values.dtype.name:
+    if code in "biu":
+        return values.astype(np.float64)
+    if code != "f" and "float" not in values.dtype.name:
         refuse_cell(values, 0, "is not a number; convert the column to numbers")
     with np.errstate(over="ignore"):
         return values.astype(np.float32 if code == "f" and values.itemsize <= 4 else np.float64, copy=False)

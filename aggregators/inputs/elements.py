@@ -6,6 +6,7 @@ import math
 from bisect import bisect_right
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from functools import reduce
 from itertools import pairwise
 from typing import Any
 
@@ -13,7 +14,7 @@ import numpy as np
 
 from aggregators._util.arrays import Array
 from aggregators._util.errors import InputError
-from aggregators.inputs.arrays import missing_rows
+from aggregators.inputs.arrays import bfloat16_bits, from_bfloat16_bits, is_bfloat16, missing_rows
 from aggregators.inputs.batch import Batch
 from aggregators.inputs.binding import MAX_WIDTH, Binder, Source
 from aggregators.inputs.pairing import order_like
@@ -49,7 +50,12 @@ class Elements:
 
     def batches(self, binder: Binder, given: Sequence[Any]) -> Iterator[tuple[Batch, int]]:
         """Batches and their sizes, in the order of the elements. Large ones are views of the tensors."""
-        converted = binder.converted(given)
+        narrow = [
+            at for role in ("y_true", "y_pred") for at in binder.by_role[role] if is_bfloat16(given[at])
+        ]
+        converted = binder.converted(
+            [bfloat16_bits(each) if at in narrow else each for at, each in enumerate(given)]
+        )
         names = _names(binder.sources, converted, self.class_axis)
         tensors, shape = self._aligned(binder.sources, converted)
         labels = [at for at in binder.by_role["y_true"] if tensors[at] is not None]
@@ -58,11 +64,17 @@ class Elements:
         known = ElementBatch()
         known.names, known.categories, known.shape, known.start = names, converted.categories, shape, 0
         for piece, size in _flattened(tensors, shape) if math.prod(shape) else ():
+            batch = known.holding(
+                [
+                    each if each is None or at not in narrow else from_bfloat16_bits(each)
+                    for at, each in enumerate(piece)
+                ]
+            )
             if self.ignore_index is None:
-                yield known.holding(piece), size
+                yield batch, size
             else:
-                ignored = np.any([self._is_ignored(piece[at]) for at in labels], axis=0)
-                yield from _kept_rows(known.holding(piece), np.flatnonzero(~ignored))
+                ignored = reduce(np.logical_or, [self._is_ignored(batch[at]) for at in labels])
+                yield from _kept_rows(batch, (~ignored).nonzero()[0], size)
             known.start += size
 
     def _is_ignored(self, labels: Any) -> Array:
@@ -161,34 +173,43 @@ def _flattened(tensors: Tensors, shape: Shape) -> Iterator[tuple[Tensors, int]]:
     """The elements in order, as rows: long stretches as views, and short ones copied a few at a time."""
     present = [array for array in tensors if array is not None]
     values, size = max(array.size for array in present), math.prod(shape)
-    if values <= MIN_VIEW or all(_is_flat(array, len(shape)) for array in present):
+    if values <= MIN_VIEW:
         yield _as_rows(tensors, len(shape), size), size
+    elif all(_is_flat(array, len(shape)) for array in present):
+        rows = _as_rows(tensors, len(shape), size)
+        # The checks copy any type but these, to widen it.
+        stay_views = all(each.dtype in (np.float32, np.float64) for each in present if each.size == values)
+        step = size if stay_views else max(1, MAX_COPY * size // values)
+        for start in range(0, size, step):
+            yield _sliced(rows, start, step), min(step, size - start)
     elif values // shape[0] >= MIN_VIEW:
         for index in range(shape[0]):
             yield from _flattened([None if each is None else each[index] for each in tensors], shape[1:])
     else:
         step = MAX_COPY // (values // shape[0])
         for start in range(0, shape[0], step):
-            part = [None if each is None else each[start : start + step] for each in tensors]
-            rows = size // shape[0] * min(step, shape[0] - start)
-            yield _as_rows(part, len(shape), rows), rows
+            count = size // shape[0] * min(step, shape[0] - start)
+            yield _as_rows(_sliced(tensors, start, step), len(shape), count), count
+
+
+def _sliced(tensors: Tensors, start: int, length: int) -> Tensors:
+    return [None if each is None else each[start : start + length] for each in tensors]
 
 
 def _as_rows(tensors: Tensors, axes: int, rows: int) -> Tensors:
     return [None if each is None else each.reshape(rows, *each.shape[axes:]) for each in tensors]
 
 
-def _kept_rows(batch: ElementBatch, kept: Array) -> Iterator[tuple[Batch, int]]:
+def _kept_rows(batch: ElementBatch, kept: Array, size: int) -> Iterator[tuple[Batch, int]]:
     """The rows at these positions: long runs as views, and the others copied a few at a time."""
-    width = max(array.size // len(array) for array in batch if array is not None)
-    step = max(1, MAX_COPY // width)
+    width = max(array.size for array in batch if array is not None) // size
     start = 0
     while start < len(kept):
-        # Positions less their own number are equal along a run.
-        run = bisect_right(range(len(kept)), kept[start] - start, start, key=lambda at: kept[at] - at) - start
-        is_view = run * width >= MIN_VIEW * 4 or start + run == len(kept)
-        rows = kept[start : start + (run if is_view else step)]
-        index = slice(rows[0], rows[-1] + 1) if is_view else rows
+        index: Array | slice
+        rows = index = kept[start : start + max(1, MAX_COPY // width)]
+        if rows[-1] - rows[0] < len(rows):  # no gap, so go on to the end of the run
+            end = bisect_right(range(len(kept)), rows[0] - start, start, key=lambda at: kept[at] - at)
+            rows, index = kept[start:end], slice(rows[0], kept[end - 1] + 1)
         part = batch.holding([None if array is None else _take(array, index) for array in batch])
         part.kept = rows
         yield part, len(rows)
@@ -198,6 +219,8 @@ def _kept_rows(batch: ElementBatch, kept: Array) -> Iterator[tuple[Batch, int]]:
 def _take(array: Array, index: Array | slice) -> Array:
     if isinstance(index, slice):
         return array[index]
-    if array.ndim == 2 and array.T.flags.c_contiguous:  # as in images, where the classes are far apart
+    if (
+        array.ndim == 2 and array.strides[0] < array.strides[1]
+    ):  # as in images, where the classes are far apart
         return array.T.take(index, axis=1, mode="clip").T
     return array.take(index, axis=0, mode="clip") if array.flags.c_contiguous else array[index]

@@ -1,7 +1,10 @@
 """torch tensors as input."""
 
+import tracemalloc
+
 import pytest
 import torch
+from sklearn.metrics import jaccard_score
 
 import aggregators as ag
 
@@ -26,3 +29,31 @@ def test_lists_of_tensors_and_reused_tensors():
     mae.update(torch.zeros(2), predicted)
     predicted += 5
     assert mae.compute() == 1
+
+
+def test_perplexity_of_shifted_bfloat16_logits_is_that_of_torch():
+    torch.manual_seed(0)
+    logits, labels = (
+        torch.randn(2, 257, 32_000, requires_grad=True).bfloat16(),
+        torch.randint(32_000, (2, 257)),
+    )
+    labels[0, 200:] = labels[1, :30] = -100
+    perplexity = ag.Elementwise(ag.Perplexity(logits=True), class_axis=-1, ignore_index=-100)
+    tracemalloc.start()
+    perplexity.update(labels[:, 1:], logits[:, :-1])
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    loss = torch.nn.functional.cross_entropy(logits[:, :-1].double().flatten(0, 1), labels[:, 1:].flatten())
+    assert perplexity.compute() == pytest.approx(loss.exp().item(), rel=1e-6)
+    assert peak < logits.nbytes
+
+
+def test_mean_iou_of_images_is_that_of_scikit_learn():
+    torch.manual_seed(0)
+    logits, labels = torch.randn(3, 5, 128, 160), torch.randint(5, (3, 128, 160), dtype=torch.uint8)
+    labels[torch.rand(labels.shape) < 0.1] = 255
+    kept = labels != 255
+    expected = jaccard_score(labels[kept], logits.argmax(1)[kept], average="macro")
+    iou = ag.Elementwise(ag.Jaccard(average="macro"), class_axis=1, ignore_index=255)
+    for scores in logits, logits.to(memory_format=torch.channels_last), logits.double():
+        assert iou.evaluate(labels, scores) == pytest.approx(expected)
