@@ -17,12 +17,13 @@ from aggregators.core.aggregator import Aggregator
 from aggregators.core.nodes import Key, Path
 from aggregators.core.questions import BOUNDS_IF_ANY, ESTIMATES, NoClosedForm
 from aggregators.core.results import Result
+from aggregators.core.scalars import metric_name, numbers_in
 from aggregators.core.tables import Table
 from aggregators.states.base import nested_states
 from aggregators.stats import separate
 from aggregators.stats.estimates import Estimate
 from aggregators.stats.levels import Level
-from aggregators.stats.numbering import one_end, scalars
+from aggregators.stats.numbering import one_end
 
 _COLUMNS = "metric", "rows", "before", "after", "difference", "low", "high", "p_value", "worse"
 _ABSENT = (np.nan,) * (2 + len(Estimate._fields))
@@ -34,6 +35,7 @@ Numbers = dict[tuple[Any, ...], tuple[float, ...]]
 class _Measured(NamedTuple):
     """One metric of the current rows, with an entry in `rows` and `numbers` for each group and window."""
 
+    name: str
     metric: Aggregator
     keys: tuple[Key, ...]
     rows: list[int]
@@ -84,14 +86,13 @@ def diff(
     options.require_count("min_rows", min_rows, low=0)
     # One side is read after the other: holding both locks could deadlock with a merge.
     with current._reading() as result:
-        measured = {path: _measure(leaf, min_rows) for path, leaf in _chosen(result, metric).items()}
+        measured = {path: _measure(path, leaf, min_rows) for path, leaf in _chosen(result, metric).items()}
     with baseline._reading() as result:
         leaves, disjoint = dict(result.leaves()), dict(result.leaves(each_row_once=True))
         lines = []
         for path, after in measured.items():
-            name = _name(path, after.metric)
-            _require_same(name, after.metric, leaves.get(path))
-            lines += _lines(path, after, _counterparts(after.keys, leaves[path], disjoint[path]))
+            _require_same(after.name, after.metric, leaves.get(path))
+            lines += _lines(after, _counterparts(after.keys, leaves[path], disjoint[path]))
     names = dict.fromkeys(key.name for after in measured.values() for key in after.keys)
     if clash := names.keys() & _COLUMNS:
         raise ValueError(f"the table would have two columns named {clash.pop()!r}; rename that key")
@@ -108,10 +109,13 @@ def _metric_of(leaf: Result) -> Aggregator:
     return metric
 
 
-def _name(path: Path, metric: Aggregator, place: tuple[Any, ...] = ()) -> str:
-    """As the column of `table()` would be called. A lone metric goes by its class."""
-    first, *rest = *(path or [type(metric).__name__]), *place
-    return str(first) + "".join(f"[{key}]" for key in rest)
+def _name(path: Path, leaf: Result) -> str:
+    return _indexed(path[0], path[1:]) if path else metric_name(leaf.node)
+
+
+def _indexed(name: str, keys: tuple[Any, ...]) -> str:
+    """As a column of `table()` is called."""
+    return name + "".join(f"[{key}]" for key in keys)
 
 
 def _chosen(result: Result, metric: str | Sequence[str] | None) -> dict[Path, Result]:
@@ -119,7 +123,7 @@ def _chosen(result: Result, metric: str | Sequence[str] | None) -> dict[Path, Re
     if metric is None:
         return leaves
     wanted = [metric] if isinstance(metric, str) else list(metric)
-    names = {path: [*path[:1], _name(path, _metric_of(leaf))] for path, leaf in leaves.items()}
+    names = {path: [*path[:1], _name(path, leaf)] for path, leaf in leaves.items()}
     known = dict.fromkeys(name for each in names.values() for name in each)
     for name in wanted or [metric]:
         options.require_choice("metric", name, known)
@@ -135,14 +139,18 @@ def _require_same(name: str, metric: Aggregator, before: Result | None) -> None:
         raise ValueError(f"cannot compare {theirs!r} in the baseline with {metric!r} in the current rows")
 
 
-def _measure(leaf: Result, min_rows: int) -> _Measured:
+def _measure(path: Path, leaf: Result, min_rows: int) -> _Measured:
     leaf = leaf.take(np.flatnonzero(leaf.rows >= min_rows))
-    return _Measured(_metric_of(leaf), leaf.keys, leaf.rows.tolist(), _numbers(leaf))
+    return _Measured(_name(path, leaf), _metric_of(leaf), leaf.keys, leaf.rows.tolist(), _numbers(leaf))
+
+
+def _scalars(answer: Any) -> dict[tuple[Any, ...], float]:
+    return {(): answer} if isinstance(answer, float) else dict(numbers_in(answer, ()))
 
 
 def _numbers(leaf: Result) -> list[Numbers]:
     signals.deliver()
-    values = list(map(scalars, leaf.answers()))
+    values = list(map(_scalars, leaf.answers()))
     estimates = bounds = [None] * leaf.size
     if any(values):
         with suppress(NoClosedForm):
@@ -155,8 +163,8 @@ def _numbers(leaf: Result) -> list[Numbers]:
 def _numbers_of_line(values: dict[Any, float], estimate: Any, bounds: Any) -> Numbers:
     if () in values and bounds is None and estimate is not None:  # the common case, made quick
         return {(): (values[()], 0.0, *estimate)}
-    fields = [scalars(one_end(estimate, at)) if estimate else {} for at in range(len(Estimate._fields))]
-    ends = [scalars(one_end(bounds, side)) if bounds else {} for side in (0, 1)]
+    fields = [_scalars(one_end(estimate, at)) if estimate else {} for at in range(len(Estimate._fields))]
+    ends = [_scalars(one_end(bounds, side)) if bounds else {} for side in (0, 1)]
     return {
         place: (
             value,
@@ -195,20 +203,14 @@ def _counterparts(keys: Sequence[Key], baseline: Result, disjoint: Result) -> di
     return found
 
 
-def _ideal(metric: Aggregator) -> float:
-    if metric.lower_is_better is not None:
-        return -math.inf if metric.lower_is_better else math.inf
-    return math.nan if metric.ideal_value is None else metric.ideal_value
-
-
-def _lines(path: Path, after: _Measured, before: dict[Any, Numbers]) -> list[_Line]:
-    names, ideal = [key.name for key in after.keys], _ideal(after.metric)
+def _lines(after: _Measured, before: dict[Any, Numbers]) -> list[_Line]:
+    names, ideal = [key.name for key in after.keys], after.metric._best_value
     return [
         _Line(
             dict(zip(names, keys, strict=True)),
-            _name(path, after.metric, place),
+            _indexed(after.name, place),
             rows,
-            ideal,
+            math.nan if ideal is None else ideal,
             before.get(keys, {}).get(place, _ABSENT),
             number,
         )

@@ -18,10 +18,6 @@ _FEW_OF_A_CLASS = 20  # with fewer rows, AUC's variance is itself too unsure for
 _LEAST_SQUARES = 1e-290  # smaller squares have lost digits to underflow
 
 
-def _as_level(level: Level | float) -> Level:
-    return level if isinstance(level, Level) else Level(level)
-
-
 def mean_variance(sums: Sums) -> tuple[Array, Array]:
     """The variance of each mean, and how many equal draws its weights amount to.
 
@@ -35,7 +31,7 @@ def mean_variance(sums: Sums) -> tuple[Array, Array]:
     return np.where(squares > _LEAST_SQUARES, varies * scatter / weight / weight, np.nan), draws
 
 
-def mean(level: Level | float, sums: Sums, signed: bool = False) -> tuple[Array, Array]:
+def mean(level: Level, sums: Sums, signed: bool = False) -> tuple[Array, Array]:
     """Student's interval. NaN for one row, or for values that vary by no more than rounding.
 
     Unless the values are `signed`, a mean within a few standard errors of 0 rests on a few large ones.
@@ -43,7 +39,7 @@ def mean(level: Level | float, sums: Sums, signed: bool = False) -> tuple[Array,
     (variance, draws), centre = mean_variance(sums), sums.mean
     events = draws if signed else 1 / (1 / draws + variance / (centre * centre))
     error = np.sqrt(np.where(variance > 0, variance * draws / (draws - 1), np.nan))
-    margin = student_quantile(_as_level(level).reach(draws, events), draws - 1) * error
+    margin = student_quantile(level.reach(draws, events), draws - 1) * error
     return centre - margin, centre + margin
 
 
@@ -71,7 +67,7 @@ def class_draws(scores: Scores) -> Array:
 
 
 def share(
-    level: Level | float, weight: Array, hits: Array, squares: Array, hit_squares: Array
+    level: Level, weight: Array, hits: Array, squares: Array, hit_squares: Array
 ) -> tuple[Array, Array]:
     """Wilson's interval, with as many draws as unweighted rows would need for the same variance."""
     rate, typical = np.clip(hits / weight, 0, 1), np.where(squares > _LEAST_SQUARES, squares / weight, np.nan)
@@ -80,7 +76,7 @@ def share(
         (own_squares / typical + 2 * typical) / (own / typical + 2)
         for own, own_squares in ((hits, hit_squares), (weight - hits, squares - hit_squares))
     )
-    normal = _as_level(level).reach(weight / typical, np.minimum(hits / of_hit, (weight - hits) / of_miss))
+    normal = level.reach(weight / typical, np.minimum(hits / of_hit, (weight - hits) / of_miss))
     pull = normal * normal * ((1 - rate) * of_hit + rate * of_miss) / weight
     margin = np.sqrt(pull * rate * (1 - rate) + pull * pull / 4)
     low, high = (np.clip((rate + pull / 2 + side * margin) / (1 + pull), 0, 1) for side in (-1, 1))
@@ -105,7 +101,7 @@ def _placement_variance(run: Run, others: Run, mean_placement: float) -> tuple[f
     return placement_scatter(run, others, mean_placement) / spare, squares / (spare + squares)
 
 
-def auc(level: Level | float, value: float, negatives: Run, positives: Run) -> tuple[float, float]:
+def auc(level: Level, value: float, negatives: Run, positives: Run) -> tuple[float, float]:
     """DeLong's interval, on the logit scale. NaN if the classes are apart, but for rows of slight weight."""
     if not 0 < value < 1:
         return UNKNOWN
@@ -115,7 +111,7 @@ def auc(level: Level | float, value: float, negatives: Run, positives: Run) -> t
     if not (variance > 1e-28 and nearer_end > one_negative * one_positive / 4):
         return UNKNOWN
     draws = 1 / max(one_negative, one_positive)
-    reach = _as_level(level).reach(draws, min(draws, nearer_end * nearer_end / variance))
+    reach = level.reach(draws, min(draws, nearer_end * nearer_end / variance))
     if draws < _FEW_OF_A_CLASS:
         reach = student_quantile(reach, np.array(draws - 1))
     odds = np.exp(reach * math.sqrt(variance) / (value * (1 - value)))

@@ -24,19 +24,6 @@ def leaves(result: Any, path: Path = ()) -> Iterator[tuple[Path, Any]]:
         yield path, result
 
 
-def scalars(result: Any) -> dict[Path, float]:
-    """The single numbers of a result. A vector has one for each output; matrices and curves have none."""
-    if isinstance(result, float):
-        return {(): result}
-    found: dict[Path, float] = {}
-    for path, leaf in leaves(result):
-        if isinstance(leaf, int | float | np.number):
-            found[path] = float(leaf)
-        elif isinstance(leaf, np.ndarray) and leaf.ndim == 1:
-            found |= {(*path, output): value for output, value in enumerate(leaf.tolist())}
-    return found
-
-
 def one_end(pairs: Any, side: int) -> Any:
     """The low (0) or the high (1) ends of a result that has pairs for values."""
     if isinstance(pairs, dict):

@@ -16,12 +16,13 @@ from aggregators.compose.bootstrap.spread import Spread
 from aggregators.core.nodes import Node
 from aggregators.core.plan import Scope
 from aggregators.core.questions import BOUNDS, BOUNDS_IF_ANY, VALUE, Interval, Question
+from aggregators.core.scalars import numbers_in
 from aggregators.states.base import State
 from aggregators.states.state_set import StateSet
 from aggregators.stats import replicates
 from aggregators.stats.intervals import UNKNOWN
 from aggregators.stats.levels import Level, normal_equivalent, student_quantile
-from aggregators.stats.numbering import Path, leaves, one_end, scalars
+from aggregators.stats.numbering import Path, leaves, one_end
 
 _LEVEL = 0.95
 _BOUNDS = BOUNDS, BOUNDS_IF_ANY
@@ -31,7 +32,7 @@ _A, _B, _DIFFERENCE = (slice(at, None, 3) for at in range(3))  # among the flat 
 
 def _side_by_side(a: Any, b: Any) -> dict[Path, dict[str, Any]]:
     """The estimates for each number in two results. A class may occur under one model alone."""
-    ours, theirs = scalars(a), scalars(b)
+    ours, theirs = dict(numbers_in(a, ())), dict(numbers_in(b, ()))
     pairs = {path: (ours.get(path, np.nan), theirs.get(path, np.nan)) for path in ours | theirs}
     return {path: {"a": one, "b": other, "difference": one - other} for path, (one, other) in pairs.items()}
 
@@ -128,7 +129,7 @@ class Compare(Resampling[dict[Any, Any]]):
         if len(predictions) != 1:
             reads = f"the columns {predictions}" if predictions else "no predictions"
             raise ValueError(f"Compare swaps one column of predictions, but {self.agg!r} reads {reads}")
-        if any(leaves(nothing := self.agg.compute())) and not scalars(nothing):
+        if any(leaves(nothing := self.agg.compute())) and not any(numbers_in(nothing, ())):
             raise TypeError(f"{self.agg!r} gives no single number to compare; use one such as AUC() or F1()")
 
     def _inside(self, on: Scope) -> tuple[tuple[State, ...], tuple[Node, ...]]:

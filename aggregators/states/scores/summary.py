@@ -1,20 +1,23 @@
 """A summary of one class's scores whose error is known: weighted Greenwald-Khanna, on whole arrays.
 
-A few scores, the knots, are kept. Any other row is known only to lie between two of them, and its weight is
+A few scores, the points, are kept. Any other row is known only to lie between two of them, and its weight is
 recorded at both. Weights are only ever added, so a tiny one is not lost beside a huge one elsewhere.
 """
 
 from __future__ import annotations
 
+import math
 from typing import NamedTuple
 
 import numpy as np
 
 from aggregators._util.arrays import Array
+from aggregators._util.grouping import spans, starts
 from aggregators.states.scores.runs import Run
 
-BYTES_PER_KNOT = 40
-_LARGEST = np.finfo(np.float64).max
+BYTES_PER_POINT = 48
+_ESTIMATE_SIZE, _MAX_PIECES = 1 << 15, 16  # the scores that an estimate aims at, and the most in one gap
+_LARGEST, _TINY = np.finfo(np.float64).max, 5e-324
 
 
 class SummaryPoints(NamedTuple):
@@ -24,7 +27,8 @@ class SummaryPoints(NamedTuple):
     at: Array  # weight known to be at this score
     down: Array  # weight of the rows that are this low at the least
     up: Array  # weight of the same rows, by how high they are at the most
-    squares: Array  # sum of the squared weights of the rows in `at` and `down`
+    between: Array  # weight of the same rows, by the gap above this score being the best guess of their place
+    squares: Array  # sum of the squared weights of the rows in `at` and `between`
 
     @property
     def total(self) -> float:
@@ -32,61 +36,81 @@ class SummaryPoints(NamedTuple):
 
     @property
     def balanced(self) -> bool:
-        """Whether the total is finite, and `down` and `up` hold the same weight, as they must."""
-        same = np.isclose(self.down.sum(), self.up.sum(), rtol=1e-6, atol=1e-300)
+        """Whether the total is finite, and `down`, `up` and `between` hold the same weight."""
+        same = np.isclose(self.down.sum(), [self.up.sum(), self.between.sum()], rtol=1e-6, atol=1e-300).all()
         return bool(same and self.total < np.inf)
 
     def envelope(self) -> tuple[Run, Run]:
         """Every row as low, and as high, as it may be."""
         return _with_weight(self.scores, self.at + self.down), _with_weight(self.scores, self.at + self.up)
 
+    def _split_squares(self) -> tuple[Array, Array]:
+        """The parts of `squares` that belong to `at`, and to `between`."""
+        known = self.at + self.between
+        of_at, of_between = (
+            np.multiply(self.squares, part / known, out=np.zeros_like(part), where=part > 0)
+            for part in (self.at, self.between)
+        )
+        return of_at, of_between
+
+    @np.errstate(all="ignore")
     def estimate(self) -> Run:
-        """The mean of both envelopes, with uncertain rows between knots, where they tie with nothing."""
-        scores, weights, squares = np.zeros((3, 2 * len(self.scores)))
-        halves = self.scores.clip(-_LARGEST, _LARGEST) / 2
-        scores[::2] = self.scores
-        scores[1:-1:2] = (halves[:-1] + halves[1:]).clip(self.scores[:-1], self.scores[1:])
-        weights[::2] = self.at
-        weights[1:-1:2] = (self.down[:-1] + self.up[1:]) / 2
-        for place, part in enumerate([self.at, self.down]):
-            share = np.divide(part, self.at + self.down, out=np.zeros_like(part), where=part > 0)
-            np.multiply(self.squares, share, out=squares[place::2], where=share > 0)
+        """The uncertain rows spread evenly over their gaps. Tied on one score, they would lift precision."""
+        of_at, of_between = self._split_squares()
+        most = min(_MAX_PIECES, math.ceil(_ESTIMATE_SIZE / len(of_at)))
+        pieces = np.fmax(np.fmin(self.between / of_between * self.between, most), 1).astype(np.intp)
+        point, piece = spans(pieces + 1)  # piece 0 is the point itself
+        probabilities = _are_probabilities(self.scores)
+        evened = _evened(self.scores, probabilities)
+        step = np.diff(evened, append=evened[-1]) / pieces
+        scores = _unevened(evened.take(point) + step.take(point) * (piece - 0.5), probabilities)
+        # Rounding must not carry a score out of its gap, or out of order.
+        scores = np.maximum.accumulate(
+            scores.clip(self.scores.take(point), self.scores.take(point + 1, mode="clip"))
+        )
+        weights, squares = ((each / pieces).take(point) for each in (self.between, of_between))
+        own = np.flatnonzero(piece == 0)
+        scores[own], weights[own], squares[own] = self.scores, self.at, of_at
         return _with_weight(scores, weights, squares)
 
     def scaled(self, factor: float) -> SummaryPoints:
-        """Every weight times `factor`, without the knots that it leaves weightless."""
+        """Every weight times `factor`, without the points that it leaves weightless."""
         if factor == 1:
             return self
-        at, down, up = self.at * factor, self.down * factor, self.up * factor
-        squares, left = self.squares * factor * factor, at + down + up > 0
-        return SummaryPoints(*(column[left] for column in (self.scores, at, down, up, squares)))
+        weights = [column * factor for column in (self.at, self.down, self.up, self.between)]
+        left = sum(weights) > 0
+        return SummaryPoints(
+            *(each[left] for each in (self.scores, *weights, self.squares * factor * factor))
+        )
+
+    @np.errstate(all="ignore")
+    def _refined(self, scores: Array) -> Array:
+        """All columns but `scores`, on these points, which include ours. A gap is shared out by length."""
+        columns = np.zeros((5, len(scores)))
+        if not len(self.scores):
+            return columns
+        places = scores.searchsorted(self.scores)
+        inside = slice(places[0], places[-1])
+        gap = np.arange(len(places) - 1).repeat(np.diff(places))
+        lengths = np.diff(_evened(scores, _are_probabilities(scores)))[inside] + _TINY
+        shares = lengths / np.bincount(gap, lengths).take(gap)
+        of_at, of_between = self._split_squares()
+        columns[3, inside] = self.between.take(gap) * shares
+        np.multiply(of_between.take(gap), shares, out=columns[4, inside], where=shares > 0)
+        columns[:3, places] = self.at, self.down, self.up
+        columns[4, places] += of_at
+        return columns
 
     def plus(self, other: SummaryPoints) -> SummaryPoints:
-        """The rows of both, on the knots of both. Nothing is lost."""
-        scores = np.concatenate([self.scores, other.scores])
-        order = scores.argsort(kind="stable")  # a linear merge, as both halves are sorted
-        first = _starts_of_ties(scores[order])
-        place = np.empty_like(order)
-        place[order] = first.cumsum() - 1
-        sums = (np.bincount(place, np.concatenate(pair)) for pair in zip(self[1:], other[1:], strict=True))
-        return SummaryPoints(scores[order[first]], *sums)
+        """The rows of both, on the points of both. The bounds lose nothing."""
+        scores = _union(self.scores, other.scores)
+        return SummaryPoints(scores, *(self._refined(scores) + other._refined(scores)))
 
     def plus_rows(self, run: Run, size: int) -> SummaryPoints:
-        """Add a sorted run, with only those of its scores as new knots that `thinned(size)` might keep."""
+        """Add a sorted run, with only those of its scores as new points that `thinned(size)` might keep."""
         run = run._replace(scores=run.scores.astype(np.float64, copy=False))
-        fresh = self._candidates(run, size)
-        before = self.scores.searchsorted(fresh)
-        unseen = np.append(self.scores, np.nan)[before] != fresh
-        fresh = fresh[unseen]
-        old = np.ones(len(self.scores) + len(fresh), bool)
-        old[before[unseen] + np.arange(len(fresh))] = False
-        scores = np.empty(len(old))
-        scores[old], scores[~old] = self.scores, fresh
-        columns = _binned(run, scores)
-        places = np.flatnonzero(old)
-        for column, earlier in zip(columns, self[1:], strict=True):
-            np.add.at(column, places, earlier)
-        return SummaryPoints(scores, *columns)
+        scores = _union(self.scores, self._candidates(run, size))
+        return SummaryPoints(scores, *(self._refined(scores) + _binned(run, scores)))
 
     def _candidates(self, run: Run, size: int) -> Array:
         tail = tail_size(size)
@@ -94,7 +118,7 @@ class SummaryPoints(NamedTuple):
         highest = _distinct(run.scores[run.scores.searchsorted(floor) :])[-tail:]
         running = None if run.weights is None else run.weights.cumsum()
         weight = len(run.scores) if running is None else running[-1]
-        # The root gives enough knots even if the whole run lies at one end, as sorted input does.
+        # The root gives enough points even if the whole run lies at one end, as sorted input does.
         count = int(size / 2 * np.sqrt(np.fmin(weight / (weight + self.total), 1))) + 2
         ranks = _unstretched(np.linspace(-1, 1, count)) * weight
         rows = ranks.astype(np.intp) if running is None else running.searchsorted(ranks)
@@ -102,7 +126,7 @@ class SummaryPoints(NamedTuple):
         return _distinct(np.sort(np.concatenate([spread, run.scores[[0, -1]], highest])))
 
     def thinned(self, size: int) -> SummaryPoints:
-        """At most `size` knots. Those go whose loss leaves the least weight in doubt; the tail stays."""
+        """At most `size` points. Those go whose loss leaves the least weight in doubt; the tail stays."""
         if len(self.scores) <= size:
             return self
         total = self.total
@@ -125,63 +149,82 @@ class SummaryPoints(NamedTuple):
             self.at[kept],
             np.bincount(below, self.down + loose),
             np.bincount(below + dropped, self.up + loose),
+            np.bincount(below, self.between + loose),
             np.bincount(below, self.squares),
         )
 
 
-NO_KNOTS = SummaryPoints(*np.empty((5, 0)))
+NO_POINTS = SummaryPoints(*np.empty((6, 0)))
 
 
 def tail_size(size: int) -> int:
-    """How many of the highest distinct scores are kept exactly, out of `size` knots."""
+    """How many of the highest distinct scores are kept exactly, out of `size` points."""
     return max(1, size // 8)
 
 
-def _binned(run: Run, knots: Array) -> tuple[Array, Array, Array, Array]:
-    """The `at`, `down`, `up` and `squares` of a sorted run, on knots that span it."""
+def _binned(run: Run, points: Array) -> tuple[Array, ...]:
+    """All columns but `scores` for a sorted run, on points that span it."""
     scores = run.scores
-    first = scores.searchsorted(knots)
-    hit = np.flatnonzero(scores.take(first, mode="clip") == knots)
+    first = scores.searchsorted(points)
+    hit = np.flatnonzero(scores.take(first, mode="clip") == points)
     past = first.copy()
-    past[hit] = scores.searchsorted(knots[hit], "right")
+    past[hit] = scores.searchsorted(points[hit], "right")
     at, down = past - first, np.append(first[1:], len(scores)) - past
     if run.weights is None:
         at, down = at.astype(np.float64), down.astype(np.float64)
         squares = at + down
     else:
-        bins = np.arange(2 * len(knots)).repeat(np.column_stack([at, down]).ravel())
-        sums = np.bincount(bins, run.weights, 2 * len(knots))
+        bins = np.arange(2 * len(points)).repeat(np.column_stack([at, down]).ravel())
+        sums = np.bincount(bins, run.weights, 2 * len(points))
         at, down = sums[::2].copy(), sums[1::2].copy()
-        squares = np.bincount(bins >> 1, run.each_square(), len(knots))
-    return at, down, np.append(0.0, down[:-1]), squares
+        squares = np.bincount(bins >> 1, run.each_square(), len(points))
+    return at, down, np.append(0.0, down[:-1]), down, squares
+
+
+def _are_probabilities(scores: Array) -> bool:
+    return bool(scores[0] >= 0 and scores[-1] <= 1)
+
+
+def _evened(scores: Array, probabilities: bool) -> Array:
+    """Scores on a scale where their density changes slowly, and where no difference overflows."""
+    if not probabilities:
+        return scores.clip(-_LARGEST, _LARGEST) / 2
+    inside = scores.clip(1e-300, 1 - 2**-53)
+    log_odds: Array = np.log(inside / (1 - inside))
+    return log_odds
+
+
+def _unevened(evened: Array, probabilities: bool) -> Array:
+    scores: Array = 1 / (1 + np.exp(-evened)) if probabilities else evened * 2
+    return scores
 
 
 def _stretched(share: Array) -> Array:
-    """Ranks from [0, 1] to [-1, 1], magnifying the ends, where rare classes and good models are judged."""
+    """Ranks from [0, 1] to [-1, 1], magnifying both ends, and most the top, which decides precision."""
     share = np.minimum(share, 1)
-    stretched: Array = np.sqrt(share) - np.sqrt(1 - share)
+    stretched: Array = np.sqrt(share) - np.cbrt(1 - share)
     return stretched
 
 
+_RANKS = 1 - (1 - np.linspace(0, 1, 257) ** 2) ** 3
+
+
 def _unstretched(stretched: Array) -> Array:
-    share: Array = (1 + stretched * np.sqrt(2 - stretched**2)) / 2
-    return share
+    return np.asarray(np.interp(stretched, _stretched(_RANKS), _RANKS))
 
 
 def _without_neighbours(places: Array) -> Array:
-    """Every other one of each stretch of consecutive places: dropping a knot changes its neighbours' cost."""
-    starts = np.maximum.accumulate(places * (np.diff(places, prepend=-2) > 1))
-    return places.compress((places - starts) & 1 == 0)
-
-
-def _starts_of_ties(scores: Array) -> Array:
-    first = np.ones(len(scores), bool)
-    np.not_equal(scores[1:], scores[:-1], out=first[1:])
-    return first
+    """Every other one of each stretch of consecutive places: a drop changes what its neighbours cost."""
+    firsts = np.maximum.accumulate(places * (np.diff(places, prepend=-2) > 1))
+    return places.compress((places - firsts) & 1 == 0)
 
 
 def _distinct(scores: Array) -> Array:
-    return scores.compress(_starts_of_ties(scores))
+    return scores.take(starts(scores))
+
+
+def _union(ours: Array, theirs: Array) -> Array:
+    return _distinct(np.sort(np.concatenate([ours, theirs]), kind="stable"))  # a linear merge
 
 
 def _with_weight(scores: Array, weights: Array, squares: Array | None = None) -> Run:
