@@ -21,6 +21,7 @@ Task = Literal["binary", "multiclass", "multilabel", "regression", "cluster", "r
 Convention = Literal["default", "mlnet"]
 
 _CONVENTIONS = {"default": default.TASKS, "mlnet": mlnet.TASKS}
+_SWITCHES = {"logits": (False, True, None), "calibrated": (False, True), "predicted_labels": (False, True)}
 _NEED_SCORES = "top_k", "logits", "buffer"  # settings that predicted labels could not honour
 
 
@@ -45,10 +46,11 @@ class Report(Several):
         if unknown := [name for name in settings if name not in known]:
             takes = ", ".join([*known, "also", "columns", "nan_policy"])
             raise TypeError(f"this {self.task} report has no option {unknown[0]!r}; it takes {takes}")
+        for name, choices in _SWITCHES.items():
+            require_choice(name, settings.get(name, False), choices)
         self._metrics: Members = usual_members(**settings)
         if also:
             self._add(also, {name: each.default for name, each in known.items()} | settings)
-        require_choice("predicted_labels", settings.get("predicted_labels", False), (False, True))
         if settings.get("predicted_labels"):
             if needy := self._needing_scores():
                 raise ValueError(f"{needy} needs scores, but predicted_labels=True says there are none")

@@ -73,15 +73,17 @@ def multiclass(
     classes: Sequence[Any] | None = None,
     top_k: int | None = None,
     logits: bool | None = None,
+    calibrated: bool = True,
     predicted_labels: bool = False,
 ) -> Members:
     members: Members = {
         "accuracy": labels.Accuracy(classes=classes),
         "macro_accuracy": labels.BalancedAccuracy(classes=classes),
         "class_accuracy": ratios.Recall(classes=classes, average=None),
-        "log_loss": probabilities.LogLoss(classes=classes, logits=logits),
-        "log_loss_reduction": probabilities.LogLossReduction(classes=classes, logits=logits),
     }
+    if calibrated:
+        members["log_loss"] = probabilities.LogLoss(classes=classes, logits=logits)
+        members["log_loss_reduction"] = probabilities.LogLossReduction(classes=classes, logits=logits)
     if top_k is not None:
         members["top_k_accuracy"] = labels.TopKAccuracy(top_k, classes=classes)
     return members | {

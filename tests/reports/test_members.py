@@ -125,3 +125,10 @@ def test_reports_made_alike_share_no_rows():
     first, second = ag.report("regression"), ag.report("regression")
     first.update([1], [2])
     assert (first.rows, second.rows, ag.report("regression").rows) == (1, 0, 0)
+
+
+def test_an_uncalibrated_multiclass_report_takes_raw_scores():
+    raw = CHANCES * np.arange(1, 201)[:, np.newaxis]
+    result = ag.report("multiclass", calibrated=False, logits=False, also=["auc"]).evaluate(TRUE, raw)
+    assert list(result) == [*OF_LABELS, "auc"]
+    assert_same(result["auc"], metrics.roc_auc_score(np.eye(4)[TRUE], raw))
