@@ -1,9 +1,10 @@
 """Random nestings go through random operations, beside a model that just keeps the rows."""
 
 import pickle
-from contextlib import suppress
+from contextlib import nullcontext, suppress
 
 import numpy as np
+import pyarrow as pa
 import pytest
 from hypothesis import settings
 from hypothesis import strategies as st
@@ -41,9 +42,8 @@ def expected(agg, rows, now):
             key[0] if len(key) == 1 else key: expected(agg.agg, part, now) for key, part in groups.items()
         }
     if isinstance(agg, ag.Windowed):
-        inside = {
-            start: (start <= rows["time"]) & (rows["time"] < start + agg.size) for start in range(-20, 40, 10)
-        }
+        starts = range(-20, 40, agg.step or agg.size)
+        inside = {start: (start <= rows["time"]) & (rows["time"] < start + agg.size) for start in starts}
         return {
             start: expected(agg.agg, take(rows, mask), now) for start, mask in inside.items() if mask.any()
         }
@@ -69,11 +69,13 @@ class Workers(RuleBasedStateMachine):
     @initialize(seed=st.integers(0, 2**32))
     def nest(self, seed):
         self.random = np.random.default_rng(seed)
-        template, self.data = REGISTRY[self.random.integers(len(REGISTRY))]
+        self.metric, self.data = REGISTRY[self.random.integers(len(REGISTRY))]
+        template = self.metric
         for wrap in self.random.choice(WRAPPERS, self.random.integers(4), replace=False):
             with suppress(ValueError):  # a nesting with no sound meaning
                 template = wrap(template)
         self.aggregators, self.kept = [template.fresh(), template.fresh()], [[], []]
+        self.reached = [0, 0]
 
     def batch(self, size, weighted):
         rows = sample_batch(self.data, size, self.random.integers(2**32))
@@ -83,7 +85,7 @@ class Workers(RuleBasedStateMachine):
             "shop": self.random.choice(["a", "b"], size),
             "size": self.random.integers(0, 2, size) * 2**60,
             "new": self.random.random(size) < 0.2,
-            "time": self.random.integers(0, 30, size),
+            "time": self.random.integers(0, 30, size) if "query" not in rows else rows["query"] * 7 % 30,
         }
 
     @rule(worker=workers, size=st.sampled_from([1, 3, 40]), weighted=st.booleans(), singly=st.booleans())
@@ -118,6 +120,7 @@ class Workers(RuleBasedStateMachine):
         elif len(self.kept[other]) < 30:
             self.aggregators[worker].merge(self.aggregators[other])
             self.kept[worker] = self.kept[worker] + self.kept[other]
+            self.reached[worker] = max(self.reached[worker], self.reached[other])
 
     @rule(worker=workers, other=workers, how=st.sampled_from(["copy", "save", "pickle"]))
     def replace(self, worker, other, how):
@@ -128,15 +131,64 @@ class Workers(RuleBasedStateMachine):
             "pickle": lambda: pickle.loads(pickle.dumps(source)),
         }[how]()
         self.kept[worker] = list(self.kept[other])
+        self.reached[worker] = self.reached[other]
+
+    def require(self, aggregator, worker, chosen=lambda rows: slice(None)):
+        """The aggregator has the value of the worker's rows, or of the `chosen` ones."""
+        if kept := self.kept[worker]:
+            rows = {name: np.concatenate([batch[name] for batch in kept]) for name in kept[0]}
+            expected(self.aggregators[worker], rows, now := [self.reached[worker]])
+            rows = take(rows, chosen(rows))
+            assert aggregator.rows == len(rows["time"])
+            if len(rows["time"]):
+                assert_same(aggregator.compute(), expected(aggregator, rows, now), 1e-9, repr(aggregator))
 
     @rule(worker=workers)
     def compute(self, worker):
-        aggregator, kept = self.aggregators[worker], self.kept[worker]
-        assert aggregator.rows == sum(len(batch["time"]) for batch in kept)
-        if kept:
-            rows = {name: np.concatenate([batch[name] for batch in kept]) for name in kept[0]}
-            expected(aggregator, rows, now := [0])
-            assert_same(aggregator.compute(), expected(aggregator, rows, now), 1e-9, repr(aggregator))
+        assert self.aggregators[worker].rows == sum(len(batch["time"]) for batch in self.kept[worker])
+        self.require(self.aggregators[worker], worker)
+
+    @rule(worker=workers, question=st.sampled_from(["total", "read_as", "shop", "time", "resample"]))
+    def ask(self, worker, question):
+        aggregator = self.aggregators[worker]
+        nesting = repr(aggregator)
+        tumbles = "Windowed" in nesting and "step" not in nesting
+        if "Rolling" in nesting:
+            return
+        if question == "total":
+            self.require(aggregator.total(), worker)
+        elif question == "read_as" and "Collection" not in nesting:
+            self.require(aggregator.read_as(self.metric), worker)
+        elif question == "shop" and "shop" in nesting:
+            self.require(aggregator.select(shop="a"), worker, lambda rows: rows["shop"] == "a")
+        elif question == "time" and tumbles:
+            self.require(aggregator.select(start=5), worker, lambda rows: rows["time"] >= 10)
+        elif question == "resample" and tumbles:
+            self.require(aggregator.resample(20), worker)
+
+    @rule(worker=workers, time=st.integers(0, 40))
+    def advance(self, worker, time):
+        if self.aggregators[worker].needed_columns(["time"]) and "Rolling" not in repr(
+            self.aggregators[worker]
+        ):
+            self.aggregators[worker].advance(time)
+            self.reached[worker] = max(self.reached[worker], time)
+
+    @rule(worker=workers)
+    def evaluate(self, worker):
+        aggregator, rows = self.aggregators[worker], self.batch(6, weighted=True)
+        expected(aggregator, rows, now := [0])
+        assert_same(aggregator.evaluate(rows), expected(aggregator, rows, now), 1e-9)
+        aggregator.scalars()
+
+    @rule(worker=workers, is_bad=st.booleans())
+    def update_from_a_stream(self, worker, is_bad):
+        batches = [self.batch(4, weighted=True) for _ in range(3)]
+        batches[-1]["sample_weight"][0] *= -1 if is_bad else 1
+        tables = [pa.record_batch({name: c.tolist() for name, c in rows.items()}) for rows in batches]
+        with pytest.raises(ag.InputError, match="row 8") if is_bad else nullcontext():
+            self.aggregators[worker].update(pa.RecordBatchReader.from_batches(tables[0].schema, tables))
+        self.kept[worker] = self.kept[worker] + ([] if is_bad else batches)
 
     def teardown(self):
         for worker in range(len(getattr(self, "kept", ()))):
