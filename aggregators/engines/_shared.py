@@ -4,6 +4,7 @@ from collections.abc import Iterable
 from typing import Any
 
 from aggregators._util.threads import single_threaded
+from aggregators.compose.history import never_closing
 from aggregators.core.aggregator import Aggregator
 
 
@@ -17,7 +18,7 @@ def require_mergeable(agg: Aggregator) -> None:
 def template_of(agg: Aggregator) -> Aggregator:
     """An empty `agg` to send to workers. Its windows never close, since rows come in no order of time."""
     require_mergeable(agg)
-    return agg.fresh()
+    return never_closing(agg)
 
 
 def columns_read(template: Aggregator, available: Iterable[Any], keywords: Iterable[str] = ()) -> list[Any]:

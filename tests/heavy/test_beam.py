@@ -106,6 +106,23 @@ def test_no_rows(run, elements):
     assert result.rows == 0
 
 
+def test_no_row_is_late(run):
+    table = predictions(600).assign(time=range(600, 0, -1))
+    combine = AggregateFn(ag.Windowed(ag.AUC(), "1m", lateness="1s"))
+    [result] = run(table.to_dict("records"), beam.CombineGlobally(combine))
+    assert_one_pass(result, ag.Windowed(ag.AUC(), "1m"), table)
+
+
+@pytest.mark.parametrize("fanout", [1, 3])
+def test_whole_queries_by_single_rows(run, fanout):
+    table = predictions(300).assign(query=lambda rows: rows.id // 7).drop(columns="sample_weight")
+    combine = beam.CombineGlobally(AggregateFn(ag.NDCG(whole_queries=True))).with_fanout(fanout)
+    [result] = run(table.to_dict("records"), combine)
+    assert result.compute() == pytest.approx(ag.NDCG().evaluate(table))
+    with pytest.raises(Exception, match="whole_queries"):
+        run(table.sample(frac=1, random_state=0).to_dict("records"), combine)
+
+
 def test_a_lambda_travels(run):
     combine = AggregateFn(ag.MeanLoss(lambda y_true, y_pred: (y_pred - y_true) ** 3))
     per_key = beam.CombinePerKey(combine) | beam.MapTuple(lambda key, agg: agg.compute())

@@ -144,6 +144,22 @@ def test_scalars_and_no_weights():
     )
 
 
+def test_no_row_is_late():
+    table = predictions().assign(time=np.arange(6000.0)[::-1])
+    live, frame = ag.Windowed(ag.AUC(), "10m", lateness="1s"), dd.from_pandas(table, npartitions=3)
+    assert_one_pass(aggregate(live, frame), ag.Windowed(ag.AUC(), "10m"), table)
+
+
+def test_whole_queries():
+    table = predictions().assign(query=lambda rows: rows.id // 7).drop(columns="sample_weight")
+    whole, expected = ag.NDCG(whole_queries=True), pytest.approx(ag.NDCG().evaluate(table))
+    assert aggregate(whole, dd.from_pandas(table, npartitions=11)).compute() == expected
+    scattered = dd.from_pandas(table.sample(frac=1, random_state=0, ignore_index=True), npartitions=3)
+    assert aggregate(whole, scattered.shuffle("query")).compute() == expected
+    with pytest.raises(ValueError, match="whole_queries"):
+        aggregate(whole, scattered)
+
+
 def test_a_lambda_travels():
     table, template = predictions(), ag.MeanLoss(lambda y_true, y_pred: abs(y_true - y_pred) ** 3)
     assert_one_pass(aggregate(template, dd.from_pandas(table, npartitions=10)), template, table)

@@ -31,6 +31,6 @@ def test_installs_and_runs(source, tmp_path):
     programs = tmp_path / "env" / "bin"
     run(programs / "pip", "install", "-q", source(tmp_path), cwd=tmp_path)
     assert run(programs / "python", "-c", PROGRAM, cwd=tmp_path).stdout == "0.75\n"
-    without_extra = run(programs / "aggregators", "--help", cwd=tmp_path, check=False)
+    without_extra = run(programs / "aggregators", "metrics", cwd=tmp_path, check=False)
     assert without_extra.returncode
-    assert "aggregators[cli]" in without_extra.stderr
+    assert 'pip install ".[cli]"' in without_extra.stderr
