@@ -94,3 +94,15 @@ def test_wrappers_and_members_say_which_way_is_better():
         False,
         True,
     ]
+
+
+def test_an_advance_before_the_first_rows_is_kept():
+    waiting = ag.Windowed(ag.MAE(), 10, lateness=0)
+    waiting.advance(100)
+    for live in waiting.copy(), ag.from_bytes(waiting.to_bytes()), waiting:
+        with pytest.raises(ag.InputError, match="mix datetimes and seconds"):
+            live.update(1, 2, time="2025-03-01")
+        live.update([1, 1], [2, 3], time=[5, 105])
+        assert (live.compute(), live.late) == ({100: 2}, 1)
+    with pytest.raises(TypeError, match="reads times"):
+        ag.MAE().advance(100)

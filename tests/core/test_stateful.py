@@ -168,9 +168,8 @@ class Workers(RuleBasedStateMachine):
 
     @rule(worker=workers, time=st.integers(0, 40))
     def advance(self, worker, time):
-        if self.aggregators[worker].needed_columns(["time"]) and "Rolling" not in repr(
-            self.aggregators[worker]
-        ):
+        nesting = repr(self.aggregators[worker])
+        if self.kept[worker] and ("Windowed" in nesting or "Decayed" in nesting) and "Rolling" not in nesting:
             self.aggregators[worker].advance(time)
             self.reached[worker] = max(self.reached[worker], time)
 
