@@ -65,7 +65,7 @@ class GroupBy(Closing[dict[Any, Value]]):
 
     def _slices(self, state: Keyed) -> Slices:
         state.drop_faded()
-        order, (outer, keys) = state.index.order(), state.index.decode()
+        order, (outer, keys) = state.index.order(), state.decoded()
         columns = [Key(name, key[order].tolist()) for name, key in zip(self._names, keys, strict=True)]
         return Slices(state.inner, order, outer[order], columns)
 
@@ -119,7 +119,7 @@ class GroupBy(Closing[dict[Any, Value]]):
         return replace(selection, keys=keys, by=None if selection.is_shallow else selection.by)
 
     def _cells(self, state: Keyed, wanted: Array, selection: Selection) -> Cells:
-        outer, keys = state.index.decode()
+        outer, keys = state.decoded()
         slots, columns = np.flatnonzero(wanted[outer]), dict(zip(self._names, keys, strict=True))
         for name in selection.keys.keys() & columns.keys():
             slots = slots[_is_among(columns[name][slots], selection.keys[name])]

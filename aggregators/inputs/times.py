@@ -3,10 +3,13 @@
 from __future__ import annotations
 
 import numbers
+import re
 from contextlib import suppress
 from dataclasses import dataclass
 from datetime import UTC, date, datetime, timedelta, tzinfo
 from functools import cache
+from itertools import repeat
+from operator import floordiv, itemgetter, sub
 from typing import Any
 
 import numpy as np
@@ -23,6 +26,8 @@ _EPOCH, _NAIVE_EPOCH = datetime(1970, 1, 1, tzinfo=UTC), datetime(1970, 1, 1)
 FIRST_DATETIME = (datetime.min - _NAIVE_EPOCH) // MICROSECOND
 LAST_DATETIME = (datetime.max - _NAIVE_EPOCH) // MICROSECOND
 EARLIEST, LATEST = -MAX_SECONDS * SECOND, LAST_DATETIME  # of either kind of time
+
+_DATE_AND_CLOCK = re.compile(r"\d{4}-\d\d-\d\d([T ]\d\d:\d\d(:\d\d(\.\d+)?)?)?")
 
 MIXED_TIMES = "the times mix datetimes and seconds; convert them to one kind"
 _NOT_A_TIME = "is not a time; pass datetimes, ISO 8601 text such as 2025-03-01T12:00:00Z, or seconds"
@@ -75,24 +80,69 @@ def _from_datetime64(values: Array) -> Array:
 
 
 def _from_objects(values: Array) -> Array:
-    ticks = list(map(_tick, values.tolist()))
-    if None in ticks:
-        row = ticks.index(None)
-        mixed = isinstance(values.item(row), numbers.Real)
-        refuse_cell(values, row, f"does not fit: {MIXED_TIMES}" if mixed else _NOT_A_TIME)
+    items = values.tolist()
+    ticks = _ticks_of_one_layout(items) if len(items) >= 64 else None
+    if ticks is None:
+        each = _ticks_of_one_type(items) or list(map(_tick, items))
+        if None in each:
+            row = each.index(None)
+            mixed = isinstance(items[row], numbers.Real)
+            refuse_cell(values, row, f"does not fit: {MIXED_TIMES}" if mixed else _NOT_A_TIME)
+        ticks = np.array(each, np.int64)
     # An offset from UTC can carry the first and the last day out of the calendar.
-    return np.asarray(np.array(ticks).clip(FIRST_DATETIME, LAST_DATETIME).view("M8[us]"))
+    return np.asarray(ticks.clip(FIRST_DATETIME, LAST_DATETIME).view("M8[us]"))
+
+
+def _ticks_of_one_layout(texts: list[Any]) -> Array | None:
+    """Times that differ from the first only in the digits of their date and clock time; otherwise None.
+
+    NumPy parses those several times as fast as Python, but by itself would accept much that is no time.
+    """
+    match = _DATE_AND_CLOCK.match(texts[0]) if isinstance(texts[0], str) else None
+    if match is None or (first := _tick(texts[0])) is None:
+        return None
+    with suppress(TypeError, ValueError):
+        # Each line ends where the first does, or the comparison below fails.
+        lines = np.frombuffer("\n".join([*texts, ""]).encode("ascii"), np.uint8)
+        lines = lines.reshape(len(texts), len(texts[0]) + 1)
+        is_digit = lines - np.uint8(ord("0")) < 10
+        may_differ = is_digit[0] & (np.arange(lines.shape[1]) < match.end())
+        if ((lines == lines[0]) | (is_digit & may_differ)).all():
+            width = min(match.end(), len("2025-03-01T12:00:00.000000"))
+            ticks = lines[:, :width].copy().view(f"S{width}").astype("M8[us]").view(np.int64).ravel()
+            return ticks + (first - ticks[0]) if ticks.min() >= FIRST_DATETIME else None
+    return None
+
+
+def _ticks_of_one_type(items: list[Any]) -> list[int | None]:
+    """Like `_tick` on each, with no Python call per row, if all are plain text or datetimes; else empty."""
+    with suppress(TypeError, ValueError, IndexError):  # also for a mix of naive and aware times
+        if isinstance(items[0], str) and set(map(itemgetter(4), items)) == {"-"}:
+            items = list(map(datetime.fromisoformat, items))
+        if set(map(type, items)) == {datetime}:
+            epoch = _NAIVE_EPOCH if items[0].utcoffset() is None else _EPOCH
+            return list(map(floordiv, map(sub, items, repeat(epoch)), repeat(MICROSECOND)))
+    return []
+
+
+def _parsed(text: str) -> datetime | None:
+    try:
+        return datetime.fromisoformat(text) if text[4] == "-" else None  # bare digits could pass for a date
+    except (ValueError, IndexError):
+        return None
+
+
+def is_time_text(text: str) -> bool:
+    """Whether `Time` accepts this text. It is cheap enough to ask for each event of a stream."""
+    return (_parsed(text) or _datetime(text)) is not None
 
 
 def _datetime(value: Any) -> datetime | None:
     """A datetime, a date or its text as a datetime; None for anything else."""
-    if isinstance(value, str) and value.strip()[4:5] == "-":  # bare digits could also pass for a date
-        with suppress(ValueError):
-            value = datetime.fromisoformat(value.upper().strip().removesuffix(" UTC"))
-    elif isinstance(value, np.datetime64):
+    if isinstance(value, str):
+        return _parsed(value) or _parsed(value.upper().strip().removesuffix(" UTC"))
+    if isinstance(value, np.datetime64):
         value = value.astype("M8[us]").item()
-    if type(value) is datetime:
-        return value
     if not isinstance(value, date) or is_missing(value):
         return None
     return value if isinstance(value, datetime) else datetime(value.year, value.month, value.day)
@@ -100,7 +150,7 @@ def _datetime(value: Any) -> datetime | None:
 
 def _tick(value: Any) -> int | None:
     """A datetime, a date or its text as microseconds since the epoch; None for anything else."""
-    if (time := _datetime(value)) is None:
+    if (time := value if type(value) is datetime else _datetime(value)) is None:
         return None
     return (time - (_NAIVE_EPOCH if time.utcoffset() is None else _EPOCH)) // MICROSECOND
 

@@ -2,13 +2,21 @@
 
 from __future__ import annotations
 
+from collections.abc import Collection, Mapping
+from dataclasses import dataclass
+from typing import Any
+
 import numpy as np
 
 from aggregators._util.arrays import Array
-from aggregators._util.grouping import spans
-from aggregators.states.base import Moves, Transaction
+from aggregators._util.grouping import spans, starts
+from aggregators.core.nodes import Nested, Node, Path, Slices
+from aggregators.core.questions import Question
+from aggregators.states.base import Moves, Transaction, nested_states
 from aggregators.states.keys.keyed import Keyed
 from aggregators.states.state_set import StateSet
+
+ROWS_AT_ONCE = 1 << 21  # of all the sliding windows that are read together
 
 
 def add_to_windows(windows: Keyed, cells: Keyed, transaction: Transaction) -> None:
@@ -56,3 +64,47 @@ def _spread(state_set: StateSet, begins: Array, ends: Array, slots: int) -> Stat
         coarser = finer
     assert coarser
     return coarser
+
+
+class SlidingNode(Nested):
+    """Sliding windows share their rows' scores until a read sorts those of each. So many are read in parts."""
+
+    def opened(self, states: StateSet, each_row_once: bool) -> tuple[Node, Slices]:
+        inner, slices = super().opened(states, each_row_once)
+        grows = any(not (state.fixed_size or state.children) for state in nested_states(slices.states.states))
+        is_large = grows and not each_row_once and slices.states.counts.sum() > 4 * ROWS_AT_ONCE
+        return _InParts(inner) if is_large else inner, slices
+
+
+@dataclass(frozen=True, eq=False)
+class _InParts(Node):
+    """The same as `node`, but it answers from a copy of a few slots at a time, which it then frees."""
+
+    node: Node
+
+    def answers(self, states: StateSet, question: Question) -> list[Any]:
+        answers = []
+        for slots in np.split(np.arange(states.slots), starts(states.counts.cumsum() // ROWS_AT_ONCE)[1:]):
+            part = states.moved(Moves(slots, np.arange(len(slots))), len(slots), self.positions)
+            answers += self.node.answers(part, question)
+        return answers
+
+    def opened(self, states: StateSet, each_row_once: bool) -> tuple[Node, Slices] | None:
+        inside = self.node.opened(states, each_row_once)
+        return inside and (_InParts(inside[0]), inside[1])
+
+    def only(self, paths: Collection[Path]) -> Node:
+        return _InParts(self.node.only(paths))
+
+    def table_lines(self, answer: Any, question: Question) -> list[tuple[str | None, Any]]:
+        return self.node.table_lines(answer, question)
+
+    @property
+    def members(self) -> Mapping[str, Node]:
+        return {name: _InParts(member) for name, member in self.node.members.items()}
+
+    aggregator = property(lambda self: self.node.aggregator)
+    positions = property(lambda self: self.node.positions)
+    children = property(lambda self: self.node.children)
+    unwrapped = property(lambda self: self.node.unwrapped)
+    is_keyed = property(lambda self: self.node.is_keyed)

@@ -15,6 +15,7 @@ from aggregators.compose.groupby import GroupBy
 from aggregators.compose.selection import Cells, Selection
 from aggregators.compose.time import window_selection
 from aggregators.compose.time.grid import grid_for
+from aggregators.compose.time.sliding import SlidingNode
 from aggregators.compose.time.watermark import FOREVER
 from aggregators.compose.time.windows import Windows
 from aggregators.core.aggregator import Aggregator, Value
@@ -93,6 +94,9 @@ class Windowed(Closing[dict[Any, Value]]):
         if self.agg._plan.why_unmergeable and self._grid.slides:
             raise ValueError(f"sliding windows are merged from parts, which {self.agg!r} cannot be")
         return Windows(read_times(on, self.time), layout, self._grid, self._lateness, self._max_jump), node
+
+    def _node(self, index: int, inner: Node) -> Node:
+        return SlidingNode(self, index, inner) if self._grid.slides else super()._node(index, inner)
 
     def _slices(self, state: Windows) -> Slices:
         windows = state.read()

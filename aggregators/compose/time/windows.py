@@ -57,13 +57,13 @@ class Windows(Guarded):
         self._view: tuple[Keyed, Keyed] | None = None  # sliding windows as last read, and the cells since
         ranked = [state for state in nested_states(self.layout) if state.query_column is not None]
         columns: list[Any] = [
-            state.query_column for state in ranked if not getattr(state, "queries_recur", False)
+            state.query_column for state in ranked if not state.queries_recur
         ]
         self._queries = {column: QueryWindows() for column in columns}
         self._whole_queries = all(state.fixed_size for state in ranked)
         # Cells that share a query may refuse to merge. An update must find that out, and not a later read.
         self._is_eager = self.grid.slides and any(
-            getattr(state, "queries_recur", False) or state.fixed_size for state in ranked
+            state.queries_recur or state.fixed_size for state in ranked
         )
 
     def _no_cells(self) -> Keyed:
@@ -74,7 +74,7 @@ class Windows(Guarded):
 
     def cell_ranges(self) -> tuple[Array, Array, Array]:
         """The slot, the first window and the last window of each cell."""
-        slots, keys = self.cells.index.decode()
+        slots, keys = self.cells.decoded()
         return slots, keys[0], keys[-1]
 
     @property

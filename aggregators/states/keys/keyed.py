@@ -45,6 +45,13 @@ class Keyed(Guarded):
         self.inner = StateSet(self.layout)
         self._keys_fade = bool(self.layout) and all(state.fades_away for state in self.layout)
         self._drop_at = 0  # the number of cells at which to look for faded ones again
+        self._decoded: tuple[KeyIndex, Array, list[Array]] | None = None
+
+    def decoded(self) -> tuple[Array, list[Array]]:
+        """The outer slot and the keys of each cell, kept for the next read. Not for use during a change."""
+        if not self._decoded or self._decoded[0] is not self.index or len(self._decoded[1]) != len(self.index):
+            self._decoded = self.index, *self.index.decode()
+        return self._decoded[1:]
 
     def room(self, weighted: bool) -> int:
         return min(self.max_groups - self.index.distinct_keys, self.inner.room(weighted))

@@ -310,3 +310,25 @@ def test_months_are_utcs_by_default_and_calendar_windows_slide():
     assert list(counts(fed([datetime.min, datetime.max], "1mo", tz="Asia/Tokyo")).values()) == [1, 1]
     with pytest.raises(ValueError, match="tz is"):
         fed(times, "1d").merge(fed(times, "1d", tz="Europe/Berlin"))
+
+
+@pytest.mark.parametrize(
+    "layout", ["%Y-%m-%d", "%Y-%m-%dT%H:%M:%SZ", "%Y-%m-%d %H:%M:%S.%f789-03:30", "%Y-%m-%dT%H%M", "%F %R UTC"]
+)
+def test_a_long_column_of_text_reads_as_its_rows_do(layout):
+    texts = [(NOON + timedelta(seconds=98765.4321 * row)).strftime(layout) for row in range(80)]
+    for column in texts, [*texts, "2025-03-01T12:00+01:00"], [*texts, "2025-03-01 12:00:00.5"]:
+        expected = [pd.to_datetime(text, utc=True).floor("us") for text in column]
+        assert counts(fed(column, "1us")) == Counter(expected)
+    for bad in texts[0].replace("03-01", "02-30"), texts[0].replace("2025", "0000"), "20250301", "today":
+        with pytest.raises(ValueError, match=r"row 80: .* not a time"):
+            fed([*texts, bad])
+
+
+def test_many_sliding_windows_are_read_in_parts(monkeypatch):
+    windowed = ag.Windowed(ag.GroupBy(BOTH, "key"), 20, 2)
+    windowed.update(timed("binary", np.arange(200) % 50))
+    expected = windowed.copy()
+    expected = expected.compute(), expected.table(0.9), expected.scalars()
+    monkeypatch.setattr("aggregators.compose.time.sliding.ROWS_AT_ONCE", 300)
+    assert_same((windowed.compute(), windowed.table(0.9), windowed.scalars()), expected)
