@@ -7,11 +7,13 @@ are found by the metrics that they serve, so a dump with those names changed res
 from __future__ import annotations
 
 import dataclasses
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Hashable, Iterator, Sequence
 from contextlib import suppress
-from typing import Any, NamedTuple
+from types import MethodType
+from typing import Any, NamedTuple, cast
 
 from aggregators._util.errors import InputError
+from aggregators._util.options import difference
 from aggregators.compose.collection import Collection, Several
 from aggregators.compose.selection import suffices, with_options
 from aggregators.compose.wrapper import Wrapper, template
@@ -19,6 +21,7 @@ from aggregators.core.aggregator import Aggregator
 from aggregators.core.nodes import Node
 from aggregators.core.plan import Plan, Scope
 from aggregators.states.base import State
+from aggregators.states.rows import Step
 
 Widths = dict[tuple[str, Any], int]  # of each column, by its role and name
 
@@ -33,6 +36,25 @@ class _Match(NamedTuple):
     wanted: State
     held: State
     inside: Sequence[_Match]
+
+
+class _ComparingPlan(Plan):
+    """A plan in which equal metrics share the columns that their own methods derive, such as `per_row`."""
+
+    def __init__(self, *arguments: Any) -> None:
+        self._owners: list[Any] = []
+        super().__init__(*arguments)
+
+    def column(self, key: Hashable, step: Step | None) -> tuple[int, bool]:
+        return super().column(self._by_options(key), step)
+
+    def _by_options(self, key: Any) -> Hashable:
+        if type(key) is tuple:
+            return tuple(map(self._by_options, key))
+        if not (isinstance(key, MethodType) and isinstance(owner := key.__self__, Aggregator)):
+            return cast(Hashable, key)
+        self._owners.append(owner)
+        return key.__func__, next(at for at, each in enumerate(self._owners) if not difference(each, owner))
 
 
 def read_as(agg: Aggregator, metric: Aggregator) -> Aggregator:
@@ -110,9 +132,11 @@ def _matches_in_plan(agg: Aggregator, other: Aggregator, dump: dict[str, Any]) -
     for source in Plan(other).sources:
         if (source.role, source.name) not in columns:
             raise _NotKept(f"it needs the column {source.name!r}, which was not kept")
-    plan = Plan(agg.fresh())  # a new one, since declaring adds to it
     if "states" in dump:
-        plan = plan.for_widths([dump["widths"][each] for each in columns], tuple(dump["categories"]))
+        widths = [dump["widths"][each] for each in columns]
+        plan = _ComparingPlan(agg.fresh(), agg._plan, widths, tuple(dump["categories"]))
+    else:
+        plan = _ComparingPlan(agg.fresh())
     wanted: list[State] = []
     try:
         Scope(plan, wanted).declare(other)
@@ -157,7 +181,7 @@ def _renamed(dump: Any, matches: Sequence[_Match]) -> Any:
         saved | {"serves": list(wanted.serves), "data": _renamed_inside(saved["data"], inside)}
         for wanted, held, inside in matches
         for saved in dump["states"]
-        if tuple(saved["serves"]) == held.serves
+        if held.serves[0] in saved["serves"]
     ]
     return dump | {"states": states}
 

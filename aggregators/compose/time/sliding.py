@@ -67,7 +67,7 @@ def _spread(state_set: StateSet, begins: Array, ends: Array, slots: int) -> Stat
 
 
 class SlidingNode(Nested):
-    """Sliding windows share their rows' scores until a read sorts those of each. So many are read in parts."""
+    """Sliding windows share their rows' scores until a read sorts those of each. Many are read in parts."""
 
     def opened(self, states: StateSet, each_row_once: bool) -> tuple[Node, Slices]:
         inner, slices = super().opened(states, each_row_once)

@@ -56,15 +56,11 @@ class Windows(Guarded):
         self._late = np.zeros(0, np.int64)
         self._view: tuple[Keyed, Keyed] | None = None  # sliding windows as last read, and the cells since
         ranked = [state for state in nested_states(self.layout) if state.query_column is not None]
-        columns: list[Any] = [
-            state.query_column for state in ranked if not state.queries_recur
-        ]
+        columns: list[Any] = [state.query_column for state in ranked if not state.queries_recur]
         self._queries = {column: QueryWindows() for column in columns}
         self._whole_queries = all(state.fixed_size for state in ranked)
         # Cells that share a query may refuse to merge. An update must find that out, and not a later read.
-        self._is_eager = self.grid.slides and any(
-            state.queries_recur or state.fixed_size for state in ranked
-        )
+        self._is_eager = self.grid.slides and any(state.queries_recur or state.fixed_size for state in ranked)
 
     def _no_cells(self) -> Keyed:
         return Keyed((self.time,) * (1 + self.grid.slides), self.layout)

@@ -49,7 +49,11 @@ class Keyed(Guarded):
 
     def decoded(self) -> tuple[Array, list[Array]]:
         """The outer slot and the keys of each cell, kept for the next read. Not for use during a change."""
-        if not self._decoded or self._decoded[0] is not self.index or len(self._decoded[1]) != len(self.index):
+        if (
+            not self._decoded
+            or self._decoded[0] is not self.index
+            or len(self._decoded[1]) != len(self.index)
+        ):
             self._decoded = self.index, *self.index.decode()
         return self._decoded[1:]
 

@@ -313,7 +313,8 @@ def test_months_are_utcs_by_default_and_calendar_windows_slide():
 
 
 @pytest.mark.parametrize(
-    "layout", ["%Y-%m-%d", "%Y-%m-%dT%H:%M:%SZ", "%Y-%m-%d %H:%M:%S.%f789-03:30", "%Y-%m-%dT%H%M", "%F %R UTC"]
+    "layout",
+    ["%Y-%m-%d", "%Y-%m-%dT%H:%M:%SZ", "%Y-%m-%d %H:%M:%S.%f789-03:30", "%Y-%m-%dT%H%M", "%F %R UTC"],
 )
 def test_a_long_column_of_text_reads_as_its_rows_do(layout):
     texts = [(NOON + timedelta(seconds=98765.4321 * row)).strftime(layout) for row in range(80)]
