@@ -1,13 +1,16 @@
 """Run the command inside the test's process."""
 
+import io
 import json
 import shlex
+from contextlib import redirect_stderr, redirect_stdout
 from pathlib import Path
+from types import SimpleNamespace
 
 import pytest
 
 pytest.importorskip("pyarrow")
-pytest.importorskip("typer")
+pytest.importorskip("rich")
 
 EXAMPLE = Path(__file__).parent.parent / "examples" / "predictions.csv"
 COLUMNS = "--y-true label --y-pred score"
@@ -15,12 +18,13 @@ COLUMNS = "--y-true label --y-pred score"
 
 def run(*parts):
     """Strings are split as a shell would; paths stay whole."""
-    from typer.testing import CliRunner
-
-    from aggregators.cli.app import app
+    from aggregators.cli import main
 
     words = [word for part in parts for word in (shlex.split(part) if isinstance(part, str) else [str(part)])]
-    return CliRunner().invoke(app, words, catch_exceptions=False)
+    stdout, stderr = io.StringIO(newline=""), io.StringIO()
+    with redirect_stdout(stdout), redirect_stderr(stderr), pytest.raises(SystemExit) as end:
+        main(words)
+    return SimpleNamespace(exit_code=end.value.code, stdout=stdout.getvalue(), stderr=stderr.getvalue())
 
 
 def values(*parts):

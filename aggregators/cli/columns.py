@@ -1,102 +1,265 @@
 """One file's columns, as the batches that an aggregator takes."""
 
 import re
-from collections.abc import Callable, Iterator, Sequence
-from functools import partial
+from collections.abc import Callable, Collection, Iterator, Sequence
+from contextlib import closing, suppress
+from functools import cached_property, partial
+from itertools import chain, islice
 from typing import Any
 
-import numpy as np
 import pyarrow as pa
 
-from aggregators.cli import mlnet, names, values
-from aggregators.cli.errors import BadValue, Problem, choices, flag, quoted
+from aggregators.cli import advice, mlnet, names, values
+from aggregators.cli.errors import BadValue, LateWeights, Problem
+from aggregators.cli.paths import partition_columns
 from aggregators.cli.readers import Piece, Source, open_reader
 from aggregators.cli.request import Request, Roles
+from aggregators.cli.summary_rows import refuse_summary
 from aggregators.cli.times import Times
 
-TOTAL = re.compile(r"\s*(grand |sub-?)?(totals?|sum)\s*:?\s*", re.IGNORECASE)
+LABEL_PREFIX = "label:"  # on the columns from --labels, since both files may use one name
+PREDICTIONS = "y_pred", "compare"
+KEYS = "by", "query", "on"
+
+Batch = dict[str, Any]
 
 
 class Columns:
-    """Opens a file and finds the requested columns in it. Later files are given the first one's `roles`."""
+    """Opens a file and finds the `typed` columns in it, except absent ones of the `optional` roles.
 
-    def __init__(self, path: str, request: Request, roles: Roles | None = None) -> None:
-        self.source, self.request = Source(path), request
-        self._reader = open_reader(self.source, request.encoding, self._count_absent)
-        header = self._reader.header
-        self.roles = roles or request.roles(header)
-        self._numbers = values.Numbers(request.decimal, self._reader.delimiter)
-        self._numeric: set[str] = set()
-        self._readers: dict[str, Callable[[pa.Array], pa.Array]] = {}
-        self._stored: dict[str, str] = {}
+    Later files are given the first one's `roles`.
+    """
+
+    def __init__(
+        self,
+        path: str,
+        request: Request,
+        typed: Roles,
+        roles: Roles | None = None,
+        optional: Collection[str] = (),
+    ) -> None:
+        self.source, self.request, self._typed = Source(path), request, typed
+        self.from_folders = partition_columns(path)
+        self.reader = open_reader(self.source, request.reading, self._count_absent)
+        self._numbers = values.Numbers(request.given.decimal, self.reader.delimiter)
+        self._stored: dict[str, str] = {}  # from each name in `roles` to the header's spelling
+        self._role_of: dict[str, str] = {}
+        self._pieces: Iterator[Piece] | None = None
         try:
-            self._ranked = self._ranked_pairs(self.roles, header)
-            # A column may be a key as well as a label or a time; the other role then says how it is read.
-            for role in sorted(self.roles, key=lambda role: role != "by"):
-                for name in self.roles[role] if role != "y_pred" or not self._ranked else ():
-                    self._add(name, role)
-            for score, label in self._ranked:
-                self._add(score, "y_pred")
-                self._add(label, "y_true")
-            self._refuse_more_columns(request.roles(header))
-            is_evaluators = request.convention == "mlnet" and names.find(mlnet.ROW_NUMBER, header)
+            own = request.roles(typed, self.header)
+            for role in own.keys() & optional:
+                own[role] = [name for name in own[role] if names.find(name, self.header)]
+            own = {role: each for role, each in own.items() if each}
+            self.roles = roles or own
+            self._find_columns(own)
+            is_evaluators = request.is_mlnet and names.find(mlnet.ROW_NUMBER, self.header)
         except Problem as problem:
             raise Problem(str(problem), file=self.source.name) from None
-        self._runs = mlnet.Runs() if "query" in self.roles and (request.query_runs or is_evaluators) else None
+        by_runs = "query" in self.roles and (request.given.query_runs or is_evaluators)
+        self.query_numbers = mlnet.QueryNumbers() if by_runs and not request.given.labels else None
+        self._refuse_missing_header()
+        self._leave_out_names(own)
+        self._refuse_more_columns(own)
+
+    @property
+    def header(self) -> list[str]:
+        return self._with_folders(self.reader.header)
+
+    def _with_folders(self, cells: Sequence[str]) -> list[str]:
+        return [
+            *cells,
+            *(name for name in self.from_folders if names.fold(name) not in map(names.fold, cells)),
+        ]
 
     def _count_absent(self, cells: Sequence[str]) -> int:
-        roles, there = self.request.roles(cells), set(map(names.fold, cells))
-        if names.fold(f"#1 {roles['y_pred'][0]}") in there:
-            del roles["y_pred"]
-        wanted = [*roles.get("y_true", ()), *roles.get("y_pred", ())]
-        return sum(names.fold(names.split_item(name, cells)[0]) not in there for name in wanted)
+        cells = self._with_folders(cells)
+        roles, there = self.request.roles(self._typed, cells), set(map(names.fold, cells))
+        wanted = [name for role in ("y_true", "y_pred", "on") for name in roles.get(role, ())]
+        spellings = ({names.split_item(name, cells)[0], f"#1 {name}"} for name in wanted if name[:1] != "#")
+        return sum(there.isdisjoint(map(names.fold, each)) for each in spellings)
 
-    def _ranked_pairs(self, roles: Roles, header: Sequence[str]) -> list[tuple[str, str]]:
-        score = roles["y_pred"][0]
-        return [] if names.find(score, header) else mlnet.ranked_columns(score, header)
+    def _find_columns(self, own: Roles) -> None:
+        self._ranked = []
+        if "y_pred" in self.roles and not names.find(score := self.roles["y_pred"][0], self.header):
+            self._ranked = mlnet.ranked_columns(score, self.header)
+        # A column may be a key as well as a label or a time; the other role then says how it is read.
+        for role in sorted(self.roles, key=lambda role: role not in KEYS):
+            for name in self.roles[role] if role != "y_pred" or not self._ranked else ():
+                self._add(name, role)
+        for score, label in self._ranked:
+            self._add(score, "y_pred")
+            self._add(label, "y_true")
+        true, predicted = ({self._stored.get(n) for n in self.roles.get(r, ())} for r in ("y_true", "y_pred"))
+        for name in true & predicted:
+            remedy = "if the labels are in another file, name it with --labels FILE --on ID"
+            raise Problem(f"--y-true and --y-pred both name the column {name!r}; {remedy}")
 
     def _add(self, name: str, role: str) -> None:
-        header = self._reader.header
-        column, position = names.split_item(name, header) if role in ("y_pred", "compare") else (name, None)
-        if (stored := names.find(column, header)) is None:
-            raise Problem(f"no column {column!r} for {flag(role)}; {_why_absent(column, header)}")
-        self._stored[name] = stored
-        request = self.request
-        if role in ("by", "query"):
-            self._readers[name] = values.keys
-        elif role == "time":
-            self._readers[name] = Times(request.time_format, self._numbers)
-        elif role == "y_true" and (request.task == "cluster" or str in map(type, request.named_labels)):
-            self._readers[name] = partial(values.label_names, listed=request.named_labels)
-        else:
-            self._numeric.add(name)
-            self._readers[name] = self._numbers.floats
-            if position is not None:
-                self._readers[name] = lambda lists: values.item(self._numbers.floats(lists), position)
-            elif role == "y_true" and request.task in ("binary", "anomaly", "multiclass"):
-                option = "--classes in the scores' order" if request.task == "multiclass" else "--pos-label"
-                remedy = f"correct it or, if the labels are names, pass {option}"
-                self._readers[name] = partial(self._numbers.labels, remedy=remedy)
+        column = names.split_item(name, self.header)[0] if role in PREDICTIONS else name
+        stored = names.find(column, self.header)
+        may_be_missing = role == "by" or self.request.given.nan_policy == "omit" or self.request.is_mlnet
+        if stored is None and not (self.reader.may_gain_columns and may_be_missing):
+            raise Problem(advice.no_column(column, role, self.header))
+        self._stored[name], self._role_of[name] = stored or column, role
+
+    def spelling(self, name: str) -> str:
+        """One spelling for all the ways in which a column of this file can be typed."""
+        return names.fold(self._stored.get(name, name))
+
+    def absent(self) -> dict[str, str]:
+        """The columns that no row has had so far, with their roles."""
+        return {n: role for n, role in self._role_of.items() if not names.find(self._stored[n], self.header)}
+
+    def _refuse_missing_header(self) -> None:
+        """Columns given by number fit any first line, so a file without a header would lose a row."""
+        header = self.reader.header
+        typed = [part for each in self._typed.values() for argument in each for part in argument.split(",")]
+        if self.request.reading.no_header or not any(map(names.BY_NUMBER.fullmatch, typed)):
+            return
+        is_row = not re.search(r"[^\W\d_]", "".join(header)) and header[0] not in ("", "0")
+        for name in (name for part in typed for name in names.by_number(part, header)):
+            if cell := header[names.position(name, header)].strip():
+                is_row |= values.number_or_name(cell) != cell or cell in self.first_values(name)
+        if is_row and self.reader.delimiter:
+            raise Problem(advice.NO_HEADER, file=self.source.name)
+
+    def _leave_out_names(self, own: Roles) -> None:
+        """A wildcard for the scores may also match a column of predicted labels."""
+        for role in PREDICTIONS:
+            if len(own.get(role, ())) > 1 and any("*" in argument for argument in self._typed[role]):
+                first = self._first_rows([name for name in own[role] if names.find(name, self.header)])
+                texts = {name for name, column in first.items() if values.described(column)}
+                if first and len(texts) < len(own[role]):
+                    own[role] = [name for name in own[role] if name not in texts]
+                    for name in texts - {name for each in self.roles.values() for name in each}:
+                        self._stored.pop(name, None)
+                        self._role_of.pop(name, None)
 
     def _refuse_more_columns(self, own: Roles) -> None:
         for role, columns in own.items():
             expected = set(map(names.fold, self.roles.get(role, ())))
-            if more := [name for name in columns if names.fold(name) not in expected]:
-                raise Problem(f"has the column {more[0]!r}, which the first file lacks; make them alike")
+            more = [name for name in columns if names.fold(name) not in expected]
+            if more and self.reader.may_gain_columns and role == "sample_weight":
+                raise self._late_weights(more[0])
+            if more and self.has_rows:
+                cause = f"has the column {more[0]!r}, which the first file lacks; make them alike"
+                raise Problem(cause, file=self.source.name)
+
+    def _late_weights(self, name: str) -> LateWeights:
+        cause = f"has the column {name!r}, which earlier rows lack; pass --sample-weight {name}"
+        return LateWeights(cause, file=self.source.name)
+
+    def _in_file(self, wanted: Collection[str]) -> list[str]:
+        """The reader's names for these columns. It needs at least one, to tell how many rows there are."""
+        stored = dict.fromkeys(self._stored.get(name, name) for name in wanted)
+        from_folders = set(self.header[len(self.reader.header) :])
+        return [name for name in stored if name not in from_folders] or self.reader.header[:1]
+
+    @cached_property
+    def _first_piece(self) -> list[Piece]:
+        """The first piece with rows, if there is one. On a pipe, this waits for it."""
+        own = self.request.roles(self._typed, self.header).get("y_pred", ())
+        wanted = [*self._stored, *(name for name in own if name in self.header)]
+        self._pieces = self.reader.pieces(self._in_file(wanted))
+        if not (first := list(islice((piece for piece in self._pieces if piece.text.strip()), 1))):
+            self.source.file.close()
+        return first
+
+    @property
+    def has_rows(self) -> bool:
+        return bool(self._first_piece)
+
+    def _first_rows(self, wanted: Sequence[str]) -> dict[str, pa.Array]:
+        """Some columns of the first piece, or of as much of it as can be read. Counting reports any fault."""
+        pieces: Sequence[Piece] = self._first_piece
+        while pieces:
+            with suppress(Problem, BadValue, KeyError):
+                return self._parse(pieces[0], wanted)
+            pieces = pieces[0].halves()
+        return {}
+
+    def first_values(self, name: str) -> set[float | str]:
+        """Some of a column's distinct numbers and names, from the first rows. A column of lists has none."""
+        column = self._first_rows([name]).get(name) if name in self._stored else None
+        if column is None or pa.types.is_nested(column.type):
+            return set()
+        with suppress(BadValue):
+            texts = values.label_names(column.unique()[:1000], ()).drop_null().to_pylist()
+            return {values.number_or_name(text) for text in texts if not text.startswith("[")}
+        return set()
 
     def pieces(self) -> Iterator[Piece]:
-        with self.source.file:
-            yield from self._reader.pieces(list(dict.fromkeys(self._stored.values())))
+        weights = self.request.usual_name("sample_weight")
+        watched = [weights] if weights and "sample_weight" in self._typed.keys() - self.roles.keys() else []
+        with closing(self.source.file):
+            for piece in chain(self._first_piece, self._pieces or ()):
+                self.reader.look_for(watched, piece)
+                if watched and names.find(watched[0], self.reader.header):
+                    raise self._late_weights(watched[0])
+                yield piece
 
-    def batch(self, piece: Piece) -> dict[str, Any]:
+    def _parse(self, piece: Piece, wanted: Collection[str]) -> dict[str, pa.Array]:
+        if self.request.reading.skip_bad_lines and "\ufffd" in piece.text:
+            cause = f"this is not {self.request.reading.encoding} text; name its encoding with --encoding"
+            raise Problem(cause, file=self.source.name, place=f"line {piece.start}")
+        in_file = self._in_file(wanted)
+        table = self.reader.parse(piece, in_file)
+        stored = {}
+        for name in wanted if len(table) else ():
+            if (cell := self._stored.get(name, name)) in in_file:
+                stored[name] = self._converted(name, values.plain, table[cell])
+            else:
+                stored[name] = pa.repeat(pa.scalar(self.from_folders[cell], pa.string()), len(table))
+        return stored
+
+    @cached_property
+    def _converters(self) -> dict[str, Callable[[pa.Array], pa.Array]]:
+        return {name: self._converter(name, role) for name, role in self._role_of.items()}
+
+    def _holds_labels(self, role: str) -> bool:
+        if role == "y_true":
+            return self.request.task in ("binary", "anomaly", "multiclass", "cluster")
+        return role in PREDICTIONS and self.request.predicts_labels
+
+    def _holds_numbers(self, role: str) -> bool:
+        return role not in (*KEYS, "time") and not (
+            self._holds_labels(role) and self.request.labels_are_names
+        )
+
+    def _converter(self, name: str, role: str) -> Callable[[pa.Array], pa.Array]:
+        if role in KEYS:
+            return values.keys
+        if role == "time":
+            return Times(self.request.given.time_format, self._numbers)
+        if not self._holds_numbers(role):
+            return partial(values.label_names, listed=self.request.named_labels)
+        if role in PREDICTIONS and (position := names.split_item(name, self.header)[1]) is not None:
+            return lambda lists: values.item(self._numbers.floats(lists), position)
+        if self._holds_labels(role):
+            option = "--classes" if self.request.task == "multiclass" else "--pos-label"
+            return partial(
+                self._numbers.labels, remedy=f"correct it or, if the labels are names, pass {option}"
+            )
+        return self._numbers.floats
+
+    def _converted(self, name: str, convert: Callable[[Any], pa.Array], column: Any) -> pa.Array:
+        try:
+            return convert(column)
+        except BadValue as error:
+            error.column, role = name, self._role_of.get(name, "")
+            wants_numbers = convert is not values.plain and self._holds_numbers(role)
+            if wants_numbers and len(column) > 1 and (content := values.described(column)):
+                error.problem = advice.not_numbers(content, role, self.request.task)
+            raise
+
+    def batch(self, piece: Piece) -> Batch:
         """Parse and convert some rows. Several threads may do so at once."""
-        table = piece.parse()
-        if not len(table):
+        if not (stored := self._parse(piece, self._stored)):
             return {}
-        stored = {name: _in_column(name, values.plain, table[cell]) for name, cell in self._stored.items()}
-        self._numbers.settle({name: each for name, each in stored.items() if name in self._numeric})
-        batch = {name: _in_column(name, read, stored[name]) for name, read in self._readers.items()}
-        _refuse_totals(piece, [batch[name] for name in self._numeric])
+        numeric = [name for name, role in self._role_of.items() if self._holds_numbers(role)]
+        self._numbers.settle({name: stored[name] for name in numeric})
+        batch = {name: self._converted(name, read, stored[name]) for name, read in self._converters.items()}
+        refuse_summary(self.reader.last_rows(piece), piece.text, [batch[name] for name in numeric])
         if self._ranked:
             ranked = {label: (batch[score], batch[label]) for score, label in self._ranked}
             classes = self.request.options.get("classes")
@@ -104,38 +267,3 @@ class Columns:
         if "probability" in self.roles:
             batch[mlnet.PROBABILITY] = batch[self.roles["probability"][0]]
         return batch
-
-    def numbered(self, batch: dict[str, Any]) -> dict[str, Any]:
-        """The batch with its runs as queries, if they are to be. Batches must come in order."""
-        if self._runs is None:
-            return batch
-        query = self.roles["query"][0]
-        return batch | {query: self._runs(batch[query])}
-
-
-def _why_absent(name: str, header: Sequence[str]) -> str:
-    if any("\0" in cell for cell in header):
-        return "this is not CSV, JSON Lines or Parquet, unless it needs --encoding utf-16-le"
-    if len(header) == 1 and len(header[0].split()) > 1:
-        return f"separate the columns of {quoted(header[0])} with commas, tabs or semicolons"
-    if any(re.fullmatch(r"\s*-?\d+[.,]\d+\s*", cell) for cell in header):
-        return "the file seems to have no header; add a first line that names its columns"
-    return choices(name, header)
-
-
-def _in_column(name: str, read: Callable[[Any], pa.Array], column: Any) -> pa.Array:
-    try:
-        return read(column)
-    except BadValue as error:
-        error.column = name
-        raise
-
-
-def _refuse_totals(piece: Piece, numbers: list[pa.Array]) -> None:
-    """A spreadsheet's last row may be called Total and hold the sum of those above. It is no prediction."""
-    if any(map(TOTAL.fullmatch, piece.last_cells)):
-        for column in numbers:
-            if column.type in (pa.float64(), pa.int64()) and len(column) > 2:
-                *above, last = np.nan_to_num(np.asarray(column))
-                if abs(last) >= 0.99 * abs(sum(above)) > 0:
-                    raise BadValue(len(above), "this looks like a row of totals; delete it")

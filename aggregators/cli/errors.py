@@ -3,11 +3,13 @@
 import difflib
 import re
 import sys
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import contextmanager
 
 # The library's remedies speak of Python. These are the ones that the command can meet, as it words them.
 PHRASES = {
     "calibrated=False": "--uncalibrated",
+    "logits=False": "--no-logits",
     "raise max_groups": "raise --max-groups",
     "each of gains": "each of --gains",
     "times step; choose a longer step": "times --step; choose a longer one",
@@ -23,7 +25,8 @@ PHRASES = {
     "; of cluster ids only NMI is defined": "",
 }
 KEYWORDS = (
-    "base|classes|gains|k|logits|max_groups|nan_policy|normalization|p|pos_label|size|step|threshold|top_k"
+    "base|classes|gains|k|lateness|logits|max_groups|nan_policy|normalization|p|pos_label|predicted_labels|"
+    "size|step|threshold|top_k|tz"
 )
 FLAGS = {"calibrated": "--uncalibrated", "use_raw_score": "--threshold-probability", "size": "--window"}
 QUOTED = r"""(?<!\w)(?:'(?:[^'\\]|\\.)*'|"(?:[^"\\]|\\.)*")"""
@@ -35,10 +38,15 @@ class Problem(Exception):
     def __init__(self, text: str, *, file: str = "", place: str = "", column: str | None = None) -> None:
         where = ", ".join(filter(None, [file, place, column and f"column {column!r}"]))
         super().__init__(f"{where}: {text}" if where else text)
+        self.place = place
 
 
 class EmptyFile(Problem):
     """A file without even a header."""
+
+
+class LateWeights(Problem):
+    """The usual column of weights has turned up after rows were counted without it."""
 
 
 class BadValue(Exception):
@@ -54,6 +62,10 @@ def quoted(value: object, width: int = 40) -> str:
     return repr(text if len(text) <= width else text[:width] + "...")
 
 
+def counted(number: int, noun: str) -> str:
+    return f"{number:,} {noun}{'s' * (number != 1)}"
+
+
 def choices(wrong: str, names: Iterable[str], most: int = 20) -> str:
     """The nearest name to a wrong one, or else a list of the right ones."""
     names = [name for name in names if name]
@@ -62,9 +74,9 @@ def choices(wrong: str, names: Iterable[str], most: int = 20) -> str:
     return "there are " + ", ".join(map(quoted, names[:most])) + (", ..." if len(names) > most else "")
 
 
-def reworded(message: str, particular: Mapping[str, str]) -> str:
+def reworded(message: str, particular: Mapping[str, str] | None = None) -> str:
     """A message of the library's, with options for its Python keywords. Values in quotes stay as they are."""
-    phrases = {**particular, **PHRASES}
+    phrases = {**(particular or {}), **PHRASES}
     subject = rf"^(?P<subject>{KEYWORDS})(?=,? )"
     argument = rf"""\b(?P<keyword>{KEYWORDS})=(?:True|"(?P<word>\w+)"|(?P<value>{QUOTED}|[\w.-]+))?"""
 
@@ -74,6 +86,15 @@ def reworded(message: str, particular: Mapping[str, str]) -> str:
         return phrases.get(match[0], match[0])
 
     return re.sub("|".join([*map(re.escape, phrases), subject, argument, QUOTED]), spell, message)
+
+
+@contextmanager
+def library_refusals(file: str = "") -> Iterator[None]:
+    """Turn the library's refusal of an option into a `Problem`."""
+    try:
+        yield
+    except (TypeError, ValueError) as error:
+        raise Problem(reworded(str(error)), file=file) from None
 
 
 def flag(keyword: str) -> str:

@@ -1,39 +1,62 @@
 """Feed files to an aggregator. Threads read and parse ahead; rows are counted here, in order."""
 
+import copy
+import os
 import signal
 import threading
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import contextmanager, suppress
+from functools import partial
 from queue import Empty, Full, Queue
 from typing import Any, NamedTuple
 
+import numpy as np
+
 from aggregators import InputError
-from aggregators.cli.columns import Columns
-from aggregators.cli.errors import BadValue, Problem
+from aggregators.cli.columns import LABEL_PREFIX, Batch, Columns
+from aggregators.cli.errors import BadValue, Problem, say
+from aggregators.cli.provenance import Fingerprint, Input
 from aggregators.cli.readers import Piece
 
 POLL = 0.05  # seconds
+MOST_BAD_LINES = 100  # in a row: more than that is a wrong option, not a torn line
+STOP_SIGNALS = [getattr(signal, name) for name in ("SIGINT", "SIGTERM", "SIGHUP") if hasattr(signal, name)]
 
 
-class Parcel(NamedTuple):
+class Parsing(NamedTuple):
+    """A piece of a file, on its way to becoming a batch."""
+
     columns: Columns
+    fingerprint: Fingerprint
     piece: Piece
-    batch: Future[dict[str, Any]]
+    batch: Future[Batch]
 
 
 class Feed:
-    """One pass over some files. Afterwards, `stopped_by` is the signal that cut it short, if one did."""
+    """One pass over some files, leaving out what the `earlier` inputs of a resumed state hold.
 
-    def __init__(self, files: Iterable[Columns], jobs: int) -> None:
+    Afterwards, `stopped_by` is the signal that cut it short, if one did.
+    """
+
+    def __init__(self, files: Iterable[Columns], jobs: int | None, earlier: Sequence[Input] = ()) -> None:
         self.stopped_by: int | None = None
-        self._files = files
+        self.pieces = 0  # counted so far
+        self._files, self._earlier = files, earlier
+        self._counted: dict[str, Input] = {}  # by run
+        jobs = jobs or min(4, os.cpu_count() or 1)
         self._pool = ThreadPoolExecutor(jobs)
-        self._queue: Queue[Parcel | Exception | None] = Queue(jobs)
+        self._queue: Queue[Parsing | Exception | None] = Queue(jobs)
         self._over = threading.Event()
         self._in_pipe = False
+        self._has_skipped, self._bad_in_a_row = False, 0
 
-    def into(self, agg: Any, tick: Callable[[str, float], None]) -> None:
+    @property
+    def inputs(self) -> list[Input]:
+        """What has been counted, now and earlier."""
+        return [*(each for each in self._earlier if each.run not in self._counted), *self._counted.values()]
+
+    def run(self, count: Callable[[Batch], None], tick: Callable[[str, float], None]) -> None:
         """Count every row. `tick` gets a file's name and the share of it read, also while no rows come."""
         reader = threading.Thread(target=self._read, daemon=True)
         file, share = "", 0.0
@@ -42,13 +65,14 @@ class Feed:
                 reader.start()
                 while not self.stopped_by:
                     with suppress(Empty):
-                        parcel = self._queue.get(timeout=POLL)
-                        if parcel is None or self.stopped_by:  # a stopped writer may leave half a row
+                        parsing = self._queue.get(timeout=POLL)
+                        if parsing is None or self.stopped_by:  # a stopped writer may leave half a row
                             break
-                        if isinstance(parcel, Exception):
-                            raise parcel
-                        _count(parcel, agg)
-                        file, share = parcel.columns.source.name, parcel.columns.source.share_read
+                        if isinstance(parsing, Exception):
+                            raise parsing
+                        self._count(parsing, parsing.batch.result, count)
+                        self.pieces += 1
+                        file, share = parsing.columns.source.name, parsing.columns.source.share_read
                     tick(file, share)
         finally:
             # Python must not exit while a thread is inside Arrow. One that waits on a pipe is not.
@@ -60,9 +84,15 @@ class Feed:
         try:
             for columns in self._files:
                 self._in_pipe = columns.source.is_pipe
-                for number, piece in enumerate(columns.pieces()):
+                fingerprint, pieces = Fingerprint(_new_input(columns)), columns.pieces()
+                this = fingerprint.input
+                if earlier := [
+                    each for each in self._earlier if (each.name, each.keys) == (this.name, this.keys)
+                ]:
+                    pieces = fingerprint.after_replay(pieces, earlier, columns.source.is_pipe)
+                for number, piece in enumerate(pieces):
                     batch = self._pool.submit(columns.batch, piece)
-                    if not self._put(Parcel(columns, piece, batch)):
+                    if not self._put(Parsing(columns, fingerprint, piece, batch)):
                         return
                     if number == 0:  # it settles the decimal mark and the order of dates for the rest
                         batch.exception()
@@ -70,21 +100,56 @@ class Feed:
         except Exception as error:
             self._put(error)
 
-    def _put(self, item: Parcel | Exception | None) -> bool:
+    def _put(self, item: Parsing | Exception | None) -> bool:
         while not self._over.is_set():
             with suppress(Full):
                 self._queue.put(item, timeout=POLL)
                 return True
         return False
 
+    def _count(self, parsing: Parsing, parse: Callable[[], Batch], count: Callable[[Batch], None]) -> None:
+        """Count a piece. If bad lines are skipped, it is halved until each of them stands alone."""
+        columns, fingerprint, piece, _ = parsing
+        batch: Batch = {}
+        try:
+            with explained(columns, partial(columns.reader.place, piece)):
+                if batch := parse():
+                    _count_queries(batch, columns, count)
+                    self._bad_in_a_row = 0
+        except Problem as problem:
+            if not (columns.request.reading.skip_bad_lines and problem.place and piece.batch is None):
+                raise
+            if halves := piece.halves():
+                for half in halves:
+                    self._count(parsing._replace(piece=half), partial(columns.batch, half), count)
+                return
+            self._skip(problem)
+            fingerprint.input.bad_lines += 1
+            self._counted[fingerprint.input.run], batch = fingerprint.input, {}
+        if columns.request.reading.fingerprinted:
+            fingerprint.add(piece.text)
+        if batch:
+            seen = self._counted.setdefault(fingerprint.input.run, fingerprint.input)
+            seen.only_labels = seen.only_labels and _only_labels(batch, columns)
+
+    def _skip(self, problem: Problem) -> None:
+        if self._bad_in_a_row >= MOST_BAD_LINES:
+            raise Problem(f"{problem} (the {MOST_BAD_LINES} lines before it were bad too)") from None
+        if not self._has_skipped:
+            say(f"skipping this line and any more like it: {problem}")
+        self._has_skipped = True
+        self._bad_in_a_row += 1
+
     @contextmanager
     def _catching_signals(self) -> Iterator[None]:
-        """Let Ctrl-C and `kill` take effect between batches, so that what was counted is whole."""
+        """Let Ctrl-C, `kill` and a closed terminal take effect between batches, so that rows can be saved."""
 
         def stop(number: int, frame: object) -> None:
             self.stopped_by = number
 
-        before = {number: signal.signal(number, stop) for number in (signal.SIGINT, signal.SIGTERM)}
+        caught = STOP_SIGNALS if threading.current_thread() is threading.main_thread() else []
+        ignored = signal.SIG_IGN, None  # as under nohup; None is a handler that Python could not put back
+        before = {n: signal.signal(n, stop) for n in caught if signal.getsignal(n) not in ignored}
         try:
             yield
         finally:
@@ -92,18 +157,50 @@ class Feed:
                 signal.signal(number, handler)
 
 
-def _count(parcel: Parcel, agg: Any) -> None:
-    reworded = parcel.columns.request.reworded
+def _new_input(columns: Columns) -> Input:
+    source, request = columns.source, columns.request
+    keys = {name: [value or ""] for name, value in columns.from_folders.items()}
+    keys["--y-pred"] = [columns.spelling(name) for name in columns.roles.get("y_pred", ())]
+    keys["--sheet"] = [request.reading.sheet] if request.reading.sheet else []
+    name = "standard input" if source.is_pipe else os.path.realpath(source.name)
+    may_be_labels = request.task == "binary" and not (request.predicts_labels or request.says_scores)
+    return Input(name, {key: each for key, each in keys.items() if each}, only_labels=may_be_labels)
+
+
+def _only_labels(batch: Batch, columns: Columns) -> bool:
+    names = [*columns.roles.get("y_pred", ()), *columns.roles.get("compare", ())]
+    scores = [np.asarray(batch[name].drop_null()) for name in names]
+    return all(each.dtype != object and ((each == 0) | (each == 1) | (each != each)).all() for each in scores)
+
+
+def _count_queries(batch: Batch, columns: Columns, count: Callable[[Batch], None]) -> None:
+    """Count a batch, with each run of equal ids as a query if that is asked for."""
+    if columns.query_numbers is None:
+        return count(batch)
+    numbers, query = copy.copy(columns.query_numbers), columns.roles["query"][0]
+    count(batch | {query: numbers(batch[query])})
+    columns.query_numbers = numbers  # only now, since a refused batch may be tried again
+
+
+@contextmanager
+def explained(
+    columns: Columns, place: Callable[[int], str], files: Mapping[str, str] | None = None
+) -> Iterator[None]:
+    """Turn a fault in a batch into a `Problem` that names the file, the row's `place` and the column.
+
+    `files` names the file of any column that comes from another one.
+    """
+    reworded = columns.request.reworded
     try:
-        if batch := parcel.batch.result():
-            agg.update(parcel.columns.numbered(batch))
+        yield
     except (BadValue, InputError) as error:
-        column = parcel.columns.roles.get(error.column or "", error.column)  # some faults name only the role
+        column: Any = columns.roles.get(error.column or "", error.column)  # some faults name only the role
+        names = [column] if isinstance(column, str) else column or [""]
         raise Problem(
             reworded(error.problem) if isinstance(error, InputError) else error.problem,
-            file=parcel.columns.source.name,
-            place="" if error.row is None else parcel.piece.place(error.row),
-            column=",".join(column) if isinstance(column, tuple | list) else column,
+            file=(files or {}).get(names[0], columns.source.name),
+            place="" if error.row is None else place(error.row),
+            column=",".join(name.removeprefix(LABEL_PREFIX) for name in names),
         ) from None
     except (ValueError, TypeError) as error:
-        raise Problem(reworded(str(error)), file=parcel.columns.source.name) from None
+        raise Problem(reworded(str(error)), file=columns.source.name) from None

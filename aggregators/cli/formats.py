@@ -1,41 +1,47 @@
-"""Results as JSON, CSV or Prometheus text."""
+"""Results as JSON or CSV."""
 
 import csv
 import json
 import math
 import re
-from collections.abc import Iterator
+from collections.abc import Mapping
 from types import SimpleNamespace
 from typing import Any
 
-from aggregators.cli.errors import Problem
-from aggregators.cli.results import METRIC, Results, key_text
+from aggregators.cli.results import Cells, Lines, Path, key_text
 
-PER_CLASS = re.compile(r"(?s)([^[]+)\[(.*)\](_low|_high|)")
 FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r", "\n")
 
 
-def as_json(results: Results) -> str:
+def as_json(
+    lines: Lines, left_out: Mapping[str, int], with_rows: bool = False, compares: bool = False
+) -> str:
     """One line: an object keyed by metric, or a list of them with their keys and row counts."""
-    table, groups = results.table, results.groups
-    records: dict[tuple[Any, ...], dict[str, Any]] = {}
-    for line in range(len(results)):
-        start = {name: table[name][line] for name in [*groups, "rows"] if groups}
-        record = records.setdefault(tuple(start.values()), start)
-        values = {name: _strict(table[name][line]) for name in results.values}
-        for name, value in ({table[METRIC][line]: values} if results.by_metric else values).items():
-            _nest(record, name, value)
-    rows = {"rows": results.agg.rows} if results.shows_rows else {}
-    whole = list(records.values()) if groups else rows | records.get((), {})
-    return json.dumps(whole, allow_nan=False, default=key_text) + "\n"
+    columns: dict[Path, Cells] = {(name,): cells for name, cells in lines.keys.items()}
+    if lines.keys or with_rows:
+        columns["rows",] = lines.rows
+    for value in lines.values:
+        path = tuple(map(str, value.path)) or ("value",)
+        columns[path] = value.cells
+        at = (
+            len(path) - 1 if compares else 0
+        )  # as in {"auc": {"a_low": ...}}, but {"class_accuracy_low": {...}}
+        columns |= {(*path[:at], f"{path[at]}_{end}", *path[at + 1 :]): c for end, c in value.ends.items()}
+    columns |= {(name,): cells for name, cells in _incomplete(lines, left_out).items()}
+    records: list[dict[str, Any]] = [{} for _ in lines.rows]
+    for (*branches, last), cells in columns.items():
+        for record, cell in zip(records, cells, strict=True):
+            for branch in branches:
+                record = record.setdefault(branch, {})
+            record[last] = _strict(cell)
+    return json.dumps(records if lines.keys else records[0], allow_nan=False, default=key_text) + "\n"
 
 
-def _nest(record: dict[str, Any], name: str, value: Any) -> None:
-    """Give `class_accuracy[cat]` the shape it has in Python, and `class_accuracy[cat]_low` its like."""
-    if match := PER_CLASS.fullmatch(name):
-        record.setdefault(match[1] + match[3], {})[match[2]] = value
-    else:
-        record[name] = value
+def _incomplete(lines: Lines, left_out: Mapping[str, int]) -> dict[str, Cells]:
+    """What each line lacks, and on every line the counts that belong to no group or window."""
+    prefix = "total_" if lines.keys else ""
+    totals = {prefix + name: count for name, count in left_out.items() if name not in lines.status}
+    return lines.status | {name: [count] * len(lines) for name, count in totals.items()}
 
 
 def _strict(value: Any) -> Any:
@@ -44,71 +50,23 @@ def _strict(value: Any) -> Any:
     return None if isinstance(value, float) and not math.isfinite(value) else value
 
 
-def as_csv(results: Results) -> str:
+def as_csv(lines: Lines, left_out: Mapping[str, int]) -> str:
     """A header, and a line for each group and window. An undefined value is an empty cell."""
-    lines: list[str] = []
-    writer = csv.writer(SimpleNamespace(write=lines.append))  # it quotes CR and LF only if they end its lines
-    headings = [*results.keys, "rows", *results.values]
-    writer.writerow(map(_cell, headings))
-    writer.writerows(zip(*(map(_cell, results.table[name]) for name in headings), strict=True))
-    return "".join(line.removesuffix("\r\n") + "\n" for line in lines)
+    columns = [*lines.keys.items(), ("rows", lines.rows)]
+    columns += [column for value in lines.values for column in value.columns().items()]
+    columns += _incomplete(lines, left_out).items()
+    texts: list[str] = []
+    writer = csv.writer(SimpleNamespace(write=texts.append))  # it quotes CR and LF only if they end its lines
+    writer.writerows(zip(*(map(_cell, [name, *cells]) for name, cells in columns), strict=True))
+    return "".join(text.removesuffix("\r\n") + "\n" for text in texts)
 
 
 def _cell(value: Any) -> Any:
     if isinstance(value, float | int):
         return value if value == value else ""
     if isinstance(value, list):
-        return json.dumps(_strict(value))
+        return json.dumps(_strict(value), default=key_text)
     text = key_text(value)
     # A spreadsheet would run =1+1 as a formula; after an apostrophe it stays text. A plain -5 is harmless.
     runs = text.lstrip(" ").startswith(FORMULA_STARTS) and not re.fullmatch(r"-\d+(\.\d+)?", text)
     return "'" + text if runs else text
-
-
-def as_prometheus(results: Results) -> str:
-    """A gauge for each value, with the keys as labels. Matrices are left out."""
-    from prometheus_client import CollectorRegistry, generate_latest
-    from prometheus_client.core import GaugeMetricFamily
-    from prometheus_client.registry import Collector
-
-    labels = _label_names(results.keys)
-    keys = [[key_text(results.table[key][line]) for key in results.keys] for line in range(len(results))]
-    gauges: dict[str, GaugeMetricFamily] = {}
-    for name in ["rows", *results.values]:
-        metric, part = _split(name)
-        gauge_name = "aggregators_" + _identifier(metric).lower()
-        for key, value in zip(keys, results.table[name], strict=True):
-            if isinstance(value, int | float):
-                if gauge_name not in gauges:
-                    gauges[gauge_name] = GaugeMetricFamily(gauge_name, metric)
-                if (other := gauges[gauge_name].documentation) != metric:
-                    raise Problem(f"{other!r} and {metric!r} would share a gauge; choose one with --metrics")
-                gauges[gauge_name].add_sample(gauge_name, dict(zip(labels, key, strict=True)) | part, value)
-
-    class Gauges(Collector):
-        def collect(self) -> Iterator[GaugeMetricFamily]:
-            return iter(gauges.values())
-
-    registry = CollectorRegistry()
-    registry.register(Gauges())
-    return generate_latest(registry).decode()
-
-
-def _split(name: str) -> tuple[str, dict[str, str]]:
-    """A value's metric, and the label that holds its class."""
-    if match := re.fullmatch(r"(?s)\(class (.*)\)(_low|_high|)", name):
-        return "class_log_loss" + match[2], {"item": match[1]}
-    if match := PER_CLASS.fullmatch(name):
-        return match[1] + match[3], {"item": match[2]}
-    return name, {}
-
-
-def _label_names(keys: list[str]) -> list[str]:
-    labels = [re.sub(r"^(\d|$|item$)", r"key_\1", _identifier(key)) for key in keys]
-    if len(set(labels)) < len(labels):
-        raise Problem(f"the columns {keys} would share a Prometheus label, which is ASCII; rename them")
-    return labels
-
-
-def _identifier(name: str) -> str:
-    return re.sub(r"[^A-Za-z0-9]+", "_", name.replace("@", "_at_")).strip("_")

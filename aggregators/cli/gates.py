@@ -2,14 +2,16 @@
 
 import operator
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from itertools import islice
 
-from aggregators.cli.errors import Problem
+from aggregators.cli.errors import Problem, counted, say
 from aggregators.cli.results import Results, key_text
 
 COMPARISONS = {">=": operator.ge, "<=": operator.le, "==": operator.eq, ">": operator.gt, "<": operator.lt}
 CONDITION = re.compile(r"\s*(.*?[^<>=\s])\s*([<>=]=|[<>])\s*([-+]?(?:\d+\.?\d*|\.\d+)(?:[eE][-+]?\d+)?)\s*")
+MOST_FAILURES = 20  # shown for each gate
 
 
 @dataclass(frozen=True)
@@ -26,18 +28,54 @@ class Gate:
 
     def check(self, results: Results) -> None:
         """Refuse a name that these results have no number for."""
-        if results.agg.rows and any(isinstance(value, list) for value, _ in results.lookup(self.name)):
+        if results.agg.rows and any(isinstance(value, list) for value in results.column(self.name)):
             raise Problem(f"--require takes a single number, which {self.name!r} is not")
 
-    def failures(self, results: Results) -> Iterator[str]:
-        """A line for each group or window that misses the limit. An undefined value misses it."""
-        condition = f"{self.name}{self.comparison}{self.limit:.12g}"
-        if not results.agg.rows:
-            yield f"{condition}: there are no rows"
-            return
-        for value, keys in results.lookup(self.name):
-            defined = value is not None and value == value
-            if not (defined and COMPARISONS[self.comparison](value, self.limit)):
-                group = ", ".join(f"{name}={key_text(key, '(missing)')}" for name, key in keys.items())
-                found = repr(value) if defined else "undefined"
-                yield f"{condition}: {self.name} is {found}" + (f" for {group}" if group else "")
+    def failures(self, results: Results, lines: Sequence[int]) -> Iterator[str]:
+        """A message for each of these lines that misses the limit. An undefined value misses it."""
+        values = results.column(self.name) if lines else []
+        for line in lines:
+            defined = values[line] is not None and values[line] == values[line]
+            if not (defined and COMPARISONS[self.comparison](values[line], self.limit)):
+                keys = results.lines.keys.items()
+                group = ", ".join(f"{name}={key_text(cells[line], '(missing)')}" for name, cells in keys)
+                found = repr(values[line]) if defined else "undefined"
+                yield f"{self}: {self.name} is {found}" + (f" for {group}" if group else "")
+
+    def __str__(self) -> str:
+        return f"{self.name}{self.comparison}{self.limit:.12g}"
+
+
+class Gates:
+    """The conditions of a run, which may meet its windows a few at a time, as they close."""
+
+    def __init__(self, conditions: Sequence[str], min_rows: int) -> None:
+        self.conditions, self.min_rows = list(map(Gate.parse, conditions)), min_rows
+        self._has_failed = self._has_tested = False
+
+    def test(self, results: Results) -> None:
+        """Say which lines fail."""
+        lines = [line for line, rows in enumerate(results.lines.rows) if rows >= max(self.min_rows, 1)]
+        self._has_tested |= bool(lines)
+        if self.conditions and results.agg.rows and (small := len(results.lines) - len(lines)):
+            say(
+                f"the gates pass over {counted(small, 'line')} with fewer than {max(self.min_rows, 1):,} rows"
+            )
+        for gate in self.conditions:
+            gate.check(results)
+            failures = gate.failures(results, lines)
+            for failure in islice(failures, MOST_FAILURES):
+                say(f"failed {failure}")
+                self._has_failed = True
+            if more := sum(1 for _ in failures):
+                say(f"and {more:,} more")
+
+    def verdict(self) -> bool:
+        """Whether all passed. A gate that had nothing to test has not."""
+        for gate in () if self._has_tested else self.conditions:
+            say(
+                f"failed {gate}: "
+                + (f"no line has {self.min_rows:,} rows" if self.min_rows else "there are no rows")
+            )
+            self._has_failed = True
+        return not self._has_failed

@@ -13,7 +13,6 @@ from aggregators._util.arrays import Array
 from aggregators.cli.errors import BadValue, quoted
 from aggregators.cli.names import find
 
-COLUMNS = {"y_true": "Label", "y_pred": "Score", "sample_weight": "Weight", "query": "GroupId"}
 PROBABILITY = "Probability"
 ROW_NUMBER = "Instance"  # the first column of the files that ML.NET's evaluators write
 
@@ -41,8 +40,8 @@ def scores_by_class(ranked: dict[str, tuple[pa.Array, pa.Array]], classes: Seque
     return matrix
 
 
-class Runs:
-    """Numbers the runs of equal ids through a file, for ML.NET takes each run as a query of its own."""
+class QueryNumbers:
+    """Numbers the runs of equal ids through a file, since ML.NET takes each run as a query of its own."""
 
     def __init__(self) -> None:
         self._last_id = None

@@ -6,6 +6,10 @@ from collections.abc import Sequence
 
 from aggregators.cli.errors import Problem
 
+BY_NUMBER = re.compile(r"#?([1-9]\d{0,5})(?:-#?([1-9]\d{0,5}))?")
+# What tools call the column of predicted labels, as in `.pred_class` beside `.pred_cat` and `.pred_dog`.
+PREDICTED_LABEL = re.compile(r"[\W_]*(pred(ict(ed|ion)?)?)?[\W_]*((class|label)([\W_]*(id|name))?)?")
+
 
 def fold(name: str) -> str:
     """A name without its letter case, stray spaces, or the `#` that may start a header."""
@@ -13,11 +17,18 @@ def fold(name: str) -> str:
 
 
 def find(name: str, header: Sequence[str]) -> str | None:
-    """The header's spelling of a name."""
+    """The header's spelling of a name. `#3` is the third column, for one that has no name of its own."""
+    if re.fullmatch(r"#[1-9]\d{0,5}", name) and name not in header:
+        return name if int(name[1:]) <= len(header) else None
     found = [cell for cell in header if cell == name] or [cell for cell in header if fold(cell) == fold(name)]
     if len(found) > 1:
         raise Problem(f"{len(found)} columns are named {name!r}; rename all but one")
     return found[0] if found else None
+
+
+def position(column: str, header: Sequence[str]) -> int:
+    """Where a column that `find` gave is."""
+    return header.index(column) if column in header else int(column[1:]) - 1
 
 
 def split_item(name: str, header: Sequence[str]) -> tuple[str, int | None]:
@@ -26,21 +37,38 @@ def split_item(name: str, header: Sequence[str]) -> tuple[str, int | None]:
     return (match[1], int(match[2])) if match and fold(name) not in map(fold, header) else (name, None)
 
 
-def expand(typed: str, header: Sequence[str]) -> list[str]:
-    """The columns that an argument stands for: a name, `a,b,c`, `p_*`, or `Score` for `Score.0`, `Score.1`...
+def by_number(typed: str, header: Sequence[str]) -> list[str]:
+    """The columns that `2` or `3-5` stand for. Where columns have numbers for names, it must be `#2`."""
+    match = BY_NUMBER.fullmatch(typed)
+    if not match or typed in header or (typed[0] != "#" and any(fold(cell).isdigit() for cell in header)):
+        return []
+    first, last = int(match[1]), int(match[2] or match[1])
+    cells = enumerate(header[first - 1 : last] if last <= len(header) else (), first)
+    return [cell if cell.strip() and header.count(cell) == 1 else f"#{number}" for number, cell in cells]
 
-    Names that match nothing are returned as typed, for the caller to report.
+
+def expand(typed: str, header: Sequence[str], others: Sequence[str] = ()) -> list[str]:
+    """The columns that an argument stands for: a name, a number, `a,b,c`, `p_*`, or `Score` for `Score.0`...
+
+    A wildcard passes over `others`, and a column of predicted labels. Names that match nothing are returned
+    as typed, for the caller to report.
     """
-    folded = [fold(cell) for cell in header]
-    if fold(typed) in folded:
+    if numbered := by_number(typed, header):
+        return numbered
+    if fold(typed) in map(fold, header):
         return [typed]
     if "," in typed:
-        return [name for part in typed.split(",") for name in expand(part.strip(), header)]
+        return [name for part in typed.split(",") for name in expand(part.strip(), header, others)]
     wildcard = fold(typed) if "*" in typed else f"{fold(typed)}.*"
-    pattern = ".*".join(map(re.escape, wildcard.split("*")))
-    found = [cell for cell, plain in zip(header, folded, strict=True) if re.fullmatch(pattern, plain)]
+    pattern = re.compile("(.*)".join(map(re.escape, wildcard.split("*"))))
+    taken = set(map(fold, others))
+    matches = [(cell, pattern.fullmatch(fold(cell))) for cell in header if fold(cell) not in taken]
+    found = [cell for cell, match in matches if match]
     if "*" not in typed and len(found) < 2:
         return [typed]
+    for cell, match in matches:
+        if match and len(found) > 1 and any(map(PREDICTED_LABEL.fullmatch, (match[0], match[1]))):
+            found.remove(cell)
     if all(re.search(r"\d\s*$", cell) for cell in found):
         found.sort(key=natural)  # p_10 is class 10 even where the file has it before p_2
     return found or [typed]
@@ -55,24 +83,3 @@ def natural(text: str) -> list[tuple[int, str]]:
 def composed(text: str) -> str:
     """A key or label without spaces around it, and with its accents stored in one way."""
     return unicodedata.normalize("NFC", text.strip())
-
-
-def stems(columns: Sequence[str]) -> list[str]:
-    """`cat` and `cow` for `is_cat` and `is_cow`."""
-    prefixes = [columns[0][: mark.end()] for mark in re.finditer(r"[\W_]", columns[0])] if columns else []
-    shared = [prefix for prefix in prefixes if all(column.startswith(prefix) for column in columns)]
-    return [column.removeprefix(max(shared, default="")) for column in columns]
-
-
-def in_class_order(columns: list[str], classes: Sequence[object]) -> list[str]:
-    """Columns such as `p_dog` and `p_cat` in the order of their classes, if each is named after one."""
-    if len(classes) != len(columns):
-        return columns
-    by_ending: dict[str, list[str]] = {}
-    for column in columns:
-        name = fold(column)
-        for start in re.finditer(r"^|(?<=[\W_])", name):
-            by_ending.setdefault(name[start.end() :], []).append(column)
-    named = [by_ending.get(fold(str(label)), []) for label in classes]
-    ordered = [found[0] for found in named if len(found) == 1]
-    return ordered if sorted(ordered) == sorted(columns) else columns

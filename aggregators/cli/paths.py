@@ -3,6 +3,7 @@
 import os
 from collections.abc import Iterator, Sequence
 from pathlib import Path
+from urllib.parse import unquote
 
 from aggregators.cli.errors import Problem
 from aggregators.cli.names import natural
@@ -35,6 +36,22 @@ def _parts(folder: Path) -> Iterator[str]:
             raise Problem("this is a Delta or Hudi table; export its rows as Parquet", file=str(folder))
         if not path.name.startswith(("_", ".")) or "=" in path.name:
             yield from _parts(path) if path.is_dir() else [str(path)]
+
+
+def partition_columns(path: str) -> dict[str, str | None]:
+    """The columns that a file's folders give it, as `country=DE/` does."""
+    folders = [name for name in Path(path).parent.parts if "=" in name]
+    if not folders:
+        return {}
+    import pyarrow as pa
+    from pyarrow import dataset
+
+    schema = pa.schema({unquote(name.partition("=")[0]): pa.string() for name in folders})
+    try:
+        condition = dataset.HivePartitioning(schema).parse("/".join([*folders, "file"]))
+    except pa.ArrowInvalid as error:
+        raise Problem(f"its folders' names cannot be read as columns ({error})", file=path) from None
+    return dict.fromkeys(schema.names) | dict(dataset.get_partition_keys(condition))
 
 
 def title(names: Sequence[str]) -> str:

@@ -1,137 +1,204 @@
 """What `evaluate` was asked to do, and the aggregator that does it."""
 
 import re
+from argparse import Namespace
 from collections.abc import Sequence
-from dataclasses import dataclass
 from typing import Any
 
 import aggregators as ag
-from aggregators.cli import mlnet, names
-from aggregators.cli.errors import Problem, flag, reworded
+from aggregators.cli import catalogue, mlnet, names
+from aggregators.cli.errors import Problem, flag, quoted, reworded
+from aggregators.cli.readers import ReadOptions
 from aggregators.cli.times import DAY_ORDERS, MICROSECONDS
 from aggregators.cli.values import BOOLEANS
+from aggregators.inputs.column_types import SCORES_HINT
+from aggregators.reports.mlnet import COLUMNS as MLNET_COLUMNS
 
 Roles = dict[str, list[str]]  # from each role, such as y_pred, to the names of its columns
 
+ROLES = "y_true", "y_pred", "compare", "by", "on", "sample_weight", "query", "time", "probability"
+REPORT_OPTIONS = "threshold pos_label logits classes top_k loss normalization k p gains base ties empty"
+NEEDS = {
+    "step": "window",
+    "tz": "window",
+    "time_format": "window",
+    "lateness": "window",
+    "archive": "lateness",
+    "resume": "save",
+    "labels": "on",
+    "on": "labels",
+}
 
-@dataclass
+
 class Request:
-    task: str
-    convention: str
-    typed: Roles  # as on the command line; empty where not given
-    options: dict[str, Any]  # the report's
-    nan_policy: str | None
-    fixed_memory: bool
-    query_runs: bool
-    window: str | None
-    step: str | None
-    max_groups: int
-    encoding: str
-    decimal: str | None
-    time_format: str | None
+    """The arguments as `given`, and the report's `options` that follow from them."""
 
-    def __post_init__(self) -> None:
+    def __init__(self, given: Namespace) -> None:
+        self.given, self.task = given, given.task
+        self.is_mlnet = given.convention == "mlnet"
         self._check()
-        self.options = {name: value for name, value in self.options.items() if value is not None}
-        if "classes" in self.options:
-            self.options["classes"] = _labels(self.options["classes"].split(","))
-        if "pos_label" in self.options:
-            self.options["pos_label"] = _label(self.options["pos_label"])
-        if re.search(r"\d", self.options.get("gains", "")):
-            self.options["gains"] = [_label(gain) for gain in self.options["gains"].split(",")]
-        if self.fixed_memory and self.task in ("binary", "anomaly"):
-            self.options["buffer"] = ag.Sketch()
+        typed = {role: getattr(given, role) or [] for role in ROLES}
+        self.typed: Roles = {role: [each] if isinstance(each, str) else each for role, each in typed.items()}
+        self.options = _report_options(given)
+        self.predicts_labels: bool = given.predicted_labels
+        self.says_scores = self.is_mlnet or bool(self.options.keys() & {"logits", "calibrated", "threshold"})
+        self.labels_are_names = self.task == "cluster" or str in map(type, self.named_labels)
+        self.reading = ReadOptions(
+            given.encoding, given.sheet, given.no_header, given.skip_bad_lines, bool(given.save)
+        )
 
     def _check(self) -> None:
-        if bool(self.typed["time"]) != bool(self.window):
+        given = self.given
+        if bool(given.time) != bool(given.window):
             raise Problem("--time and --window go together, as in --time created --window 1h")
-        if (self.step or self.time_format) and not self.window:
-            raise Problem("--step and --time-format need --time and --window")
-        if (self.typed["query"] or self.query_runs) and self.task != "ranking":
-            raise Problem("--query and --query-runs are for the ranking task")
-        if self.typed["probability"] and not self._is_mlnet_binary:
+        for option, needed in [*NEEDS.items(), ("lateness", "every")]:
+            if getattr(given, option) and not getattr(given, needed):
+                raise Problem(f"{flag(option)} needs {flag(needed)}")
+        for option in "every", "resume", "skip_bad_lines", "query_runs":
+            if given.labels and getattr(given, option):
+                raise Problem(
+                    f"--labels reads both files whole before it counts, so it has no {flag(option)}"
+                )
+        if given.lateness and given.save and not given.archive:
+            raise Problem("closed windows leave the state of --save; name a folder for them with --archive")
+        if given.probability and not self.is_mlnet:
             raise Problem("--probability is for the binary task with --convention mlnet")
-        if self.fixed_memory and self.task == "ranking":
-            raise Problem("ranking keeps each query's best rows, so it has no --fixed-memory; lower --k")
+        if given.jobs is not None and not 1 <= given.jobs <= 256:
+            raise Problem(f"--jobs must be from 1 to 256, not {given.jobs}")
         forms = [*DAY_ORDERS, *MICROSECONDS]
-        if self.time_format and "%" not in self.time_format and self.time_format not in forms:
+        if given.time_format and "%" not in given.time_format and given.time_format not in forms:
             raise Problem(f"--time-format takes {', '.join(forms)}, or a pattern such as %Y%m%d")
         try:
-            "".encode(self.encoding)
+            "".encode(given.encoding)
         except LookupError:
-            raise Problem(f"--encoding {self.encoding!r} is unknown; try cp1252, latin-1 or utf-16") from None
-
-    @property
-    def _is_mlnet_binary(self) -> bool:
-        return (self.convention, self.task) == ("mlnet", "binary")
+            raise Problem(
+                f"--encoding {given.encoding!r} is unknown; try cp1252, latin-1 or utf-16"
+            ) from None
 
     @property
     def named_labels(self) -> list[Any]:
         return [*self.options.get("classes", ()), *filter(None, [self.options.get("pos_label")])]
 
-    def roles(self, header: Sequence[str]) -> Roles:
-        """The columns to read from a file with this header. Some may not be in it."""
-        usual = {role: role for role in ("y_true", "y_pred", "sample_weight", "query")}
-        if self.convention == "mlnet":
-            usual = mlnet.COLUMNS | ({"probability": mlnet.PROBABILITY} if self.task == "binary" else {})
-        needed = {
-            "y_true": self.task != "cluster",
-            "y_pred": True,
-            "query": True,
-            "probability": not self.options.get("use_raw_score", True),
-        }
-        folded = set(map(names.fold, header))
+    def usual_name(self, role: str) -> str | None:
+        """The column that plays a role if none is named."""
+        if role == "probability":
+            return mlnet.PROBABILITY if self.is_mlnet and self.task == "binary" else None
+        if role not in MLNET_COLUMNS or (role == "query" and self.task != "ranking"):
+            return None
+        return MLNET_COLUMNS[role] if self.is_mlnet else role
+
+    def roles(self, typed: Roles, header: Sequence[str]) -> Roles:
+        """The columns that these arguments stand for in a file with this header. Some may not be in it."""
+        needed = {"y_true"} if self.task != "cluster" or self.given.labels else set()
+        needed |= {"y_pred", "query", *["probability"] * self.given.threshold_probability}
+        arguments = {}
+        for role, each in typed.items():
+            usual = self.usual_name(role)
+            is_used = usual and (role in needed or names.fold(usual) in map(names.fold, header))
+            if each or is_used:
+                arguments[role] = each or [str(usual)]
         roles = {}
-        for role, typed in self.typed.items():
-            if not typed and role in usual and (role != "query" or self.task == "ranking"):
-                is_there = names.fold(usual[role]) in folded
-                typed = [usual[role]] if is_there or needed.get(role) else []
-            if typed:
-                roles[role] = [name for argument in typed for name in names.expand(argument, header)]
-        return roles | self._matched_by_name(roles)
+        for role, each in arguments.items():
+            others = [name for other in arguments.keys() - {role, "by"} for name in arguments[other]]
+            roles[role] = [name for argument in each for name in names.expand(argument, header, others)]
+        return roles
 
-    def _matched_by_name(self, roles: Roles) -> Roles:
-        """Each matrix's columns in the order of the classes or outputs that they are named after."""
-        if self.task == "multiclass":
-            order = self.options.get("classes") or range(len(roles["y_pred"]))
-        else:
-            order = names.stems(roles.get("y_true", []))
-        matrices = roles.keys() & {"y_true", "y_pred", "compare"}
-        return {role: names.in_class_order(roles[role], order) for role in matrices}
+    def learn_from_first_rows(self, true: set[float | str], predicted: set[float | str]) -> None:
+        """Tell predicted labels from scores, by the distinct values in one column of each."""
+        if not predicted or self.task not in ("binary", "multiclass", "cluster"):
+            return
+        if not (self.predicts_labels or self.says_scores):
+            self.predicts_labels = self.task != "binary" or self._are_binary_labels(true, predicted)
+        fractions = (each for each in predicted if isinstance(each, float) and not each.is_integer())
+        if self.task != "binary" and any(fractions):
+            each = "score for each class" if self.task == "multiclass" else "distance to each centroid"
+            cause = "--y-pred is one column of fractions, which are no labels"
+            raise Problem(f"{cause}; name several columns, or a list, with a {each}")
+        if self.predicts_labels and not self.named_labels:
+            self.labels_are_names |= any(isinstance(value, str) for value in true | predicted)
+            if self.task == "multiclass" and true:
+                _refuse_other_spellings(true, predicted)
 
-    def aggregator(self, roles: Roles) -> ag.Aggregator:
+    def _are_binary_labels(self, true: set[float | str], predicted: set[float | str]) -> bool:
+        """0 and 1 mean the same as labels and as scores. Read as scores, later rows may be either."""
+        if all(isinstance(value, str) for value in true | predicted):
+            return True
+        positive = self.options.get("pos_label", 1)
+        return predicted <= true | {positive} and not (positive == 1 and true <= {0, 1})
+
+    def aggregator(self, roles: Roles, also: Sequence[str]) -> ag.Aggregator:
+        """The report with its wrappers. `also` may name metrics of the catalogue to add to it."""
+        given = self.given
         columns: dict[str, Any] = {role: each[0] if len(each) == 1 else each for role, each in roles.items()}
-        by, time, other = (columns.pop(role, None) for role in ("by", "time", "compare"))
-        probability = columns.pop("probability", None)
-        options: dict[str, Any] = self.options | {"columns": columns, "nan_policy": self.nan_policy}
-        if self._is_mlnet_binary and (other or not probability):
+        by, time, other, probability = (
+            columns.pop(r, None) for r in ("by", "time", "compare", "probability")
+        )
+        options: dict[str, Any] = self.options | {"columns": columns, "nan_policy": given.nan_policy}
+        if self.is_mlnet and self.task == "binary" and (other or not probability):
             options["calibrated"] = False
+        if self.predicts_labels:
+            options.pop("buffer", None)
+            options["predicted_labels"] = True
         ours = columns.pop("y_pred") if other else ""
         try:
-            agg: ag.Aggregator = ag.report(self.task, self.convention, **options)
+            agg: ag.Aggregator = ag.report(self.task, given.convention, **options)
+            agg = catalogue.extended(agg, also)
             if other:
-                agg = ag.Compare(agg, ours, other)
-            if self.window:
-                agg = ag.Windowed(agg, self.window, self.step, time=time)
-            return ag.GroupBy(agg, by, max_groups=self.max_groups) if by else agg
+                agg = ag.Compare(agg, ours, other, sequential=bool(given.every))
+            if given.window:
+                zone = {"tz": given.tz} if given.tz else {}
+                agg = ag.Windowed(agg, given.window, given.step, time, lateness=given.lateness, **zone)
+            return ag.GroupBy(agg, by, max_groups=given.max_groups) if by else agg
         except (TypeError, ValueError) as error:
             if unknown := re.search(r"has no option '(\w+)'", str(error)):
-                under = " under --convention mlnet" * (self.convention == "mlnet")
+                under = " under --convention mlnet" * self.is_mlnet
                 raise Problem(f"{flag(unknown[1])} is not an option of the {self.task} task{under}") from None
             raise Problem(self.reworded(str(error))) from None
 
     def reworded(self, message: str) -> str:
         """A message of the library's, naming only options that this task has."""
         logits = "for log-odds pass logits=True"
-        if self.convention == "mlnet":
+        if self.is_mlnet:
             particular = {logits: "correct it"}
         elif self.task == "binary":
             particular = {logits: "pass --logits for log-odds, or --uncalibrated for other scores"}
         else:
-            particular = {"a probability unless calibrated=False": "a probability"}
+            particular = {}
         if self.task == "multiclass":
             particular["k must"] = "--top-k must"
+        if self.task != "multilabel":
+            particular[SCORES_HINT] = "correct it, or check that the column holds labels"
         return reworded(message, particular)
+
+
+def _refuse_other_spellings(true: set[float | str], predicted: set[float | str]) -> None:
+    """Labels that can never match, such as `Cat` and `cat` or names and ids, would just count as errors."""
+    by_case = {str(label).casefold(): label for label in true - predicted}
+    pairs = [(by_case[name], each) for each in predicted - true if (name := str(each).casefold()) in by_case]
+    same_type = set(map(type, true)) & set(map(type, predicted))
+    if true.isdisjoint(predicted) and (not same_type or min(len(true), len(predicted)) > 2):
+        pairs.append((min(true, key=str), min(predicted, key=str)))
+    for pair in pairs:
+        ours, theirs = (quoted(str(label).removesuffix(".0")) for label in pair)
+        cause = f"the labels are spelled like {ours} but the predictions like {theirs}"
+        raise Problem(f"{cause}; spell them alike, or list all the classes with --classes")
+
+
+def _report_options(given: Namespace) -> dict[str, Any]:
+    options = {name: value for name in REPORT_OPTIONS.split() if (value := getattr(given, name)) is not None}
+    if given.uncalibrated:
+        options["calibrated"] = False
+    if given.threshold_probability:
+        options["use_raw_score"] = False
+    if "classes" in options:
+        options["classes"] = _labels(options["classes"].split(","))
+    if "pos_label" in options:
+        options["pos_label"] = _label(options["pos_label"])
+    if re.search(r"\d", options.get("gains", "")):
+        options["gains"] = [_label(gain) for gain in options["gains"].split(",")]
+    if given.fixed_memory and given.task in ("binary", "anomaly"):
+        options["buffer"] = ag.Sketch()
+    return options
 
 
 def _labels(spellings: Sequence[str]) -> list[Any]:

@@ -1,108 +1,180 @@
-"""An aggregator's values, laid out for printing and for gates."""
+"""An aggregator's result, laid out for printing and for gates."""
 
-import re
-from collections.abc import Callable, Iterator, Sequence
-from datetime import datetime
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from datetime import date, datetime
+from itertools import chain
 from typing import Any
+
+import numpy as np
 
 import aggregators as ag
 from aggregators.cli import names
-from aggregators.cli.errors import Problem, choices, reworded
-from aggregators.core.questions import NoClosedForm
+from aggregators.cli.errors import Problem, choices, library_refusals
+from aggregators.compose.wrapper import Wrapper
+from aggregators.core.nodes import Node
+from aggregators.core.questions import VALUE, Interval, NoClosedForm
+from aggregators.core.results import Result
+from aggregators.states.state_set import StateSet
 
-METRIC = "metric"  # the key by which a comparison's table has a line for each metric
-COMPARED = re.compile(r"(.+?)(?:\.((?:a|b|difference)(?:_low|_high)?|low|high|p_value))?")
+Cells = list[Any]  # one for each line
+Path = tuple[Any, ...]  # the keys that lead to a value in what `compute` returns
+
+ENDS = "low", "high"
+
+
+@dataclass(frozen=True)
+class Value:
+    """A column of numbers or matrices, with the `ends` of its intervals if it has those."""
+
+    path: Path
+    cells: Cells
+    ends: dict[str, Cells] = field(default_factory=dict)
+
+    @property
+    def name(self) -> str:
+        return name_of(self.path)
+
+    @property
+    def is_scalar(self) -> bool:
+        return not any(isinstance(cell, list) for cell in self.cells)
+
+    def columns(self, name: str | None = None) -> dict[str, Cells]:
+        name = name or self.name
+        return {name: self.cells} | {f"{name}_{end}": cells for end, cells in self.ends.items()}
+
+
+@dataclass(frozen=True)
+class Lines:
+    """A line for each group and window, in order. `status` says what each lacks."""
+
+    keys: dict[str, Cells]
+    rows: list[int]
+    values: list[Value]
+    status: dict[str, Cells] = field(default_factory=dict)
+
+    def __len__(self) -> int:
+        return len(self.rows)
+
+    def by_metric(self) -> "Lines":
+        """A comparison's values with a line for each metric, and the columns `a`, `b`, `difference`..."""
+        by_path = {value.path: value for value in self.values}
+        metrics = list(dict.fromkeys(path[:-1] for path in by_path))
+        if metrics == [()]:
+            return self
+
+        def repeated(cells: Cells) -> Cells:
+            return [cell for cell in cells for _ in metrics]
+
+        def interleaved(columns: Sequence[Cells]) -> Cells:
+            return list(chain.from_iterable(zip(*columns, strict=True)))
+
+        values = []
+        for part in dict.fromkeys(path[-1] for path in by_path):
+            each = [by_path[*metric, part] for metric in metrics]
+            has_ends = any(value.ends for value in each)
+            ends = {end: interleaved([v.ends.get(end, [None] * len(self)) for v in each]) for end in ENDS}
+            values.append(Value((part,), interleaved([v.cells for v in each]), ends if has_ends else {}))
+        keys, status = ({n: repeated(c) for n, c in each.items()} for each in (self.keys, self.status))
+        keys["metric"] = list(map(name_of, metrics)) * len(self)
+        return Lines(keys, repeated(self.rows), values, status)
 
 
 class Results:
-    """The tidy `table`, in order of its keys. Its columns are the `keys`, then `rows`, then the `values`."""
+    """The `lines` of an aggregator. `left_out` counts the rows that are in none of them, by reason."""
 
-    def __init__(self, agg: ag.Aggregator, level: float | None) -> None:
-        self.agg, self.level = agg, level
-        try:
-            table = agg.table(level)
-        except NoClosedForm:
-            raise Problem("this metric has no formula for an interval; leave out --interval") from None
-        except (TypeError, ValueError) as error:
-            raise Problem(reworded(str(error), {})) from None
-        headings = list(table)
-        self.keys, self.values = headings[: headings.index("rows")], headings[headings.index("rows") + 1 :]
-        self.comparison = next((each for each in nesting(agg) if isinstance(each, ag.Compare)), None)
-        self.by_metric = self.comparison is not None and self.keys[-1:] == [METRIC]
-        self.groups = self.keys[:-1] if self.by_metric else self.keys
-        self.table = table
-        if self.groups:
-            lines = list(zip(*(map(_sort_key, table[key]) for key in self.groups), strict=True))
-            self.table = _lines(table, sorted(range(len(lines)), key=lines.__getitem__))
+    def __init__(
+        self, agg: ag.Aggregator, interval: Interval | None = None, counts: Mapping[str, int] | None = None
+    ) -> None:
+        self.agg, self.interval = agg, interval
+        self.left_out = {name: count for name, count in (agg.status() | dict(counts or {})).items() if count}
+        with library_refusals(), agg._reading() as whole:
+            result = whole.opened()
+            order = zip(*(map(_sort_key, key.values) for key in result.keys), range(result.size), strict=True)
+            result = result.take([line[-1] for line in sorted(order)])
+            try:
+                values = _values(result, interval)
+            except NoClosedForm:
+                raise Problem("this metric has no formula for an interval; leave out --interval") from None
+            keys = {key.name: key.values for key in result.keys}
+            status = {name: column.tolist() for name, column in result.status.items()}
+            self.lines = Lines(keys, result.rows.tolist(), values, status)
+        self.metric = innermost(result.node)
+        self.members = list(result.node.members)
+        self.comparison = result.node.aggregator if isinstance(result.node.aggregator, ag.Compare) else None
         self.shows_rows = False  # whether it was asked for by name
-        self._whole = self.table  # gates see what --metrics hides
+        self.shown = self.lines  # gates also see what --metrics hides
+        self._by_name = self._columns()
+        for name in keys.keys() & {*self._by_name, *["metric"] * bool(self.comparison)}:
+            raise Problem(f"the table would have two columns named {name!r}; rename the column given to --by")
 
-    def __len__(self) -> int:
-        return len(self.table["rows"])
+    def _columns(self) -> dict[str, Cells]:
+        """What a gate can name. Of a comparison, `auc.low` is the part `low`, and `auc` is `auc.a`."""
+        columns: dict[str, Cells] = {"rows": self.lines.rows} | self.lines.status
+        for value in self.lines.values:
+            if self.comparison and value.path[:-1]:
+                metric = name_of(value.path[:-1])
+                columns |= value.columns(f"{metric}.{value.path[-1]}")
+                columns |= value.columns(metric) if value.path[-1] == "a" else {}
+            else:
+                columns |= value.columns()
+        return columns
 
-    def lookup(self, name: str) -> Iterator[tuple[Any, dict[str, Any]]]:
-        """A value on each line that has it, with the line's keys. `auc.low` is of a comparison."""
-        table = self._whole
-        if self.by_metric and names.fold(name) != "rows" and (match := COMPARED.fullmatch(name)):
-            metric = self._find(match[1], list(dict.fromkeys(table[METRIC])))
-            table = _lines_of(table, [metric])
-            name = match[2] or "a"
-        column = table[self._find(name, list(table)[len(self.keys) :])]
-        return ((value, {key: table[key][at] for key in self.groups}) for at, value in enumerate(column))
+    def column(self, name: str) -> Cells:
+        if not (found := names.find(name, list(self._by_name))):
+            raise self._unknown(name)
+        return self._by_name[found]
 
-    def _find(self, name: str, among: Sequence[str]) -> str:
-        if found := names.find(name, among):
-            return found
-        raise Problem(f"the report has no value {name!r}; {remedy(name, among, self.level)}")
+    def _unknown(self, name: str) -> Problem:
+        lacks_level = name.endswith(("_low", "_high")) and not self.interval
+        known = [each for each in self._by_name if not each.endswith(("_low", "_high"))]
+        remedy = "add --interval 0.95" if lacks_level else choices(name, known)
+        more = "" if lacks_level or remedy.endswith("?") else "; `aggregators metrics` lists others"
+        return Problem(f"the report has no value {name!r}; {remedy}{more}")
+
+    def check_names(self, wanted: Sequence[str]) -> None:
+        """Refuse a misspelt metric before rows are counted. Only they can tell which classes there are."""
+        for name in wanted:
+            is_member = names.find(name.partition("[")[0], self.members) or name.startswith("(class ")
+            if not is_member or (name.endswith(("_low", "_high")) and not self.interval):
+                self.column(name)
 
     def keep(self, metrics: Sequence[str]) -> None:
         """Show only these metrics, each with its interval and its classes."""
-        among = list(dict.fromkeys(self.table[METRIC])) if self.by_metric else self.values
         self.shows_rows = "rows" in metrics
-        kept = []
+        kept: dict[Path, Value] = {}
         for metric in (metric for metric in metrics if metric != "rows"):
-            found = [name for name in among if names.fold(metric) in map(names.fold, (name, metric_of(name)))]
-            kept += found or ([self._find(metric, among)] if self.agg.rows else [])
-        if self.by_metric:
-            self.table = _lines_of(self.table, kept)
-        else:
-            self.values = list(dict.fromkeys(kept))
+            found = [value for value in self.lines.values if names.fold(metric) in self._spellings(value)]
+            if not found and self.agg.rows:
+                raise self._unknown(metric)
+            kept |= {value.path: value for value in found}
+        self.shown = replace(self.lines, values=list(kept.values()))
 
-    def look_alikes(self, spell: Callable[[Any], str]) -> Iterator[tuple[str, Any, Any]]:
-        """For each key column, two different keys that are spelled alike, if there are such."""
-        for column in self.groups:
+    def _spellings(self, value: Value) -> set[str]:
+        metric = value.path[:-1] if self.comparison else value.path
+        return set(map(names.fold, [name_of(metric[:1]), name_of(metric), *value.columns()]))
+
+    def look_alikes(self) -> Iterator[tuple[str, Any, Any]]:
+        """For each key column, two keys that differ only in letter case or the like, if there are such."""
+        for column, keys in self.lines.keys.items():
             seen: dict[str, Any] = {}
-            for key in dict.fromkeys(self.table[column]):
-                if key is not None and (twin := seen.setdefault(spell(key), key)) != key:
+            for key in dict.fromkeys(keys):
+                if key is not None and (twin := seen.setdefault(_loosely(key), key)) != key:
                     yield column, twin, key
                     break
 
 
-def nesting(agg: ag.Aggregator) -> list[ag.Aggregator]:
-    """An aggregator and the templates that it wraps, from the outside in."""
-    inner = getattr(agg, "agg", None)
-    return [agg] if inner is None else [agg, *nesting(inner)]
+def innermost(node: Node) -> ag.Aggregator:
+    """The metric, collection or report that is inside all wrappers."""
+    while isinstance(node.aggregator, Wrapper):
+        node = node.children[0]
+    metric: ag.Aggregator = node.aggregator
+    return metric
 
 
-def check_names(agg: ag.Aggregator, wanted: Sequence[str], level: float | None) -> None:
-    """Refuse a misspelt metric before any rows are read. Only the rows can tell which classes there are."""
-    Results(agg, level)  # refuses a key that is named like a column of the table
-    known = ["rows", *nesting(agg)[-1].compute()]
-    compares = any(isinstance(each, ag.Compare) for each in nesting(agg))
-    for name in wanted:
-        plain = match[1] if compares and (match := COMPARED.fullmatch(name)) else name
-        lacks_level = level is None and name.endswith(("_low", "_high"))
-        if lacks_level or not (names.find(metric_of(plain), known) or name.startswith("(class ")):
-            raise Problem(f"the report has no value {name!r}; {remedy(name, known, level)}")
-
-
-def remedy(name: str, known: Sequence[str], level: float | None) -> str:
-    return "add --interval 0.95" if name.endswith(("_low", "_high")) and not level else choices(name, known)
-
-
-def metric_of(name: str) -> str:
-    """`auc` for `auc_low`, and `class_accuracy` for `class_accuracy[cat]`."""
-    return name.removesuffix("_low").removesuffix("_high").partition("[")[0]
+def name_of(path: Path) -> str:
+    """As in `class_accuracy[cat]`."""
+    return str(path[0]) + "".join(f"[{key}]" for key in path[1:]) if path else "value"
 
 
 def key_text(key: Any, missing: str = "") -> str:
@@ -110,16 +182,50 @@ def key_text(key: Any, missing: str = "") -> str:
         return missing
     if isinstance(key, float):
         return repr(key).removesuffix(".0")
-    return key.isoformat().replace("+00:00", "Z") if isinstance(key, datetime) else str(key)
+    if isinstance(key, datetime):
+        return key.isoformat().replace("+00:00", "Z")
+    return key.isoformat() if isinstance(key, date) else str(key)
 
 
-def _lines(table: dict[str, list[Any]], lines: Sequence[int]) -> dict[str, list[Any]]:
-    return {name: [cells[at] for at in lines] for name, cells in table.items()}
+def _loosely(key: Any) -> str:
+    return names.fold(key_text(key)).removesuffix(".0").rstrip(".")
 
 
-def _lines_of(table: dict[str, list[Any]], metrics: Sequence[str]) -> dict[str, list[Any]]:
-    return _lines(table, [at for at, metric in enumerate(table[METRIC]) if metric in metrics])
+def _values(result: Result, interval: Interval | None) -> list[Value]:
+    # Without lines, an empty slot stands in, so that there are still all the columns.
+    asked = result if result.size else Result(result.node, StateSet(result.states.states, 1), np.arange(1))
+    pairs = dict(_by_path(asked.answers(interval))) if interval else {}
+    values = []
+    for path, cells in _by_path(asked.answers(VALUE)):
+        is_numeric = set(map(type, cells)) <= {float, type(None)}
+        is_verdict = isinstance(result.node.aggregator, ag.Compare) and path[-1] in (*ENDS, "p_value")
+        ends = {}
+        if interval and is_numeric and not is_verdict:
+            each = pairs.get(path, [(np.nan, np.nan)] * len(cells))[: result.size]
+            ends = {end: [pair and pair[side] for pair in each] for side, end in enumerate(ENDS)}
+        values.append(Value(path, (cells if is_numeric else list(map(_plain, cells)))[: result.size], ends))
+    return values
 
 
-def _sort_key(key: Any) -> tuple[int, Any]:
-    return (2, 0) if key is None else (1, names.natural(key)) if isinstance(key, str) else (0, key)
+def _by_path(answers: Cells, path: Path = ()) -> Iterator[tuple[Path, Cells]]:
+    """A column for each path through nested dicts, with None where a line lacks it."""
+    if not any(isinstance(answer, dict) for answer in answers):
+        yield path, answers
+        return
+    dicts = [answer if isinstance(answer, dict) else {} for answer in answers]
+    for key in dict.fromkeys(chain.from_iterable(dicts)):
+        yield from _by_path([each.get(key) for each in dicts], (*path, key))
+
+
+def _plain(value: Any) -> Any:
+    if isinstance(value, tuple):
+        return list(map(_plain, value))
+    return value.tolist() if isinstance(value, np.ndarray) else value
+
+
+def _sort_key(key: Any) -> tuple[Any, ...]:
+    if isinstance(key, int | float):
+        return 0, key
+    if isinstance(key, str):
+        return 2, names.natural(key)
+    return (3,) if key is None else (1, type(key).__name__, key)

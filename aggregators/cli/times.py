@@ -21,7 +21,8 @@ PLAIN_DAYS = ["%Y %m %d", *(day.replace("b", month) for day in ("%d %b %Y", "%b 
 DAY_AND_CLOCK = (
     r"(?is)^(?:(?:mon|tue|wed|thu|fri|sat|sun)[a-z]*,? )?(?P<day>.*?)"
     r"(?:[T ,]+(?P<hour>[01]?\d|2[0-3]):(?P<minute>[0-5]\d)(?::(?P<second>[0-5]\d(?:[.,]\d+)?))?"
-    r"[ \x{202f}]*(?P<half>[AP]M)? *(?:Z|UTC|GMT)?(?:(?P<sign>[+-])(?P<hours>\d\d):?(?P<minutes>\d\d)?)?)?$"
+    r"[ \x{202f}]*(?P<meridiem>[AP]M)? *(?:Z|UTC|GMT)?"
+    r"(?:(?P<sign>[+-])(?P<hours>\d\d):?(?P<minutes>\d\d)?)?)?$"
 )
 REMEDY = "correct it, or pass a pattern such as --time-format '%d/%m/%y %H:%M'"
 
@@ -92,7 +93,8 @@ class Times:
 
         self._order = self._order or _day_order(part["day"])
         days = _each(part["day"], self._day, f"is not a known spelling of a time; {REMEDY}")
-        hour = np.where(equals("half", ""), number("hour"), number("hour") % 12 + 12 * equals("half", "pm"))
+        by_twelve = number("hour") % 12 + 12 * equals("meridiem", "pm")
+        hour = np.where(equals("meridiem", ""), number("hour"), by_twelve)
         offset = (number("hours") * 60 + number("minutes")) * np.where(equals("sign", "-"), -1, 1)
         clock = (hour * 60 + number("minute") - offset) * 60 + number("second")
         return _timestamps(np.asarray(days.cast(pa.int64())) + np.round(clock * 1e6))

@@ -1,4 +1,4 @@
-"""Turn a column as stored into numbers, labels or keys. What a column is never depends on its values."""
+"""Turn a column as stored into numbers, labels or keys."""
 
 import re
 from collections.abc import Callable, Iterable, Sequence
@@ -22,6 +22,9 @@ RESPELLINGS = {
     r"[\s\x{a0}\x{202f}]*%$": "e-2",
 }
 SPARK_VECTOR = ["type", "size", "indices", "values"]
+LIKE_A_NUMBER = r"(?i)^\s*(\[|(true|false)\s*$|[-+\x{2212}]?(inf|[\d.,'\s]*\d[.,]?(e[-+]?\d+)?[\s%]*$))"
+LIKE_A_TIME = r"\s*\d{1,4}([-/.]\d\d?[-/.]|:)\d"
+WHOLE_NUMBER = r"^(0|-?[1-9]\d*)(?:\.0+|,00?)$"  # as pandas writes a column of ids that has gaps
 SPACES = " '\u00a0\u202f\u2019"  # what sets thousands apart, besides the other mark
 
 
@@ -29,12 +32,16 @@ def is_text(values: pa.Array) -> bool:
     return bool(values.type == pa.string())
 
 
+def is_spark_vector(stored: pa.DataType) -> bool:
+    return bool(pa.types.is_struct(stored) and [field.name for field in stored] == SPARK_VECTOR)
+
+
 def plain(column: pa.ChunkedArray) -> pa.Array:
     """One array, with Parquet's several ways of storing text made one."""
     values = column.chunk(0) if column.num_chunks == 1 else column.combine_chunks()
     if pa.types.is_dictionary(values.type):
         values = values.dictionary_decode()
-    if pa.types.is_struct(values.type) and values.type.names == SPARK_VECTOR:
+    if is_spark_vector(values.type):
         if (row := first(pc.struct_field(values, "indices").is_valid())) is not None:
             raise BadValue(row, "this vector is sparse; convert the column with Spark's vector_to_array")
         return pc.struct_field(values, "values")
@@ -76,6 +83,28 @@ def without(values: pa.Array, spellings: Iterable[str]) -> pa.Array:
     """Text with these spellings as null."""
     missing = pc.is_in(values, pa.array(spellings, pa.string()))
     return pc.if_else(missing, None, values) if missing.true_count else values
+
+
+def number_or_name(text: str) -> float | str:
+    """A rough reading of one value, enough to tell scores from labels."""
+    with suppress(ValueError):
+        return float(BOOLEANS.get(text.lower(), text))
+    return (
+        0.5 if re.fullmatch(r"[-+\u2212]?[\d.,'\s]+%?", text) else text
+    )  # some other spelling of a fraction
+
+
+def described(values: pa.Array) -> str | None:
+    """What a column holds, as in "names, such as 'cat' and 'dog'", if it has no number at all."""
+    if not is_text(values):
+        return None
+    text = pc.unique(values)
+    text = text.filter(pc.invert(pc.is_in(pc.ascii_lower(pc.utf8_trim_whitespace(text)), pa.array(MISSING))))
+    if not len(text := text.drop_null()) or pc.match_substring_regex(text, LIKE_A_NUMBER).true_count:
+        return None
+    examples = text[:2].to_pylist()
+    content = "dates or times" if re.match(LIKE_A_TIME, examples[0]) else "names"
+    return f"{content}, such as {' and '.join(map(quoted, examples))}"
 
 
 class Numbers:
@@ -180,7 +209,7 @@ def item(lists: pa.Array, position: int) -> pa.Array:
 
 
 def keys(values: pa.Array) -> pa.Array:
-    """Text as written, but for the spaces around it and the way its accents are stored."""
+    """Text as written, but for spaces around it, the way its accents are stored, and `7.0` for `7`."""
     if pa.types.is_floating(values.type):  # as pandas stores a column of ids with gaps
         text = without(values.cast(pa.string()), ["nan"])
         return _respelled(text, lambda key: repr(float(key)).removesuffix(".0"))
@@ -188,19 +217,21 @@ def keys(values: pa.Array) -> pa.Array:
         cause = f"values of type {values.type} cannot be keys or names; choose another column"
         values = cast(values, pa.string(), lambda row: cause)
     text = without(pc.utf8_trim_whitespace(values), [""])
+    if pc.ends_with(text, "0").true_count and pc.match_substring_regex(text, WHOLE_NUMBER).true_count:
+        text = pc.replace_substring_regex(text, WHOLE_NUMBER, r"\1")
     return text if pc.all(pc.string_is_ascii(text), min_count=0).as_py() else _respelled(text, composed)
 
 
 def label_names(values: pa.Array, listed: Sequence[str]) -> pa.Array:
     """Labels as text. `Spam` is the listed `spam`, and `1.0` is `1`."""
-    exact, by_case = set(listed), {name.casefold(): name for name in listed}
+    exact = set(listed)
+    by_case = {re.sub(WHOLE_NUMBER, r"\1", name).casefold(): name for name in listed}
 
     def spell(name: str) -> str | None:
         if name in exact:
             return name
         if name.lower() in MISSING_NAMES:
             return None
-        name = re.sub(r"^(-?\d+)[.,]0$", r"\1", name)
         return by_case.get(name.casefold(), name)
 
     return _respelled(keys(values), spell)

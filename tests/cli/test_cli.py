@@ -13,7 +13,6 @@ from cli_support import COLUMNS, EXAMPLE, fault, run, values, write
 from sklearn import metrics
 
 import aggregators as ag
-from aggregators import cli
 
 BINARY = "evaluate binary", EXAMPLE, COLUMNS
 SPAM = "--pos-label spam"
@@ -170,7 +169,7 @@ def test_keys_stay_text_in_the_terminal(odd_keys):
 
 
 def test_keys_stay_text_in_a_spreadsheet(odd_keys):
-    header, *rows = csv.reader(io.StringIO(run(*odd_keys, "--format csv").stdout_bytes.decode(), newline=""))
+    header, *rows = csv.reader(io.StringIO(run(*odd_keys, "--format csv").stdout, newline=""))
     assert header == ["my key", "rows", "mae", "r2"]
     assert sorted(rows) == sorted([key, "1", "1.0", ""] for key in ["'=1+1", *KEYS[1:]])
 
@@ -286,17 +285,15 @@ def test_a_refused_merge_replaces_no_state(tmp_path, typo):
     assert ag.load(total).rows == 442
 
 
-def test_number_keys_from_python_do_not_pass_for_text_keys(tmp_path):
+@pytest.mark.parametrize("key", [7, 7.0, "7"])
+def test_keys_from_python_are_the_same_keys(tmp_path, key):
     ours, theirs = tmp_path / "ours", tmp_path / "theirs"
-    run("evaluate regression", write(tmp_path, "y_true,y_pred,k\n1,2,7\n"), "--by k --save", ours)
+    run("evaluate regression", write(tmp_path, "y_true,y_pred,k\n1,2,7\n1,2,7.0\n"), "--by k --save", ours)
     groups = ag.GroupBy(ag.report("regression"), "k")
-    groups.update([1], [4], k=[7])
+    groups.update([1], [5], k=[key])
     groups.save(theirs)
-    assert "'k' has both 7 and '7'" in fault("merge", ours, theirs)
-    groups = groups.fresh()
-    groups.update([1], [4], k=["7"])
-    groups.save(theirs)
-    assert values("merge", ours, theirs, "--metrics mae") == [{"k": "7", "rows": 2, "mae": 2}]
+    (group,) = values("merge", ours, theirs, "--metrics mae")
+    assert (str(group["k"]), group["rows"], group["mae"]) == ("7", 3, 2)
 
 
 def test_two_values_never_share_a_gauge(tmp_path):
@@ -311,11 +308,9 @@ def test_a_fault_keeps_the_rows_counted_before_it(tmp_path):
     assert ag.load(tmp_path / "state.partial").rows == 442
 
 
-def test_without_the_extra_it_says_how_to_install_it(monkeypatch, capsys):
-    monkeypatch.setitem(sys.modules, "typer", None)
-    with pytest.raises(SystemExit, match="2"):
-        cli.main()
-    assert "pip install 'aggregators[cli]'" in capsys.readouterr().err
+def test_without_the_extra_it_says_how_to_install_it(monkeypatch):
+    monkeypatch.setitem(sys.modules, "rich", None)
+    assert 'pip install ".[cli]"' in fault(*BINARY)
 
 
 def test_the_manuals_examples_print_what_it_shows(tmp_path, monkeypatch):

@@ -6,6 +6,7 @@ import pytest
 from cli_support import fault, run, write
 
 from aggregators.cli import errors
+from aggregators.cli.options import TASKS
 
 ROWS = """\
 y,three,two,p,q,big,gap,name,t
@@ -21,23 +22,23 @@ MESSAGES = {
     "binary y big": "pass --logits for log-odds, or --uncalibrated for other scores",
     "binary y p --convention mlnet --probability big": "is not a probability from 0 to 1; correct it",
     "binary y gap": "the value is missing; fill it in, or pass --nan-policy omit to skip such rows",
-    "binary y p,q": "score alone, as in 'probability[1]' for a list column",
+    "binary y p,q,big": "as in 'probability[1]' for a list column",
     "binary p y": "check that --y-true names the labels",
     "binary two p": "say which is positive with --pos-label",
     "binary two p --pos-label 5": "is --pos-label 5; pass one of them",
     "binary three p": "for more, use the multiclass task",
     "binary name p --pos-label k=3": "'raise max_groups', 'size=1']; for more, use the multiclass task",
     "binary name p --pos-label 'x k=1'": "is --pos-label 'x k=1'; pass one of them",
-    "multiclass y p": "name several columns, or a list column, with a column for each class",
+    "multiclass y p": "name several columns, or a list, with a score for each class",
     "multiclass y p,big": "is not a probability from 0 to 1; for log-odds pass --logits",
     "multiclass three p,q": "list them all, in order, with --classes",
     "multiclass y p,q --classes 1,1": "--classes must list two or more labels, each once, not [1, 1]",
     "multiclass y p,q --top-k 0": "--top-k must be at least 1, not 0",
     "multiclass y,y p,q": "for several labels a row use the multilabel task",
-    "multilabel y,y p,q --logits --threshold 2": "--threshold, a probability, must be from 0 to 1, not 2.0",
+    "multilabel y,y p,q --logits --threshold 2": "--threshold, a probability with --logits, must be from 0 to 1, not 2.0",
     "multilabel y,y p,q --convention mlnet": "for the multilabel task, must be one of 'default', not 'mlnet'",
-    "cluster y p": "a row of distances, one to each centroid",
-    "cluster y p,q --normalization x": "--normalization must be one of",
+    "cluster y p": "with a distance to each centroid",
+    "cluster y p,q --normalization x": "--normalization of NMI must be one of",
     "ranking y p": "no column 'query' for --query",
     "ranking y p --query t --k 0": "--k must be at least 1, not 0",
     "ranking y p --query t --base 1": "--base must be above 1, not 1.0",
@@ -73,13 +74,13 @@ def test_a_key_named_like_a_metric(tmp_path):
 
 
 def test_the_library_still_says_every_phrase(tmp_path, monkeypatch):
-    for module in "request", "results":
-        monkeypatch.setattr(f"aggregators.cli.{module}.reworded", lambda message, particular: message)
+    for module in "request", "errors":
+        monkeypatch.setattr(f"aggregators.cli.{module}.reworded", lambda message, particular=None: message)
     said = "\n".join([clash(tmp_path), *(message_of(tmp_path, case) for case in MESSAGES)])
     assert [phrase for phrase in errors.PHRASES if phrase not in said] == []
 
 
 def test_every_keyword_has_an_option():
-    options = run("evaluate --help").stdout.split()
+    options = "".join(run("evaluate", task, "--help").stdout for task in TASKS).replace(",", " ").split()
     keywords = [*errors.KEYWORDS.split("|"), *errors.FLAGS]
     assert [keyword for keyword in keywords if errors.flag(keyword) not in options] == []

@@ -156,7 +156,7 @@ def test_vectors_whole_and_by_item(tmp_path, content):
     assert values("evaluate multiclass", *given, "p")["log_loss"] == pytest.approx(-math.log(0.75))
     assert values("evaluate binary", *given, "p[1]")["log_loss"] == pytest.approx(-math.log(0.75))
     assert "has no item 2" in fault("evaluate binary", *given, "p[2]")
-    assert "is not a list" in fault("evaluate binary", *given, "label[0]")
+    assert "is not a list" in fault("evaluate binary", given[0], "--y-true p --y-pred label[0]")
 
 
 def test_a_sparse_vector_is_not_taken_for_its_values(tmp_path):
@@ -242,7 +242,8 @@ def test_faults_name_the_line_that_an_editor_shows(tmp_path, monkeypatch, conten
         ("label;score\n2;1.500\n", "pass --decimal"),
         ("label;score\n2,5;1\n2;1.5\n", "line 3, column 'score': '1.5' has a decimal point"),
         ("shop,label,score\na,1,2\nb,2,2\nc,3,3\nTotal,6,7\n", "line 5: this looks like a row of totals"),
-        ('[\n {"label": 1}\n]', "this is a JSON array"),
+        ('[\n {"label": 1, "score": 1},\n {"label": 1, "sc', "item 2: the array is cut short"),
+        ('[{"label": 1, "score": 1}, {"label": 1, "score": "x"}]', "item 2, column 'score'"),
         (JSON_LINES * 300 + "null\n", "line 1201: not a JSON object"),
         (JSON_LINES + '{"label": ' + "[" * 100_000 + "\n", "line 5: a value is too deeply nested"),
         (FORMS["parquet"][:-20], "damaged or still being written"),

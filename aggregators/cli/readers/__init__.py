@@ -1,41 +1,52 @@
 """Open a file or a pipe as a header and a series of pieces that can be parsed in parallel."""
 
 import re
-from collections.abc import Callable, Sequence
 from itertools import chain
 
 from aggregators.cli.errors import EmptyFile, Problem
+from aggregators.cli.readers.base import CountAbsent
 from aggregators.cli.readers.base import Piece as Piece
 from aggregators.cli.readers.base import Reader as Reader
+from aggregators.cli.readers.base import ReadOptions as ReadOptions
 from aggregators.cli.readers.delimited import Delimited
-from aggregators.cli.readers.jsonlines import JsonLines
+from aggregators.cli.readers.json_records import JsonRecords
 from aggregators.cli.readers.parquet import Parquet
 from aggregators.cli.readers.source import Source as Source
 from aggregators.cli.readers.source import decode
+from aggregators.cli.readers.workbook import SIGNATURES, sheet_as_csv
+
+OTHER_FORMATS = {
+    b"ARROW1": "a Feather file",
+    b"ORC\n": "an ORC file",
+    b"Obj\x01": "an Avro file",
+    b"\x93NUMPY": "a NumPy array",
+    b"\x89HDF": "an HDF5 file",
+    b"SQLite format": "an SQLite database",
+}
 
 
-def open_reader(source: Source, encoding: str, missing: Callable[[Sequence[str]], int]) -> Reader:
-    """Read as far as the header: the first row for which `missing` counts no wanted column as absent."""
-    blocks = source.blocks()
-    start = next(blocks, b"")
+def open_reader(source: Source, options: ReadOptions, count_absent: CountAbsent) -> Reader:
+    """Recognise the format by its content, and read as far as the header."""
+    rest = source.blocks()
+    start = next(rest, b"")
+    blocks = chain([start], rest)
     if start.startswith(b"PAR1"):
-        return Parquet(source, chain([start], blocks))
-    if start.startswith(b"PK\x03\x04"):
-        remedy = "save a workbook as CSV, unpack an archive, or give a saved state to merge"
-        raise Problem(f"this is a zip file; {remedy}", file=source.name)
-    if start.startswith(b"ARROW1"):
-        raise Problem("this is a Feather file; save it as Parquet", file=source.name)
-    texts = decode(chain([start], blocks), encoding, source.name)
+        return Parquet(source, blocks, options)
+    if start.startswith(SIGNATURES):
+        texts = sheet_as_csv(b"".join(blocks), source.name, options.sheet, count_absent)
+        return Delimited(source, texts, options, count_absent, from_workbook=True)
+    for signature, name in OTHER_FORMATS.items():
+        if start.startswith(signature):
+            raise Problem(f"this is {name}; save it as Parquet or CSV", file=source.name)
+    texts = decode(blocks, options.encoding, source.name, lenient=options.skip_bad_lines)
     text = ""
     for more in texts:
         text += more
-        if more.strip():
+        if text.strip() not in ("", "["):
             break
-    else:
+    if not text.strip() or re.fullmatch(r"\s*\[\s*\]\s*", text):
         source.file.close()
         raise EmptyFile("the file is empty", file=source.name)
-    if re.match(r"\s*\[\s*(\{|$)", text):
-        raise Problem("this is a JSON array; make it JSON Lines, as `jq -c '.[]'` does", file=source.name)
-    if text.lstrip().startswith("{") or {".jsonl", ".ndjson"} & set(source.suffixes):
-        return JsonLines(source, chain([text], texts))
-    return Delimited(source, chain([text], texts), missing)
+    if re.match(r"\s*(\[\s*)?\{", text) or {".jsonl", ".ndjson"} & set(source.suffixes):
+        return JsonRecords(source, text, texts, options)
+    return Delimited(source, chain([text], texts), options, count_absent)

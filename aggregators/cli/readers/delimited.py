@@ -3,58 +3,62 @@
 import csv
 import io
 import re
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
-from functools import partial
 from itertools import chain, islice
 
 import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.csv
 
+from aggregators.cli import names
 from aggregators.cli.errors import Problem
-from aggregators.cli.readers.base import Piece
+from aggregators.cli.readers.base import CountAbsent, Piece, Reader, ReadOptions
+from aggregators.cli.readers.quotes import Quotes
 from aggregators.cli.readers.source import LONGEST_ROW, NotText, Source, whole_rows
 
 DELIMITERS = ",\t;|"
 HEADER_WITHIN = 100  # rows
 NUMBER = re.compile(r"\s*-?\d[\d.,]*\s*")
 
-csv.field_size_limit(2 * LONGEST_ROW)
 
+class Delimited(Reader):
+    delimiter: str
 
-class Delimited:
-    def __init__(self, source: Source, texts: Iterator[str], missing: Callable[[Sequence[str]], int]) -> None:
-        self.source = source
-        self.delimiter: str | None
-        text, self.delimiter, self.header, self._header_line = self._find_header(texts, missing)
+    def __init__(
+        self,
+        source: Source,
+        texts: Iterator[str],
+        options: ReadOptions,
+        count_absent: CountAbsent,
+        from_workbook: bool = False,
+    ) -> None:
+        self.source, self._options = source, options
+        self._unit = "row" if from_workbook else "line"
+        text = self._find_header(texts, count_absent, "," if from_workbook else DELIMITERS)
         *above, rest = text.split("\n", self._header_line)
-        self._texts = chain([rest], texts)
+        self._texts, self._quotes = chain([rest], texts), Quotes(self.delimiter)
         sep = f"\\x{ord(self.delimiter):02x}"
+        repeated = rf"|\ufeff?{re.escape(above[-1])}" if above else ""
         # Rows of empty cells, and headers repeated by joining files. Blanking them keeps the line numbers.
-        self._filler = re.compile(rf'(?m)^(?:(?:[^\S\n]|{sep}|"")++|\ufeff?{re.escape(above[-1])})$')
-        # A quote opens a field only at its start. One that spans lines must also close at the field's end,
-        # or two stray quotes would silently swallow the rows between them.
-        field = rf'"[^"\n]*+(?:""[^"\n]*+)*+"|"[^"]*+(?:""[^"]*+)*+"(?= *[{sep}\n])'
-        whole = rf'"(?:[^"\n]|"")*"(?:[^"{sep}\n][^{sep}\n]*)?|[^"{sep}\n][^{sep}\n]*|'
-        self._line_left_open = rf'(?m)^(?:(?:{whole}){sep})*"(?:[^"\n]|"")*$'
-        self._closed_quotes = re.compile(rf'(?:[^"]*+(?:(?<=[^{sep}\n])"|{field}))*+[^"]*+')
+        self._filler = re.compile(rf'(?m)^(?:(?:[^\S\n]|{sep}|"")++{repeated})$')
+        # R's write.table numbers the rows, in quotes, and has no name for that column.
+        first = next(_rows(rest[:100_000], self.delimiter), (0, []))[1]
+        self._row_names = bool(re.match(r'"\d+"', rest)) and len(first) == len(self.header) + 1
 
-    def _find_header(
-        self, texts: Iterator[str], missing: Callable[[Sequence[str]], int]
-    ) -> tuple[str, str, list[str], int]:
-        """The text read so far, the delimiter, and the cells and last line of the likeliest header.
+    def _find_header(self, texts: Iterator[str], count_absent: CountAbsent, delimiters: str) -> str:
+        """Find the delimiter and the likeliest header, and return the text that was read for that.
 
         That is the first row that lacks the fewest wanted columns, and then has the most names and cells.
         """
         text = ""
         try:
-            for more in chain(texts, ["\n"]):
-                text += more
+            for more in chain(texts, [None]):
+                text += "\n" * (not text.endswith("\n")) if more is None else more
                 top = text[: text.rfind("\n") + 1]
                 rows = [
-                    (missing(cells), -sum(map(_is_name, cells)), -len(cells), line, delimiter, cells)
-                    for delimiter in DELIMITERS
+                    (count_absent(cells), -sum(map(_is_name, cells)), -len(cells), line, delimiter, cells)
+                    for delimiter in delimiters
                     for line, cells in islice(_rows(top, delimiter), HEADER_WITHIN)
                 ]
                 # A slow pipe should not have to send a hundred rows to learn of a misspelt name.
@@ -67,55 +71,52 @@ class Delimited:
             raise NotText(self.source.name, error.encoding, text.count("\n") + 1) from None
         if not rows:
             raise Problem("no header was found; are the line ends missing?", file=self.source.name)
-        *_, line, delimiter, cells = min(rows)
-        return text, delimiter, cells, line
+        *_, self._header_line, self.delimiter, self.header = min(rows)
+        if self._options.no_header:
+            self.delimiter = max(delimiters, key=lambda each: min(len(r[-1]) for r in rows if r[-2] == each))
+            self._header_line, self.header = 0, [""] * len(next(_rows(top, self.delimiter))[1])
+        return text
 
     def pieces(self, columns: list[str]) -> Iterator[Piece]:
-        for line, text in whole_rows(self._texts, self.source.name, self._header_line + 1, self._end_of_rows):
-            last_row = text[-10_000:].rstrip(f"\n {self.delimiter}").rpartition("\n")[2]
-            last_cells = last_row.replace('"', "").split(self.delimiter)
-            parse, place = partial(self._parse, line, text, columns), partial(self._place, line, text)
-            yield Piece(parse, place, last_cells)
+        # A torn line may leave a quote open, so where those are skipped no field can span lines.
+        end = self._quotes.end_of_lines if self._options.skip_bad_lines else self._quotes.end_of_rows
+        for line, text in whole_rows(self._texts, self.source.name, self._header_line + 1, end):
+            yield Piece(line, self._quotes.standard(text))
 
-    def _end_of_rows(self, text: str) -> int:
-        """Where the last line end outside quotes is."""
-        end = text.rfind("\n") + 1
-        if '"' not in text:
-            return end
-        # Few files have line breaks in quotes, and Arrow's regex engine rules them out several times faster.
-        if not pc.match_substring_regex(pa.scalar(text[:end].encode()), self._line_left_open).as_py():
-            return end
-        while (match := self._closed_quotes.match(text, 0, end)) and match.end() < end:
-            end = text.rfind("\n", 0, match.end()) + 1
-        return end
+    def last_rows(self, piece: Piece) -> Sequence[Sequence[str]]:
+        lines = self._filler.sub("", piece.text[-10_000:]).replace('"', "").split("\n")
+        return [line.split(self.delimiter) for line in lines if line][-3:]
 
-    def _parse(self, line: int, text: str, columns: list[str]) -> pa.Table:
+    def parse(self, piece: Piece, columns: list[str]) -> pa.Table:
+        if self._options.skip_bad_lines and self._quotes.leaves_a_line_open(piece.text):
+            raise Problem('a quote (") is never closed', file=self.source.name, place=f"line {piece.start}")
+        positions = [names.position(column, self.header) for column in columns]
         # Searching the text for filler costs more than parsing it, so first see whether there is any.
         with suppress(pa.ArrowInvalid):
-            table = self._read(text, columns)
-            if not _may_hold_filler(table[0], columns[0]):
-                return table
-        text = self._filler.sub("", text)
+            table = self._read(piece.text, positions)
+            if not _may_hold_filler(table[0], self.header[positions[0]]):
+                return table.rename_columns(columns)
+        text = self._filler.sub("", piece.text)
         try:
-            return self._read(text, columns)
+            return self._read(text, positions).rename_columns(columns)
         except pa.ArrowInvalid as error:
             for last, cells in _rows(text, self.delimiter):
-                if len(cells) != len(self.header):
-                    cause = f"the header has {len(self.header)} fields but this row has {len(cells)}"
+                if (fields := len(cells) - self._row_names) != len(self.header):
+                    cause = f"the header has {len(self.header)} fields but this row has {fields}"
                     remedy = "complete or delete the row"
-                    if len(cells) > len(self.header):
+                    if fields > len(self.header):
                         remedy = f"name every column in the header, and quote values with {self.delimiter!r}"
-                    place = f"line {line + last - 1}"
+                    place = f"{self._unit} {piece.start + last - 1}"
                     raise Problem(f"{cause}; {remedy}", file=self.source.name, place=place) from None
-            raise Problem(str(error), file=self.source.name, place=f"after line {line - 1}") from None
+            raise Problem(str(error), file=self.source.name, place=f"after line {piece.start - 1}") from None
 
-    def _read(self, text: str, columns: list[str]) -> pa.Table:
+    def _read(self, text: str, positions: list[int]) -> pa.Table:
         data = text.encode()
-        wanted = [str(self.header.index(column)) for column in columns]
+        wanted = list(map(str, positions))
         return pyarrow.csv.read_csv(
             pa.BufferReader(data),
             pyarrow.csv.ReadOptions(
-                column_names=list(map(str, range(len(self.header)))),
+                column_names=list(map(str, range(-self._row_names, len(self.header)))),
                 use_threads=False,
                 block_size=len(data) + 1,
             ),
@@ -123,17 +124,17 @@ class Delimited:
             pyarrow.csv.ConvertOptions(
                 include_columns=wanted, column_types=dict.fromkeys(wanted, pa.string()), check_utf8=False
             ),
-        ).rename_columns(columns)
+        )
 
-    def _place(self, line: int, text: str, row: int) -> str:
-        last, cells = next(islice(_rows(self._filler.sub("", text), self.delimiter), row, None))
+    def place(self, piece: Piece, row: int) -> str:
+        last, cells = next(islice(_rows(self._filler.sub("", piece.text), self.delimiter), row, None))
         first = last - sum(cell.count("\n") for cell in cells)
-        return f"line {line + first - 1}"
+        return f"{self._unit} {piece.start + first - 1}"
 
 
-def _rows(text: str, delimiter: str | None) -> Iterator[tuple[int, list[str]]]:
+def _rows(text: str, delimiter: str) -> Iterator[tuple[int, list[str]]]:
     """Each row that is not blank, with the number of its last line. Slow: for headers and messages."""
-    reader = csv.reader(io.StringIO(text), delimiter=delimiter or ",")
+    reader = csv.reader(io.StringIO(text), delimiter=delimiter)
     return ((reader.line_num, cells) for cells in reader if cells)
 
 

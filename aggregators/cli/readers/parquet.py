@@ -1,23 +1,22 @@
 """Parquet, a batch at a time."""
 
+import hashlib
 import tempfile
 from collections.abc import Iterable, Iterator
 from contextlib import ExitStack, contextmanager
-from functools import partial
 
 import pyarrow as pa
 
 from aggregators.cli.errors import Problem
-from aggregators.cli.readers.base import Piece
+from aggregators.cli.readers.base import Piece, Reader, ReadOptions
 from aggregators.cli.readers.source import BLOCK_BYTES, Source
+from aggregators.cli.values import is_spark_vector
 
 BATCH_VALUES = 1 << 19
 
 
-class Parquet:
-    delimiter: str | None = None
-
-    def __init__(self, source: Source, blocks: Iterable[bytes]) -> None:
+class Parquet(Reader):
+    def __init__(self, source: Source, blocks: Iterable[bytes], options: ReadOptions) -> None:
         from pyarrow.parquet import ParquetFile
 
         self.source = source
@@ -26,18 +25,26 @@ class Parquet:
         if source.is_pipe or source.codec:  # the index is at the end, so the whole file must be at hand
             file = self._spool.enter_context(tempfile.TemporaryFile(buffering=0))  # noqa: SIM115
             file.writelines(blocks)
+        file.seek(0)
+        self._digest = hashlib.file_digest(file, "sha256").hexdigest() if options.fingerprinted else ""
         with self._explained():
             self._file = ParquetFile(file, buffer_size=BLOCK_BYTES, pre_buffer=False)
-        self.header: list[str] = self._file.schema_arrow.names
+        self.header = _flattened(self._file.schema_arrow.empty_table()).column_names
 
     def pieces(self, columns: list[str]) -> Iterator[Piece]:
         done = 0
         with self._spool, self._explained():
             size = self._batch_rows(columns)
             for batch in self._file.iter_batches(size, columns=columns, use_threads=False):
-                yield Piece(partial(pa.Table.from_batches, [batch]), partial(_place, done))
+                yield Piece(done + 1, f"{self._digest} {done + len(batch)}\n", batch)
                 done += len(batch)
                 self.source.share_read = done / self._file.metadata.num_rows
+
+    def parse(self, piece: Piece, columns: list[str]) -> pa.Table:
+        return _flattened(pa.Table.from_batches([piece.batch]))
+
+    def place(self, piece: Piece, row: int) -> str:
+        return f"row {piece.start + row}"
 
     def _batch_rows(self, columns: list[str]) -> int:
         """As many rows as hold `BATCH_VALUES` values: a list column may have thousands in each."""
@@ -58,5 +65,13 @@ class Parquet:
             raise Problem(cause, file=self.source.name) from None
 
 
-def _place(before: int, row: int) -> str:
-    return f"row {before + row + 1}"
+def _flattened(table: pa.Table) -> pa.Table:
+    """Each field of a struct as the column `outer.inner`. A vector of Spark's stays whole."""
+    names, columns = [], []
+    for name, column in zip(table.column_names, table.columns, strict=True):
+        inner = pa.table({name: column})
+        if pa.types.is_struct(column.type) and not is_spark_vector(column.type):
+            inner = _flattened(inner.flatten())
+        names += inner.column_names
+        columns += inner.columns
+    return pa.table(columns, names=names)

@@ -27,6 +27,21 @@ CODECS = {
     "lz4": b'\x04"M\x18',
     "xz": b"\xfd7zXZ",
 }
+# Snappy, Deflate and Brotli have no signature, so the names that Spark and others give the files must tell.
+OTHER_CODECS = {
+    ".snappy": "Snappy",
+    ".sz": "Snappy",
+    ".deflate": "Deflate",
+    ".zz": "Deflate",
+    ".br": "Brotli",
+    ".lzo": "LZO",
+    ".lzma": "LZMA",
+    ".lz": "lzip",
+    ".lz4": "Hadoop's LZ4",
+    ".z": "compress",
+    ".7z": "7-Zip",
+    ".rar": "RAR",
+}
 
 
 class Source:
@@ -52,6 +67,13 @@ class Source:
             if self.codec:
                 stream = _unpacked(io.BufferedReader(_Joined(blocks)), self.codec)
                 blocks = iter(partial(stream.read, BLOCK_BYTES), b"")
+            elif (
+                start[:4] not in (b"", b"PAR1")
+                and self.suffixes
+                and (other := OTHER_CODECS.get(self.suffixes[-1]))
+            ):
+                remedy = "unpack it, or write it with gzip, bzip2, xz or Zstandard"
+                raise Problem(f"{other} compression is not supported; {remedy}", file=self.name)
             yield from filter(None, blocks)
         except (OSError, EOFError, lzma.LZMAError) as error:
             raise Problem(f"cannot be read to its end ({error}); copy it again", file=self.name) from None
@@ -93,9 +115,13 @@ class _Joined(io.RawIOBase):
         return self._current.readinto(buffer)
 
 
-def decode(blocks: Iterable[bytes], encoding: str, file: str) -> Iterator[str]:
-    """Text with every kind of line end as `\\n`, and without a byte-order mark."""
-    decoder = io.IncrementalNewlineDecoder(codecs.getincrementaldecoder(encoding)(), translate=True)
+def decode(blocks: Iterable[bytes], encoding: str, file: str, lenient: bool = False) -> Iterator[str]:
+    """Text with every kind of line end as `\\n`, and without a byte-order mark.
+
+    If `lenient`, bytes that are not text become U+FFFD, as when a line is torn inside a character.
+    """
+    errors = "replace" if lenient else "strict"
+    decoder = io.IncrementalNewlineDecoder(codecs.getincrementaldecoder(encoding)(errors), translate=True)
     for block in chain(blocks, [b""]):
         try:
             yield decoder.decode(block, final=not block).removeprefix("\ufeff")
@@ -120,8 +146,8 @@ def whole_rows(
     """Regroup text into runs of whole rows, each with the number of its first line."""
     rest = ""
     try:
-        for text in chain(texts, ["\n"]):
-            rest += text
+        for text in chain(texts, [None]):
+            rest += "\n" * bool(rest) if text is None else text
             if end := end_of_rows(rest) if end_of_rows else rest.rfind("\n") + 1:
                 rows, rest = rest[:end], rest[end:]
                 yield line, rows

@@ -1,0 +1,72 @@
+"""The metrics that `--metrics` can name, besides a report's own."""
+
+import re
+from argparse import Namespace
+from collections.abc import Sequence
+
+import aggregators as ag
+from aggregators.cli import names
+from aggregators.cli.errors import Problem, reworded
+from aggregators.cli.options import TASKS
+from aggregators.cli.results import innermost
+from aggregators.reports.catalogue import metrics_for
+
+
+def _wanted(typed: Sequence[str], held: Sequence[str]) -> list[str]:
+    """The metrics in names such as `mcc_low` and `mcc.low`, unless they are already held."""
+    plain = (re.sub(r"_low$|_high$", "", re.split(r"[.\[]", names.fold(name))[0]) for name in typed)
+    return [name for name in dict.fromkeys(plain) if name not in map(names.fold, held)]
+
+
+def extended(report: ag.Report, typed: Sequence[str]) -> ag.Report:
+    """The report with those of these names that are metrics of its task. Other names are for the caller."""
+    known = metrics_for(report.task)
+    wanted = _wanted(typed, list(report._plan.tree.members))
+    for name in wanted:
+        if name not in known and (tasks := [task for task in TASKS if name in metrics_for(task)]):
+            raise Problem(f"{name} is not a metric of the {report.task} task, but of {' and '.join(tasks)}")
+    if not (more := [name for name in wanted if name in known]):
+        return report
+    settings = dict(report.settings or {})
+    return report._but(settings=settings | {"also": [*settings.get("also", ()), *more]})
+
+
+def read_with(agg: ag.Aggregator, typed: Sequence[str]) -> ag.Aggregator:
+    """A saved state under these metrics too, if it holds what they need."""
+    held = innermost(agg._plan.tree)
+    try:
+        if isinstance(held, ag.Report):
+            return agg if (report := extended(held, typed)) is held else agg.read_as(report)
+        known = {name: metric for task in TASKS for name, metric in metrics_for(task).items()}
+        members = dict(held.metrics) if isinstance(held, ag.Collection) else {}
+        more = {
+            name: held if type(held) is known[name] else known[name]()
+            for name in _wanted(typed, list(members))
+            if name in known
+        }
+        return agg.read_as(ag.Collection(members | more)) if more else agg
+    except (TypeError, ValueError) as error:
+        raise Problem(f"{reworded(str(error))}; give evaluate the same --metrics") from None
+
+
+def of_binary_labels(members: Sequence[str]) -> list[str]:
+    """Those members of a binary report that predicted labels would give too."""
+    usual = set(ag.report("binary").compute()) - set(ag.report("binary", predicted_labels=True).compute())
+    return [name for name in members if name not in usual]
+
+
+def list_metrics(given: Namespace) -> int:
+    """`aggregators metrics`."""
+    lines = []
+    for task in [given.task] if given.task else TASKS:
+        known = metrics_for(task)
+        usual = ag.report(task)._plan.tree.members
+        width = max(map(len, known)) + 2
+        lines += [f"{task}", f"  Shown by default: {', '.join(usual)}"]
+        lines += [f"  {name:{width}}{_summary(metric)}" for name, metric in sorted(known.items())] + [""]
+    print("\n".join(lines), end="", flush=True)
+    return 0
+
+
+def _summary(metric: type) -> str:
+    return (metric.__doc__ or "").strip().partition("\n")[0].replace("`", "")

@@ -1,0 +1,206 @@
+"""`aggregators evaluate`."""
+
+import os
+import sys
+import time
+from argparse import Namespace
+from collections.abc import Callable, Collection, Iterator, Sequence
+from contextlib import AbstractContextManager, nullcontext
+from itertools import chain
+from typing import Any
+
+import aggregators as ag
+from aggregators.cli import advice, label_file, states
+from aggregators.cli.columns import Columns
+from aggregators.cli.errors import EmptyFile, LateWeights, Problem, counted, library_refusals, say
+from aggregators.cli.feed import Feed
+from aggregators.cli.outputs import Outputs
+from aggregators.cli.paths import input_files, title
+from aggregators.cli.request import Request, Roles
+from aggregators.cli.saving import Saving
+from aggregators.inputs.durations import length
+
+CHECKPOINT_SECONDS = 10  # under --resume, where --every names no period
+
+Tick = Callable[[str, float], None]
+
+
+def evaluate(given: Namespace) -> int:
+    try:
+        return Evaluation(given).run()
+    except LateWeights:
+        if not all(map(os.path.isfile, input_files(given.operands))):
+            raise
+        given.sample_weight = Request(given).usual_name("sample_weight")
+        return Evaluation(given).run()
+
+
+class Files:
+    """The files that have rows, each opened in its turn. Spark leaves empty ones among its parts."""
+
+    def __init__(
+        self, paths: Sequence[str], request: Request, typed: Roles, optional: Collection[str] = ()
+    ) -> None:
+        self._paths, self._request, self._typed, self._optional = paths, request, typed, optional
+        self._rest = self._opened()
+        self.first = next(self._rest)
+        self._absent = self.first.absent()
+
+    def _opened(self) -> Iterator[Columns]:
+        roles, without_rows = None, None
+        for path in self._paths:
+            try:
+                columns = Columns(path, self._request, self._typed, roles, self._optional)
+            except EmptyFile as empty:
+                if roles is None and without_rows is None and path == self._paths[-1]:
+                    raise
+                say(str(empty))
+                continue
+            if columns.has_rows:
+                roles = columns.roles
+                yield columns
+            else:
+                without_rows = columns
+        if roles is None and without_rows:
+            yield without_rows
+
+    def __iter__(self) -> Iterator[Columns]:
+        """A column that JSON's first rows lack must turn up by the end of the last file."""
+        for name in self._absent if self.first.source.is_pipe else ():
+            say(f"no row has had the column {name!r} so far")
+        for columns in chain([self.first], self._rest):
+            yield columns
+            self._absent = {name: role for name, role in self._absent.items() if name in columns.absent()}
+        for name, role in self._absent.items():
+            raise Problem(advice.no_column(name, role, self.first.header), file=self.first.source.name)
+
+    def first_values(self, role: str) -> set[float | str]:
+        names = self.first.roles.get(role, ())
+        return self.first.first_values(names[0]) if len(names) == 1 else set()
+
+
+class Evaluation:
+    """One run: it opens the files, builds the aggregator, counts, saves and reports."""
+
+    def __init__(self, given: Namespace) -> None:
+        self.given, request = given, Request(given)
+        self.outputs = Outputs(given, sequential=bool(given.every))
+        with library_refusals():
+            self._period = (
+                float(length("--every", given.every) / 10**6) if given.every else CHECKPOINT_SECONDS
+            )
+        paths, label_paths = input_files(given.operands), input_files([given.labels] if given.labels else [])
+        self.outputs.check([*paths, *label_paths])
+        self.saving = Saving(given, from_pipe=not all(map(os.path.isfile, paths)))
+        self.labels = None
+        if given.labels:
+            self.labels = Files(
+                label_paths, request, label_file.typed_for_labels(request.typed), label_file.EITHER_FILE
+            )
+            typed = label_file.typed_for_predictions(request.typed, self.labels.first.roles)
+            self.files = Files(paths, request, typed)
+            roles = label_file.joined_roles(request.typed, self.labels.first.roles, self.files.first.roles)
+        else:
+            self.files = Files(paths, request, request.typed)
+            roles = self.files.first.roles
+        request.learn_from_first_rows(
+            (self.labels or self.files).first_values("y_true"), self.files.first_values("y_pred")
+        )
+        self.agg: Any = request.aggregator(roles, self.outputs.named)
+        empty = self.outputs.results(self.agg)
+        empty.check_names(self.outputs.named)
+        if given.format == "prometheus":
+            self.outputs.text(empty)  # refuses names that cannot be exported
+        if "sample_weight" in roles and not request.typed["sample_weight"]:
+            say(f"rows are weighted by the column {roles['sample_weight'][0]!r}")
+        if earlier := self.saving.earlier:
+            if self.files.first.query_numbers:
+                raise Problem("a run of ids cannot be continued, so --query-runs has no --resume")
+            states.add(self.agg, earlier.agg, str(given.save))
+            say(f"resuming from {counted(self.agg.rows, 'row')}")
+        self.feed = Feed(self.files, given.jobs, earlier.inputs if earlier else ())
+        self._closed: dict[tuple[Any, ...], ag.Aggregator] = {}  # the windows that hold each group's latest
+
+    def run(self) -> int:
+        agg, feed, saving = self.agg, self.feed, self.saving
+        try:
+            with self._ticking() as tick:
+                if self.labels:
+                    self._count_with_labels(self.labels, tick)
+                else:
+                    feed.run(agg.update, tick)
+        except BrokenPipeError:  # whoever read the updates has left, which stops the run as Ctrl-C does
+            saving.cut_short(agg, feed.inputs, by_request=True)
+            raise
+        except LateWeights:
+            if saving.is_live:
+                saving.cut_short(agg, feed.inputs, by_request=False)
+            raise
+        except (Problem, OSError) as error:
+            raise Problem(f"{error}{saving.cut_short(agg, feed.inputs, by_request=False)}") from None
+        # Saving comes first, so that nothing below can cost the rows.
+        if feed.stopped_by:
+            say(
+                f"stopped after {counted(agg.rows, 'row')}{saving.cut_short(agg, feed.inputs, by_request=True)}"
+            )
+            if not (saving.is_live or self.given.every):
+                self.outputs.keep_existing_files()
+        else:
+            saving.finished(agg, feed.inputs)
+        results = self.outputs.results(agg, feed.inputs, final=not self.given.every)
+        text = self.outputs.text(results, self._latest_closed())
+        passed = self.outputs.finish(results, text, title(self.given.operands))
+        return 128 + feed.stopped_by if feed.stopped_by else int(not passed)
+
+    def _count_with_labels(self, files: Files, tick: Tick) -> None:
+        labels, predictions = label_file.Rows(files.first), label_file.Rows(self.files.first)
+        (of_labels := Feed(files, self.given.jobs)).run(labels.add, tick)
+        self.feed.stopped_by = of_labels.stopped_by
+        self.feed.run(predictions.add, tick)
+        try:
+            if not self.feed.stopped_by:
+                label_file.count_matched(labels, predictions, self.agg.update)
+        except Problem:
+            self.agg.reset()  # its inputs say that it holds every row, so a part must not be saved
+            raise
+
+    def _ticking(self) -> AbstractContextManager[Tick]:
+        """What to do between batches: update at each period in which something came, or show progress."""
+        if not (self.given.every or self.given.resume):
+            if not sys.stderr.isatty():
+                return nullcontext(lambda file, share: None)
+            from aggregators.cli.terminal import progress_bar
+
+            return progress_bar(self.agg)
+        due, seen = time.monotonic() + self._period, 0
+
+        def tick(file: str, share: float) -> None:
+            nonlocal due, seen
+            if time.monotonic() >= due and self.feed.pieces > seen:
+                self._update()
+                due, seen = time.monotonic() + self._period, self.feed.pieces
+
+        return nullcontext(tick)
+
+    def _update(self) -> None:
+        """Show the values, with each window for the last time once it has closed. What is shown is saved."""
+        inputs, text = self.feed.inputs, None
+        if self.given.every:
+            text = self.outputs.text(self.outputs.results(self.agg, inputs), self._latest_closed())
+        if self.given.lateness:
+            self._free_closed_windows()
+        self.saving.checkpoint(self.agg, inputs)
+        if text is not None:
+            self.outputs.write(text)
+
+    def _free_closed_windows(self) -> None:
+        results = self.outputs.results(closed := self.agg.pop_closed())
+        if len(results.lines):
+            *groups, starts = results.lines.keys.values()
+            self.saving.closed(closed, starts, self.feed.inputs)
+            self.outputs.gates.test(results)
+            if self.given.format == "prometheus":
+                self._closed |= dict.fromkeys(zip(*groups, strict=True) if groups else [()], closed)
+
+    def _latest_closed(self) -> list[ag.Aggregator]:
+        return list({id(each): each for each in self._closed.values()}.values())

@@ -1,0 +1,144 @@
+"""Which rows a saved state holds, so that none is counted twice by `merge` or `--resume`.
+
+A state lists its inputs. Each has digests of the text of its rows: of all that was counted, and of the first
+32, 64, 128... characters. Those show when one input is the start of another, as a log is before it grows.
+"""
+
+import copy
+import hashlib
+import uuid
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass, field
+from itertools import chain
+from typing import Any
+
+from aggregators.cli.errors import Problem, say
+from aggregators.cli.readers import Piece
+
+FIRST_PREFIX = 32  # characters
+CONVINCING = 12  # prefixes that agree, which is 64 KiB, whatever follows
+MOST_HELD = 16 << 20  # characters of a possible replay that are kept in case it turns out to be new
+DIGITS = 16
+
+
+@dataclass
+class Input:
+    """What a state holds of one file, pipe, or state that was saved from Python.
+
+    `keys` and `span` say which part of it: the columns that were read, and any groups and times selected.
+    """
+
+    name: str
+    keys: dict[str, list[str]] = field(default_factory=dict)
+    span: list[float] = field(default_factory=lambda: [-1e300, 1e300])
+    run: str = field(default_factory=lambda: uuid.uuid4().hex)
+    length: int = 0
+    digest: str = ""
+    first_row: str = ""
+    prefixes: list[str] = field(default_factory=list)
+    bad_lines: int = 0
+    only_labels: bool = False  # whether a binary model's scores were all 0 or 1
+
+    def overlaps(self, other: "Input") -> bool:
+        if any(set(values).isdisjoint(other.keys.get(key, values)) for key, values in self.keys.items()):
+            return False
+        if max(self.span[0], other.span[0]) >= min(self.span[1], other.span[1]):
+            return False
+        shared = min(len(self.prefixes), len(other.prefixes), CONVINCING)
+        same_start = shared > 0 and self.prefixes[shared - 1] == other.prefixes[shared - 1]
+        return (
+            self.run == other.run or self.digest == other.digest or (self.name == other.name and same_start)
+        )
+
+    def _clues(self) -> list[str]:
+        """Inputs that overlap share one of these."""
+        return [self.run, self.digest, *(self.name + prefix for prefix in self.prefixes[:1])]
+
+
+def inputs_from(saved: Any) -> list[Input]:
+    """The inputs that a state's file lists."""
+    inputs = [Input(**each) for each in saved]
+    for each in inputs:
+        each.overlaps(each)  # these two raise now, and not later, if a part has the wrong type
+        each.length, each.bad_lines = int(each.length), int(each.bad_lines)
+    return inputs
+
+
+class Holdings:
+    """The inputs of several states, which finds overlaps without comparing every pair."""
+
+    def __init__(self) -> None:
+        self.inputs: list[Input] = []
+        self._by_clue: dict[str, list[tuple[str, Input]]] = {}
+
+    def overlap(self, inputs: Sequence[Input]) -> tuple[str, Input] | None:
+        """A state that already holds some of these rows, and the input in question."""
+        for each in inputs:
+            for state, held in chain.from_iterable(self._by_clue.get(clue, ()) for clue in each._clues()):
+                if each.overlaps(held):
+                    return state, each
+        return None
+
+    def add(self, state: str, inputs: Sequence[Input]) -> None:
+        self.inputs += inputs
+        for each in inputs:
+            for clue in each._clues():
+                self._by_clue.setdefault(clue, []).append((state, each))
+
+
+class Fingerprint:
+    """Keeps an `Input` up to date as more of its text is counted."""
+
+    def __init__(self, of: Input) -> None:
+        self.input, self._hash = of, hashlib.sha256()
+
+    def copy(self) -> "Fingerprint":
+        twin = Fingerprint(copy.deepcopy(self.input))
+        twin._hash = self._hash.copy()
+        return twin
+
+    def add(self, text: str) -> None:
+        seen = self.input
+        if not seen.length:
+            seen.first_row = hashlib.sha256(text.partition("\n")[0].encode()).hexdigest()[:DIGITS]
+        while text:
+            room = (FIRST_PREFIX << len(seen.prefixes)) - seen.length
+            part, text = text[:room], text[room:]
+            self._hash.update(part.encode())
+            seen.length, seen.digest = seen.length + len(part), self._hash.hexdigest()[: 2 * DIGITS]
+            if len(part) == room:
+                seen.prefixes.append(seen.digest[:DIGITS])
+
+    def after_replay(
+        self, pieces: Iterator[Piece], earlier: Sequence[Input], is_pipe: bool
+    ) -> Iterator[Piece]:
+        """The pieces that no `earlier` input of this name holds. If one is their start, this continues it.
+
+        A file must be the same as before, or longer. A pipe may instead bring new rows only.
+        """
+        probe, possible, name = self.copy(), list(earlier), self.input.name
+        held: list[Piece] = []
+        for piece in pieces:
+            for each in possible:
+                if (at := each.length - probe.input.length) <= len(piece.text):
+                    (attempt := probe.copy()).add(piece.text[:at])
+                    if attempt.input.digest == each.digest:
+                        say(f"{name} starts with rows that the state holds; going on after them")
+                        self.input, self._hash = copy.deepcopy(each), attempt._hash
+                        return chain([piece.cut(at)[1]] if at < len(piece.text) else [], pieces)
+            probe.add(piece.text)
+            held = [*held, piece] if probe.input.length <= MOST_HELD else []
+            if not (possible := list(_continuing(probe.input, possible))):
+                break
+        if probe.input.length and (not is_pipe or not held or any(map(probe.input.overlaps, earlier))):
+            cause = "the state holds part of this input, which has changed since"
+            raise Problem(f"{cause}; evaluate it again without --resume, or send only new rows", file=name)
+        return chain(held, pieces)
+
+
+def _continuing(start: Input, inputs: Iterable[Input]) -> Iterator[Input]:
+    """Those inputs that may begin with `start` and go on."""
+    for each in inputs:
+        agrees = each.first_row == start.first_row and each.prefixes[: len(start.prefixes)] == start.prefixes
+        if agrees and each.length > start.length:
+            yield each
