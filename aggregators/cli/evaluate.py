@@ -140,9 +140,8 @@ class Evaluation:
             raise Problem(f"{error}{saving.cut_short(agg, feed.inputs, by_request=False)}") from None
         # Saving comes first, so that nothing below can cost the rows.
         if feed.stopped_by:
-            say(
-                f"stopped after {counted(agg.rows, 'row')}{saving.cut_short(agg, feed.inputs, by_request=True)}"
-            )
+            where = saving.cut_short(agg, feed.inputs, by_request=True)
+            say(f"stopped after {counted(agg.rows, 'row')}{where}")
             if not (saving.is_live or self.given.every):
                 self.outputs.keep_existing_files()
         else:

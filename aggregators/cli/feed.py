@@ -86,9 +86,7 @@ class Feed:
                 self._in_pipe = columns.source.is_pipe
                 fingerprint, pieces = Fingerprint(_new_input(columns)), columns.pieces()
                 this = fingerprint.input
-                if earlier := [
-                    each for each in self._earlier if (each.name, each.keys) == (this.name, this.keys)
-                ]:
+                if earlier := [each for each in self._earlier if each.keys == this.keys]:
                     pieces = fingerprint.after_replay(pieces, earlier, columns.source.is_pipe)
                 for number, piece in enumerate(pieces):
                     batch = self._pool.submit(columns.batch, piece)

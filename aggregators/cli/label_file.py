@@ -96,7 +96,7 @@ def _match(labels: Rows, predictions: Rows) -> Array:
         f"not in {one}": labelled == 0,
     }
     found = [
-        f"{counted(np.count_nonzero(which), 'id')} {fault}, such as {quoted(ids[which.argmax()])}"
+        f"{counted(int(which.sum()), 'id')} {fault}, such as {quoted(ids[which.argmax()])}"
         for fault, which in faults.items()
         if which.any()
     ]

@@ -100,7 +100,7 @@ class Fingerprint:
     def add(self, text: str) -> None:
         seen = self.input
         if not seen.length:
-            seen.first_row = hashlib.sha256(text.partition("\n")[0].encode()).hexdigest()[:DIGITS]
+            seen.first_row = _first_row(text)
         while text:
             room = (FIRST_PREFIX << len(seen.prefixes)) - seen.length
             part, text = text[:room], text[room:]
@@ -112,33 +112,43 @@ class Fingerprint:
     def after_replay(
         self, pieces: Iterator[Piece], earlier: Sequence[Input], is_pipe: bool
     ) -> Iterator[Piece]:
-        """The pieces that no `earlier` input of this name holds. If one is their start, this continues it.
+        """The pieces that no `earlier` input holds. If one is their start, this continues it.
 
-        A file must be the same as before, or longer. A pipe may instead bring new rows only.
+        A file must be the same as before under its name, or longer. A pipe may instead bring new rows only.
         """
-        probe, possible, name = self.copy(), list(earlier), self.input.name
+        probe, name = self.copy(), self.input.name
+        # A file may have been renamed, as logs are. A very short one may start another by chance.
+        possible = [each for each in earlier if each.name == name or len(each.prefixes) > 1]
         held: list[Piece] = []
         for piece in pieces:
+            if not probe.input.length:
+                first_row = _first_row(piece.text)
+                possible = [each for each in possible if each.first_row == first_row]
             for each in possible:
                 if (at := each.length - probe.input.length) <= len(piece.text):
                     (attempt := probe.copy()).add(piece.text[:at])
                     if attempt.input.digest == each.digest:
-                        say(f"{name} starts with rows that the state holds; going on after them")
+                        if is_pipe or each.name != name:
+                            say(f"{name} starts with rows that the state holds; going on after them")
                         self.input, self._hash = copy.deepcopy(each), attempt._hash
                         return chain([piece.cut(at)[1]] if at < len(piece.text) else [], pieces)
             probe.add(piece.text)
             held = [*held, piece] if probe.input.length <= MOST_HELD else []
             if not (possible := list(_continuing(probe.input, possible))):
                 break
-        if probe.input.length and (not is_pipe or not held or any(map(probe.input.overlaps, earlier))):
+        has_changed = not is_pipe and any(each.name == name for each in earlier)
+        if probe.input.length and (has_changed or not held or any(map(probe.input.overlaps, earlier))):
             cause = "the state holds part of this input, which has changed since"
             raise Problem(f"{cause}; evaluate it again without --resume, or send only new rows", file=name)
         return chain(held, pieces)
 
 
+def _first_row(text: str) -> str:
+    return hashlib.sha256(text.partition("\n")[0].encode()).hexdigest()[:DIGITS]
+
+
 def _continuing(start: Input, inputs: Iterable[Input]) -> Iterator[Input]:
     """Those inputs that may begin with `start` and go on."""
     for each in inputs:
-        agrees = each.first_row == start.first_row and each.prefixes[: len(start.prefixes)] == start.prefixes
-        if agrees and each.length > start.length:
+        if each.length > start.length and each.prefixes[: len(start.prefixes)] == start.prefixes:
             yield each

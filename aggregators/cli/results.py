@@ -15,6 +15,7 @@ from aggregators.compose.wrapper import Wrapper
 from aggregators.core.nodes import Node
 from aggregators.core.questions import VALUE, Interval, NoClosedForm
 from aggregators.core.results import Result
+from aggregators.reports.catalogue import metrics_for
 from aggregators.states.state_set import StateSet
 
 Cells = list[Any]  # one for each line
@@ -128,7 +129,8 @@ class Results:
     def _unknown(self, name: str) -> Problem:
         lacks_level = name.endswith(("_low", "_high")) and not self.interval
         known = [each for each in self._by_name if not each.endswith(("_low", "_high"))]
-        remedy = "add --interval 0.95" if lacks_level else choices(name, known)
+        others = metrics_for(self.metric.task) if isinstance(self.metric, ag.Report) else ()
+        remedy = "add --interval 0.95" if lacks_level else choices(name, [*known, *others], len(known[:20]))
         more = "" if lacks_level or remedy.endswith("?") else "; `aggregators metrics` lists others"
         return Problem(f"the report has no value {name!r}; {remedy}{more}")
 

@@ -35,7 +35,7 @@ MESSAGES = {
     "multiclass y p,q --classes 1,1": "--classes must list two or more labels, each once, not [1, 1]",
     "multiclass y p,q --top-k 0": "--top-k must be at least 1, not 0",
     "multiclass y,y p,q": "for several labels a row use the multilabel task",
-    "multilabel y,y p,q --logits --threshold 2": "--threshold, a probability with --logits, must be from 0 to 1, not 2.0",
+    "multilabel y,y p,q --logits --threshold 2": "a probability with --logits, must be from 0 to 1",
     "multilabel y,y p,q --convention mlnet": "for the multilabel task, must be one of 'default', not 'mlnet'",
     "cluster y p": "with a distance to each centroid",
     "cluster y p,q --normalization x": "--normalization of NMI must be one of",

@@ -12,7 +12,7 @@ from datetime import UTC, date, datetime
 from decimal import Decimal
 
 import pytest
-from cli_support import COLUMNS, fault, values, write
+from cli_support import COLUMNS, fault, run, values, write
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
@@ -334,3 +334,144 @@ def test_doubtful_times(tmp_path, time, message):
 def test_the_decimal_mark_cannot_change_between_blocks(tmp_path, small_blocks):
     path = write(tmp_path, "label\tscore\n" + "1\t1.500\n" * 4 + "1\t1\n" * 4 + "1\t0,5\n")
     assert "line 10, column 'score': '0,5'" in fault("evaluate regression", path, COLUMNS, "--jobs 1")
+
+
+def workbook(**sheets):
+    book = pytest.importorskip("openpyxl").Workbook()
+    for name, rows in sheets.items():
+        sheet = book.create_sheet(name)
+        for row in rows:
+            sheet.append(row)
+    book.save(file := io.BytesIO())
+    return file.getvalue()
+
+
+def test_workbooks(tmp_path):
+    rows = [[], ["Scores"], [], list(RECORDS[0]), *(list(record.values()) for record in RECORDS)]
+    path = write(tmp_path, workbook(notes=[["Read me"]], scores=rows), "a.xlsx")
+    assert values("evaluate regression", path, OPTIONS) == EXPECTED
+    path = write(tmp_path, workbook(good=rows, bad=[*rows, [1, "x", 1, "a"]]), "a.xlsx")
+    assert "choose one with --sheet" in fault("evaluate regression", path, OPTIONS)
+    assert values("evaluate regression", path, OPTIONS, "--sheet good") == EXPECTED
+    assert "row 9, column 'score'" in fault("evaluate regression", path, OPTIONS, "--sheet bad")
+    dated = write(tmp_path, workbook(a=[["label", "score", "t"], [1, 1, datetime(2024, 3, 13, 14, 5)]]))
+    (window,) = values("evaluate regression", dated, COLUMNS, "--time t --window 1m")
+    assert window["window"] == "2024-03-13T14:05:00Z"
+
+
+NESTED = [{"label": 1, "model": {"out": {"score": 3}, "name": "a"}}, {"label": 1, "model": None}]
+
+
+@pytest.mark.parametrize(
+    "content",
+    [
+        "\n".join(map(json.dumps, NESTED)),
+        json.dumps(NESTED).replace("3", '"3"'),
+        json.dumps(NESTED, indent=2),
+        parquet(pa.Table.from_pylist(NESTED)),
+    ],
+    ids=["lines", "array", "indented array", "parquet"],
+)
+def test_nested_fields_by_dotted_path(tmp_path, small_blocks, content):
+    command = "evaluate regression", write(tmp_path, content), "--y-true label --y-pred"
+    (group,) = values(*command, "model.out.score --by model.name --nan-policy omit")
+    assert (group["model.name"], group["mae"], group["total_skipped"]) == ("a", 2, 1)
+    assert "such as 'model.out.score'" in fault(*command, "model.out")
+
+
+@pytest.mark.parametrize("block", [1000, 1 << 20])
+def test_json_fields_that_first_appear_late(tmp_path, monkeypatch, block):
+    monkeypatch.setattr("aggregators.cli.readers.source.BLOCK_BYTES", block)
+    late = [{"y_true": 0, "y_pred": p, "Key": "a", "sample_weight": w} for p, w in ((2, 3), (6, 1))]
+    content = '{"y_true": 0, "y_pred": 1}\n' * 1100 + "\n".join(map(json.dumps, late))
+    command = "evaluate regression", write(tmp_path, content)
+    assert values(*command, "--nan-policy omit --metrics mae") == {"mae": 3, "skipped": 1100}
+    assert "sample_weight" in fault(*command)
+    command = "evaluate regression", write(tmp_path, content.replace("sample_weight", "w"))
+    assert [(g["key"], g["rows"]) for g in values(*command, "--by key")] == [("a", 2), (None, 1100)]
+    assert "no column 'kee' for --by" in fault(*command, "--by kee")
+
+
+def test_a_folders_names_are_columns(tmp_path):
+    for number, country in enumerate(["DE", "C%C3%B4te%20d%27Ivoire", "__HIVE_DEFAULT_PARTITION__", "007"]):
+        (folder := tmp_path / "day=2024-03-13" / f"country={country}").mkdir(parents=True)
+        write(folder, parquet(pa.table({"label": [0], "score": [number]})), "part-0.parquet")
+    found = values("evaluate regression", tmp_path, COLUMNS, "--by country --time day --window 1d")
+    assert {g["country"]: g["mae"] for g in found} == {"DE": 0, "Côte d'Ivoire": 1, None: 2, "007": 3}
+    assert {g["window"] for g in found} == {"2024-03-13T00:00:00Z"}
+
+
+@pytest.mark.parametrize("block", [11, 1 << 20])
+@pytest.mark.parametrize(
+    "keys",
+    [
+        {r'"say \"hi\", ok"': 'say "hi", ok', r"a\b": r"a\b", r'"c,\\"': "c,\\"},
+        {r'"5\""': '5"', "plain": "plain"},
+        {'"two\n\\"lines\\""': 'two\n"lines"'},
+        {r'"C:\"': "C:\\", r'"a\""b"': r"a\"b", '"x""y"': 'x"y'},
+    ],
+    ids=["spark", "at the end", "two lines", "standard"],
+)
+def test_quotes_escaped_by_a_backslash(tmp_path, monkeypatch, keys, block):
+    monkeypatch.setattr("aggregators.cli.readers.source.BLOCK_BYTES", block)
+    path = write(tmp_path, "key,label,score\n" + "".join(f"{key},1,1\n" for key in keys))
+    assert {g["key"] for g in values("evaluate regression", path, COLUMNS, "--by key")} == set(keys.values())
+
+
+@pytest.mark.parametrize(
+    ("content", "options"),
+    [
+        ('"","",""\n"1",1,2\n"2",1,4\n', "--y-true 2 --y-pred 3"),
+        ('"","y",""\n"1",1,2\n"2",1,4\n', "--y-true y --y-pred #3"),
+        ('"y"\t"p"\n"1"\t1\t2\n"2"\t1\t4\n', "--y-true y --y-pred p"),
+        ("x,x\n1,2\n1,4\n", "--y-true 1 --y-pred 2"),
+        (",0,1\n0,1,2\n1,1,4\n", "--y-true 0 --y-pred 1"),
+        ("1;1;2;2\n1;1;4;4\n", "--y-true 1-2 --y-pred 3-4 --no-header"),
+    ],
+)
+def test_columns_by_number(tmp_path, content, options):
+    assert values("evaluate regression", write(tmp_path, content), options)["mae"] == 2
+
+
+@pytest.mark.parametrize("content", ["1,0.5\n0,0.2\n", "1,2\n2,1\n", "3,3\n2,1\n1,1\n", "a,b\na,a\nb,b\n"])
+def test_a_first_row_is_not_lost_as_a_header(tmp_path, content):
+    assert "--no-header" in fault("evaluate multiclass", write(tmp_path, content), "--y-true 1 --y-pred 2")
+
+
+@pytest.mark.parametrize("last", ["Average,2.33,2.7", "mean:,,2.666667", "Total,7,8\nAverage,2.33,2.67"])
+def test_closing_rows_of_averages(tmp_path, last):
+    path = write(tmp_path, f"shop,label,score\na,1,2\nb,2,2\nc,4,4\n{last}\n")
+    assert "line 5: this looks like a row of" in fault("evaluate regression", path, COLUMNS)
+
+
+@pytest.mark.parametrize(
+    "rows", ["Good,1,1\nPoor,3,3\nAverage,5,5\n", "Average,1,1\nPoor,3,3\nAverage,2,2\n"]
+)
+def test_a_group_may_be_called_average(tmp_path, rows):
+    assert values("evaluate regression", write(tmp_path, "k,label,score\n" + rows), COLUMNS)["mae"] == 0
+
+
+def test_an_unsupported_compression_is_named(tmp_path):
+    path = write(tmp_path, b"\x00\x00\x01\xff\xfe", "part-0.csv.snappy")
+    assert "Snappy compression is not supported" in fault("evaluate regression", path, COLUMNS)
+
+
+@pytest.mark.parametrize(
+    "content",
+    [
+        b'label,score,k\n1,2,a\n1,\n1,0.1,3,a\n1,2,"to\n1,x,a\n1,2,\xc3\n1,4,"b"\n',
+        b'{"lab\n{"label": 1, "score": 2}\n{"label": 1, "sc{"label": 1}\nnull\n[\n"\xc3\n{"label": 1, "score": 4}',
+    ],
+    ids=["csv", "json"],
+)
+def test_torn_lines_can_be_skipped_and_counted(tmp_path, content):
+    command = "evaluate regression", write(tmp_path, content), COLUMNS, "--skip-bad-lines"
+    assert values(*command, "--metrics rows,mae") == {"rows": 2, "mae": 2, "bad_lines": 5}
+    assert "2 rows, 5 bad lines" in run(*command).stdout
+
+
+def test_a_column_of_bad_lines_is_not_skipped(tmp_path):
+    path = write(tmp_path, "label,score\n" + "1,7\n" * 5000)
+    result = run("evaluate binary", path, COLUMNS, "--skip-bad-lines")
+    assert (result.exit_code, result.stdout) == (2, "")
+    assert "--logits" in result.stderr
