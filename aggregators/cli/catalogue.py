@@ -61,7 +61,7 @@ def list_metrics(given: Namespace) -> int:
     for task in [given.task] if given.task else TASKS:
         known = metrics_for(task)
         usual = ag.report(task)._plan.tree.members
-        width = max(map(len, known)) + 2
+        width = max(map(len, known), default=0) + 2
         lines += [f"{task}", f"  Shown by default: {', '.join(usual)}"]
         lines += [f"  {name:{width}}{_summary(metric)}" for name, metric in sorted(known.items())] + [""]
     print("\n".join(lines), end="", flush=True)

@@ -230,7 +230,8 @@ class Columns:
         if role in KEYS:
             return values.keys
         if role == "time":
-            return Times(self.request.given.time_format, self._numbers)
+            given = self.request.given
+            return Times(given.time_format, self._numbers, given.tz, given.local_times)
         if not self._holds_numbers(role):
             return partial(values.label_names, listed=self.request.named_labels)
         if role in PREDICTIONS and (position := names.split_item(name, self.header)[1]) is not None:

@@ -11,14 +11,13 @@ from aggregators.cli.evaluate import evaluate
 from aggregators.cli.outputs import Destinations, Outputs
 from aggregators.cli.paths import title
 from aggregators.cli.results import Lines, Value, innermost
-from aggregators.cli.selection import selected
+from aggregators.cli.selection import selected, takes_part
 
 
 def merge(given: Namespace) -> int:
     outputs = Outputs(given)
     paths = states.state_files(given.operands)
-    takes_part = given.where or given.start or given.end or given.by or given.window or given.total
-    outputs.check(paths, may_replace_input=not takes_part)
+    outputs.check(paths, may_replace_input=not takes_part(given))
     total = selected(states.merged(paths, given.allow_overlap, for_saving=bool(given.save)), given)
     # Every check comes before saving: if the total replaced a part, the command could not be tried again.
     results = outputs.results(catalogue.read_with(total.agg, outputs.named), total.inputs, final=True)

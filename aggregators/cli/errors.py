@@ -9,8 +9,7 @@ from contextlib import contextmanager
 # The library's remedies speak of Python. These are the ones that the command can meet, as it words them.
 PHRASES = {
     "calibrated=False": "--uncalibrated",
-    "logits=False": "--no-logits",
-    "raise max_groups": "raise --max-groups",
+    "merge this into a GroupBy with a higher max_groups": "raise --max-groups",
     "each of gains": "each of --gains",
     "times step; choose a longer step": "times --step; choose a longer one",
     "by names a column twice": "--by names a column twice",
@@ -22,7 +21,7 @@ PHRASES = {
     "use a multiclass metric or average=": "use the multiclass task",
     "use a multilabel metric": "use the multilabel task",
     "the true labels come first, and the predictions second": "check that --y-true names the labels",
-    "; of cluster ids only NMI is defined": "",
+    "predicted_labels=True says there are none": "--y-pred holds labels",
 }
 KEYWORDS = (
     "base|classes|gains|k|lateness|logits|max_groups|nan_policy|normalization|p|pos_label|predicted_labels|"
@@ -78,9 +77,13 @@ def reworded(message: str, particular: Mapping[str, str] | None = None) -> str:
     """A message of the library's, with options for its Python keywords. Values in quotes stay as they are."""
     phrases = {**(particular or {}), **PHRASES}
     subject = rf"^(?P<subject>{KEYWORDS})(?=,? )"
-    argument = rf"""\b(?P<keyword>{KEYWORDS})=(?:True|"(?P<word>\w+)"|(?P<value>{QUOTED}|[\w.-]+))?"""
+    argument = (
+        rf"""\b(?P<keyword>{KEYWORDS})=(?:True|(?P<no>False)|"(?P<word>\w+)"|(?P<value>{QUOTED}|[\w.-]+))?"""
+    )
 
     def spell(match: re.Match[str]) -> str:
+        if match["no"]:
+            return flag(f"no_{match['keyword']}")
         if keyword := match["subject"] or match["keyword"]:
             return f"{flag(keyword)} {match['word'] or match['value'] or ''}".rstrip()
         return phrases.get(match[0], match[0])

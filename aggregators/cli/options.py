@@ -88,7 +88,7 @@ SELECTION = [
     several("--by", "KEY", "Keep only this key apart, and pool the other keys and the windows. Repeatable."),
     Option("--window", "DURATION", "Pool the windows into these longer ones, as in 1d or 1mo."),
     TZ,
-    Option("--total", None, "Pool all groups and windows."),
+    Option("--total", None, "Pool all groups and, without --window, all windows."),
 ]
 METRICS = several("--metrics", "NAMES", "Show these, as in auc,mcc. `aggregators metrics` lists them.")
 FORMAT = choice("--format", "table|json|csv|prometheus", "How to write the result.", default="table")
@@ -113,6 +113,7 @@ READING = [
     Option("--encoding", "NAME", "The text's encoding, if not UTF-8.", default="utf-8"),
     choice("--decimal", ".|,", "The decimal mark, where it is in doubt."),
     Option("--time-format", "FORM", "dmy, mdy, s, ms, us, ns, excel, or a pattern such as %Y%m%d."),
+    Option("--local-times", None, "Times without an offset are in the zone of --tz, not in UTC."),
     Option("--sheet", "NAME", "The workbook's sheet, where several have the columns."),
     Option("--no-header", None, "The first line is a row. Give the columns by number."),
     Option("--jobs", "N", "Threads that parse; by default the cores, up to 4.", type=int),

@@ -23,6 +23,7 @@ NEEDS = {
     "tz": "window",
     "time_format": "window",
     "lateness": "window",
+    "local_times": "tz",
     "archive": "lateness",
     "resume": "save",
     "labels": "on",
@@ -146,8 +147,7 @@ class Request:
             if other:
                 agg = ag.Compare(agg, ours, other, sequential=bool(given.every))
             if given.window:
-                zone = {"tz": given.tz} if given.tz else {}
-                agg = ag.Windowed(agg, given.window, given.step, time, lateness=given.lateness, **zone)
+                agg = ag.Windowed(agg, given.window, given.step, time, lateness=given.lateness, tz=given.tz)
             return ag.GroupBy(agg, by, max_groups=given.max_groups) if by else agg
         except (TypeError, ValueError) as error:
             if unknown := re.search(r"has no option '(\w+)'", str(error)):

@@ -14,6 +14,7 @@ from aggregators import storage
 from aggregators.cli.errors import Problem, reworded, say
 from aggregators.cli.paths import input_files
 from aggregators.cli.provenance import Holdings, Input, inputs_from
+from aggregators.compose.history import never_closing
 
 PARTIAL = ".partial"  # ends the name under which a run that did not finish saves its rows
 
@@ -66,6 +67,10 @@ def merged(paths: Sequence[str], allow_overlap: bool, for_saving: bool = False) 
             cause = f"{overlap[0]} and {path} hold the same rows, from {overlap[1].name}"
             raise Problem(f"{cause}; leave one out, or pass --allow-overlap if the rows only look alike")
         holdings.add(path, part.inputs)
+        if total is not None and total._plan.conflict(
+            part.agg._plan
+        ):  # perhaps a live run beside its archive
+            total, part = never_closing(total), part._replace(agg=never_closing(part.agg))
         total = part.agg if total is None else add(total, part.agg, path)
         if part.metadata is not None:
             metadata[path] = part.metadata

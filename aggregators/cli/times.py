@@ -10,10 +10,10 @@ import numpy.typing as npt
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from aggregators.cli.errors import BadValue, quoted
+from aggregators.cli.errors import BadValue, quoted, say
 from aggregators.cli.values import MISSING, Numbers, cast_if_clean, first, is_text, keys
 
-UTC = pa.timestamp("us", "UTC")
+NAIVE, UTC = pa.timestamp("us"), pa.timestamp("us", "UTC")
 MICROSECONDS = {"s": 1e6, "ms": 1e3, "us": 1.0, "ns": 1e-3, "excel": 86_400e6}
 EXCEL_1970 = 25_569
 DAY_ORDERS = {"dmy": ["%d %m %Y", "%d %m %y"], "mdy": ["%m %d %Y", "%m %d %y"]}
@@ -21,42 +21,67 @@ PLAIN_DAYS = ["%Y %m %d", *(day.replace("b", month) for day in ("%d %b %Y", "%b 
 DAY_AND_CLOCK = (
     r"(?is)^(?:(?:mon|tue|wed|thu|fri|sat|sun)[a-z]*,? )?(?P<day>.*?)"
     r"(?:[T ,]+(?P<hour>[01]?\d|2[0-3]):(?P<minute>[0-5]\d)(?::(?P<second>[0-5]\d(?:[.,]\d+)?))?"
-    r"[ \x{202f}]*(?P<meridiem>[AP]M)? *(?:Z|UTC|GMT)?"
+    r"[ \x{202f}]*(?P<meridiem>[AP]M)? *(?P<utc>Z|UTC|GMT)?"
     r"(?:(?P<sign>[+-])(?P<hours>\d\d):?(?P<minutes>\d\d)?)?)?$"
 )
 REMEDY = "correct it, or pass a pattern such as --time-format '%d/%m/%y %H:%M'"
 
+Mask = bool | npt.NDArray[np.bool_]  # for all rows, or for each
+
 
 class Times:
-    """Reads one file's times. `form` is a unit, an order of day and month, a `strptime` pattern, or None."""
+    """Reads one file's times. `form` is a unit, an order of day and month, a `strptime` pattern, or None.
 
-    def __init__(self, form: str | None, numbers: Numbers) -> None:
+    A date alone is a day of the `zone`. A time without an offset is UTC, unless `local_times`.
+    """
+
+    def __init__(self, form: str | None, numbers: Numbers, zone: str | None, local_times: bool) -> None:
         self._form, self._numbers = form, numbers
+        self._zone, self._local_times = zone, local_times
         self._order = form if form in DAY_ORDERS else None
-        self._are_seconds = False
+        self._are_seconds = self._has_said_utc = False
 
     def __call__(self, values: pa.Array) -> pa.Array:
         if pa.types.is_timestamp(values.type):
-            return values
+            return self._placed(values, has_offset=values.type.tz is not None)
         if pa.types.is_date(values.type):
-            return values.cast(pa.timestamp("us"))
+            return self._placed(values.cast(NAIVE), has_clock=False)
         if (form := self._form) and "%" in form:
             fault = f"does not fit {form!r}; correct it, or --time-format"
-            return _each(_known(values), lambda text: datetime.strptime(text, form), fault)
-        if form in MICROSECONDS:
-            counts = self._floats(values) - (EXCEL_1970 if form == "excel" else 0)
+            times = _each(_known(values), lambda text: datetime.strptime(text, form), fault)
+            return self._placed(times, "%z" in form, has_clock=bool(re.search("%[HIXc]", form)))
+        if form == "excel":
+            days = self._floats(values) - EXCEL_1970
             # A spreadsheet's fraction of a day can fall just short of the hour that it stands for.
-            return _timestamps(np.round(counts * MICROSECONDS[form], -3 if form == "excel" else 0))
+            times = _timestamps(np.round(days * MICROSECONDS[form], -3))
+            return self._placed(times, has_clock=bool((days % 1 > 0).any()))
+        if form in MICROSECONDS:
+            return _timestamps(np.round(self._floats(values) * MICROSECONDS[form]))
         if not is_text(values):
             return self._seconds(values)
-        for naive_or_zoned in (pa.timestamp("us"), UTC):
-            if (clean := cast_if_clean(values, naive_or_zoned)) is not None:
-                return clean.cast(UTC)
+        if (clean := cast_if_clean(values, UTC)) is not None:
+            return clean
+        if (clean := cast_if_clean(values, NAIVE)) is not None:
+            has_clock = pc.greater(pc.binary_length(values), len("2024-03-13")).fill_null(False)
+            return self._placed(clean.cast(UTC), has_clock=np.asarray(has_clock))
         text = _known(values)
         sample = text.drop_null()[:1].to_pylist()
         if self._are_seconds or (sample and re.fullmatch(r"-?\d+([.,]\d+)?([eE]\+?\d+)?", sample[0])):
             return self._seconds(text)
         return self._spelled(text)
+
+    def _placed(self, times: pa.Array, has_offset: Mask = False, has_clock: Mask = True) -> pa.Array:
+        """Times that were read as UTC, with those that are local moved to where they belong."""
+        if self._zone is None or np.all(has_offset):
+            return times
+        is_naive = ~np.broadcast_to(has_offset, len(times)) & np.asarray(times.is_valid())
+        if not (self._local_times or self._has_said_utc) and (is_naive & has_clock).any():
+            say(f"times without an offset are read as UTC; if they are {self._zone}'s, pass --local-times")
+            self._has_said_utc = True
+        naive = times.cast(NAIVE, safe=False)
+        local = pc.assume_timezone(naive, self._zone, ambiguous="earliest", nonexistent="latest")
+        is_local = is_naive & np.logical_or(self._local_times, np.logical_not(has_clock))
+        return pc.if_else(is_local, local.cast(UTC), naive.cast(UTC))
 
     def _floats(self, values: pa.Array) -> npt.NDArray[np.float64]:
         self._numbers.settle({"": values})
@@ -97,7 +122,8 @@ class Times:
         hour = np.where(equals("meridiem", ""), number("hour"), by_twelve)
         offset = (number("hours") * 60 + number("minutes")) * np.where(equals("sign", "-"), -1, 1)
         clock = (hour * 60 + number("minute") - offset) * 60 + number("second")
-        return _timestamps(np.asarray(days.cast(pa.int64())) + np.round(clock * 1e6))
+        times = _timestamps(np.asarray(days.cast(pa.int64())) + np.round(clock * 1e6))
+        return self._placed(times, ~(equals("utc", "") & equals("sign", "")), ~equals("hour", ""))
 
     def _day(self, text: str) -> datetime:
         forms = PLAIN_DAYS + DAY_ORDERS.get(self._order or ("dmy" if "." in text else ""), [])

@@ -24,7 +24,7 @@ RESPELLINGS = {
 SPARK_VECTOR = ["type", "size", "indices", "values"]
 LIKE_A_NUMBER = r"(?i)^\s*(\[|(true|false)\s*$|[-+\x{2212}]?(inf|[\d.,'\s]*\d[.,]?(e[-+]?\d+)?[\s%]*$))"
 LIKE_A_TIME = r"\s*\d{1,4}([-/.]\d\d?[-/.]|:)\d"
-WHOLE_NUMBER = r"^(0|-?[1-9]\d*)(?:\.0+|,00?)$"  # as pandas writes a column of ids that has gaps
+WHOLE_NUMBER = re.compile(r"^(0|-?[1-9]\d*)(?:\.0+|,00?)$")  # as pandas writes ids that have gaps
 SPACES = " '\u00a0\u202f\u2019"  # what sets thousands apart, besides the other mark
 
 
@@ -217,15 +217,15 @@ def keys(values: pa.Array) -> pa.Array:
         cause = f"values of type {values.type} cannot be keys or names; choose another column"
         values = cast(values, pa.string(), lambda row: cause)
     text = without(pc.utf8_trim_whitespace(values), [""])
-    if pc.ends_with(text, "0").true_count and pc.match_substring_regex(text, WHOLE_NUMBER).true_count:
-        text = pc.replace_substring_regex(text, WHOLE_NUMBER, r"\1")
+    if pc.match_substring_regex(text, "[.,]0+$").true_count:
+        text = pc.replace_substring_regex(text, WHOLE_NUMBER.pattern, r"\1")
     return text if pc.all(pc.string_is_ascii(text), min_count=0).as_py() else _respelled(text, composed)
 
 
 def label_names(values: pa.Array, listed: Sequence[str]) -> pa.Array:
     """Labels as text. `Spam` is the listed `spam`, and `1.0` is `1`."""
     exact = set(listed)
-    by_case = {re.sub(WHOLE_NUMBER, r"\1", name).casefold(): name for name in listed}
+    by_case = {WHOLE_NUMBER.sub(r"\1", name).casefold(): name for name in listed}
 
     def spell(name: str) -> str | None:
         if name in exact:

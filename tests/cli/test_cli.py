@@ -4,6 +4,7 @@ import csv
 import io
 import json
 import re
+import signal
 import sys
 from pathlib import Path
 
@@ -213,6 +214,9 @@ def test_no_rows_fail_a_gate(tmp_path):
 @pytest.mark.parametrize(
     ("options", "message"),
     [
+        ("--treshold 1", "did you mean '--threshold'?"),
+        ("--threshold", "expected one argument"),
+        ("--resume", "--resume needs --save"),
         ("--require auc", "not a condition"),
         ("--require acuracy>0", "did you mean 'accuracy'?"),
         ("--require auc_low>0", "add --interval"),
@@ -311,6 +315,22 @@ def test_a_fault_keeps_the_rows_counted_before_it(tmp_path):
 def test_without_the_extra_it_says_how_to_install_it(monkeypatch):
     monkeypatch.setitem(sys.modules, "rich", None)
     assert 'pip install ".[cli]"' in fault(*BINARY)
+
+
+def test_help_shows_each_task_its_own_options():
+    binary, ranking = (run("evaluate", task, "--help").stdout for task in ("binary", "ranking"))
+    assert ("--threshold" in binary, "--gains" in binary) == (True, False)
+    assert ("--threshold" in ranking, "--gains" in ranking) == (False, True)
+    assert run("--version").stdout == f"aggregators {ag.__version__}\n"
+
+
+def test_a_call_inside_another_program_leaves_no_trace():
+    def settings():
+        return list(sys.meta_path), csv.field_size_limit(), list(map(signal.getsignal, range(1, 32)))
+
+    before = settings()
+    assert run(*BINARY).exit_code == 0
+    assert settings() == before
 
 
 def test_the_manuals_examples_print_what_it_shows(tmp_path, monkeypatch):

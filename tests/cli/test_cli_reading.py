@@ -460,7 +460,8 @@ def test_an_unsupported_compression_is_named(tmp_path):
     "content",
     [
         b'label,score,k\n1,2,a\n1,\n1,0.1,3,a\n1,2,"to\n1,x,a\n1,2,\xc3\n1,4,"b"\n',
-        b'{"lab\n{"label": 1, "score": 2}\n{"label": 1, "sc{"label": 1}\nnull\n[\n"\xc3\n{"label": 1, "score": 4}',
+        b'{"lab\n{"label": 1, "score": 2}\n{"label": 1, "sc{"label": 1}\nnull\n[\n"\xc3\n'
+        b'{"label": 1, "score": 4}',
     ],
     ids=["csv", "json"],
 )

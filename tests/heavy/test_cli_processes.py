@@ -8,6 +8,7 @@ import select
 import signal
 import subprocess
 import sys
+import time
 from contextlib import contextmanager
 from pathlib import Path
 
@@ -103,20 +104,107 @@ def test_progress_shows_on_a_terminal_only():
         assert json.loads(process.communicate(timeout=PATIENCE)[0])["mae"] == 2
 
 
-def test_a_closed_output_ends_it_quietly():
-    with started("--format", "csv") as process:
-        process.stdout.close()
-        process.stdin.write(b"label,score\n1,2\n")
-        process.stdin.close()
-        assert (process.wait(PATIENCE), process.stderr.read()) == (141, b"")
-
-
 def test_a_reader_of_updates_that_leaves_costs_no_rows(tmp_path):
     with started("--every", "0.1", "--format", "json", "--save", tmp_path / "state") as process:
         process.stdout.close()
         process.stdin.write(b"label,score\n1,2\n")
         assert (process.wait(PATIENCE), process.stderr.read()) == (141, b"")
     assert ag.load(tmp_path / "state").rows == 1
+
+
+@pytest.mark.parametrize("form", ["table", "csv"])
+def test_every_format_ends_quietly_under_head(form):
+    with started("--format", form) as process:
+        process.stdout.close()
+        process.stdin.write(b"label,score\n1,2\n")
+        process.stdin.close()
+        assert (process.wait(PATIENCE), process.stderr.read()) == (141, b"")
+
+
+def rows(start, end):
+    return b"label,score\n" + b"".join(b"0,%d\n" % n for n in range(start, end))
+
+
+def until_mae(process, mae):
+    while next_mae(process) != mae:
+        pass
+
+
+def test_a_live_run_survives_being_killed(tmp_path):
+    state = tmp_path / "state"
+    live = "--every", "0.05", "--format", "json", "--save", state
+    # New rows, a replay from the start that goes further, and new rows again.
+    for start, end, stop in (0, 50, signal.SIGKILL), (0, 100, signal.SIGHUP), (100, 101, signal.SIGKILL):
+        with started(*live, "--resume") as process:
+            process.stdin.write(rows(start, end))
+            until_mae(process, (end - 1) / 2)
+            process.send_signal(stop)
+            process.wait(PATIENCE)
+        assert ag.load(state).rows == end
+    with started(*live) as process:
+        assert process.wait(PATIENCE) == 2
+        assert b"--resume" in process.stderr.read()
+
+
+def test_a_stopped_run_replaces_nothing_whole(tmp_path):
+    state, output = tmp_path / "state", tmp_path / "output"
+    subprocess.run([*PIPED, "--save", state, "--output", output], input=rows(0, 3), cwd=ROOT, check=True)
+    before = state.read_bytes(), output.read_bytes()
+    with started("--save", state, "--output", output) as process:
+        process.stdin.writelines([b"label,score\n", *[b"0,1\n" * 1000] * 5000])  # more than can wait unread
+        process.terminate()
+        assert process.wait(PATIENCE) == 143
+    assert (state.read_bytes(), output.read_bytes()) == before
+    assert ag.load(f"{state}.partial").rows > 0
+
+
+def test_windows_close_and_are_archived_on_an_endless_pipe(tmp_path):
+    state, archive, output = tmp_path / "live.state", tmp_path / "closed", tmp_path / "metrics.prom"
+    options = "--time", "t", "--time-format", "s", "--window", "1000s", "--lateness", "10s", "--every", "0.05"
+    files = "--save", state, "--archive", archive, "--format", "prometheus", "--output", output
+    with started(*options, *files, "--skip-bad-lines") as process:
+        process.stdin.write(b"label,score,t\n")
+        for start in range(0, 4000, 500):
+            process.stdin.write(b"".join(b"0,%d,%d\n" % (t // 1000, t) for t in range(start, start + 500)))
+            wait_for(lambda end=start + 500: state.exists() and ag.load(state).rows == end)
+        process.stdin.write(b"0,\n0,9,5\n")
+        wait_for(lambda: "aggregators_late 1.0" in output.read_text())
+        assert all(
+            line in output.read_text() for line in ("aggregators_mae 2.0", "aggregators_bad_lines 1.0")
+        )
+        process.terminate()
+        assert process.wait(PATIENCE) == 143
+    assert len(ag.load(state).compute()) == 1
+    merged = subprocess.check_output(
+        [*COMMAND, "merge", tmp_path / "closed", state, "--format=json"], cwd=ROOT
+    )
+    windows = [(each["rows"], each["mae"], each["partial"]) for each in json.loads(merged)]
+    assert windows == [(1000, n, n == 3) for n in range(4)]
+
+
+def wait_for(condition):
+    deadline = time.monotonic() + PATIENCE
+    while not condition():
+        assert time.monotonic() < deadline
+        time.sleep(0.02)
+
+
+def test_updates_have_sequential_intervals():
+    with started("--every", "9", "--interval", "0.95", "--format", "json") as process:
+        found = json.loads(process.communicate(rows(0, 500), PATIENCE)[0])
+    report = ag.report("regression")
+    report.update([0] * 500, list(range(500)))
+    assert [found["mae_low"], found["mae_high"]] == pytest.approx(report.interval(sequential=True)["mae"])
+
+
+def test_the_page_of_a_diff(tmp_path):
+    for name, start in ("before", 0), ("after", 100):
+        subprocess.run(
+            [*PIPED, "--save", tmp_path / name], input=rows(start, start + 99), cwd=ROOT, check=True
+        )
+    command = [*COMMAND, "diff", tmp_path / "before", tmp_path / "after", "--html", tmp_path / "page.html"]
+    assert subprocess.run(command, cwd=ROOT).returncode == 1
+    assert "after against before" in (tmp_path / "page.html").read_text(encoding="utf-8")
 
 
 def test_an_ascii_terminal_gets_escapes():
