@@ -11,7 +11,7 @@ from aggregators.cli.evaluate import evaluate
 from aggregators.cli.outputs import Destinations, Outputs
 from aggregators.cli.paths import title
 from aggregators.cli.results import Lines, Value, innermost
-from aggregators.cli.selection import selected, takes_part
+from aggregators.cli.selection import same_groups, selected, takes_part
 
 
 def merge(given: Namespace) -> int:
@@ -35,7 +35,8 @@ def diff(given: Namespace) -> int:
     outputs.check([*sides[0], *sides[1]])
     before, after = (states.merged(paths, given.allow_overlap) for paths in sides)
     baseline, current = (
-        catalogue.read_with(each.agg, outputs.metrics) for each in (before, selected(after, given))
+        catalogue.read_with(each.agg, outputs.metrics)
+        for each in (same_groups(before, given), selected(after, given))
     )
     members = list(innermost(current._plan.tree)._plan.tree.members)
     metrics = [names.find(name, members) or name for name in outputs.metrics]

@@ -143,7 +143,7 @@ BY_COMMAND: dict[str, dict[str, list[Option]]] = {
             Option("--level", "LEVEL", "The confidence, over all lines together.", type=float, default=0.95),
             MIN_ROWS,
         ],
-        "Groups and windows of CURRENT": SELECTION,
+        "Groups and windows of CURRENT (--where also applies to BASELINE)": SELECTION,
         "Results": [choice("--format", "table|json|csv", "How to write it.", default="table"), OUTPUT, HTML],
         "Saved states": [OVERLAP],
     },

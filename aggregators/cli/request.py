@@ -162,6 +162,8 @@ class Request:
             particular = {logits: "correct it"}
         elif self.task == "binary":
             particular = {logits: "pass --logits for log-odds, or --uncalibrated for other scores"}
+        elif self.task == "multiclass":
+            particular = {logits: "pass --logits for log-odds, or --no-logits for other scores"}
         else:
             particular = {}
         if self.task == "multiclass":
@@ -186,7 +188,7 @@ def _refuse_other_spellings(true: set[float | str], predicted: set[float | str])
 
 def _report_options(given: Namespace) -> dict[str, Any]:
     options = {name: value for name in REPORT_OPTIONS.split() if (value := getattr(given, name)) is not None}
-    if given.uncalibrated:
+    if given.uncalibrated or (given.task == "multiclass" and given.logits is False):
         options["calibrated"] = False
     if given.threshold_probability:
         options["use_raw_score"] = False

@@ -55,6 +55,13 @@ def selected(state: State, given: Namespace) -> State:
     return state._replace(agg=agg, inputs=[_narrowed(each, where, start, end) for each in state.inputs])
 
 
+def same_groups(baseline: State, given: Namespace) -> State:
+    """A baseline with only the groups of --where, as far as it has those keys."""
+    held = history.key_names(baseline.agg)
+    where = [each for each in given.where if names.find(each.partition("=")[0], held)]
+    return selected(baseline, Namespace(**dict.fromkeys(vars(given)) | {"where": where, "by": []}))
+
+
 def _key(name: str, option: str, groups: dict[str, Key]) -> str:
     if not groups:
         raise Problem(f"these states have no groups for {option}; make them with --by")

@@ -14,7 +14,7 @@ from aggregators import storage
 from aggregators.cli.errors import Problem, reworded, say
 from aggregators.cli.paths import input_files
 from aggregators.cli.provenance import Holdings, Input, inputs_from
-from aggregators.compose.history import never_closing
+from aggregators.compose.selection import Selection, selected
 
 PARTIAL = ".partial"  # ends the name under which a run that did not finish saves its rows
 
@@ -67,10 +67,10 @@ def merged(paths: Sequence[str], allow_overlap: bool, for_saving: bool = False) 
             cause = f"{overlap[0]} and {path} hold the same rows, from {overlap[1].name}"
             raise Problem(f"{cause}; leave one out, or pass --allow-overlap if the rows only look alike")
         holdings.add(path, part.inputs)
-        if total is not None and total._plan.conflict(
-            part.agg._plan
+        if total is not None and "lateness" in (
+            total._plan.conflict(part.agg._plan) or ""
         ):  # perhaps a live run beside its archive
-            total, part = never_closing(total), part._replace(agg=never_closing(part.agg))
+            total, part = _without_lateness(total), part._replace(agg=_without_lateness(part.agg))
         total = part.agg if total is None else add(total, part.agg, path)
         if part.metadata is not None:
             metadata[path] = part.metadata
@@ -81,6 +81,10 @@ def merged(paths: Sequence[str], allow_overlap: bool, for_saving: bool = False) 
     if different and for_saving:
         say(f"the metadata of {', '.join(metadata)} differs, and is not saved with the total")
     return State(total, holdings.inputs, None if different else next(iter(metadata.values()), None))
+
+
+def _without_lateness(agg: ag.Aggregator) -> ag.Aggregator:
+    return selected(agg, Selection(window_options={"lateness": None, "max_jump": None}))
 
 
 def add(total: ag.Aggregator, part: ag.Aggregator, path: str) -> ag.Aggregator:

@@ -116,4 +116,8 @@ def test_diff_names_the_group_that_got_worse(folder, tmp_path):
     assert (first["country"], first["worse"], second["worse"]) == ("FR", True, False)
     assert first["before"] == auc(ROWS[ROWS["country"] == "FR"])
     assert "1 of 2 lines worse" in run("diff", folder / "hours", folder / "broken", options).stdout
+    (germany,) = values(
+        "diff", folder / "hours", folder / "broken", "--where country=DE --total --metrics auc"
+    )
+    assert germany["before"] == auc(ROWS[ROWS["country"] == "DE"])
     assert "--min-rows" in fault("diff", folder / "hours", folder / "broken", options, "--min-rows 5000")

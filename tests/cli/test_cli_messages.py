@@ -30,7 +30,7 @@ MESSAGES = {
     "binary name p --pos-label k=3": "'raise max_groups', 'size=1']; for more, use the multiclass task",
     "binary name p --pos-label 'x k=1'": "is --pos-label 'x k=1'; pass one of them",
     "multiclass y p": "name several columns, or a list, with a score for each class",
-    "multiclass y p,big": "is not a probability from 0 to 1; for log-odds pass --logits",
+    "multiclass y p,big": "pass --logits for log-odds, or --no-logits for other scores",
     "multiclass three p,q": "list them all, in order, with --classes",
     "multiclass y p,q --classes 1,1": "--classes must list two or more labels, each once, not [1, 1]",
     "multiclass y p,q --top-k 0": "--top-k must be at least 1, not 0",
