@@ -12,11 +12,13 @@ from aggregators._util.arrays import Array
 from aggregators._util.errors import InputError
 from aggregators._util.options import difference
 from aggregators.core.nodes import Node
+from aggregators.inputs.batch import own_order
 from aggregators.inputs.binding import Binder, Source
 from aggregators.inputs.column_types import WEIGHT, ColumnType, Number, Remembering
 from aggregators.inputs.elements import Elements
-from aggregators.inputs.named_columns import ColumnOrder, NamedMatrix
-from aggregators.inputs.reader import Arrays, Field, PositiveScore, Reader, own_order, shape_name, width_of
+from aggregators.inputs.labels import Binary
+from aggregators.inputs.named_columns import ColumnOrder
+from aggregators.inputs.reader import Arrays, Field, Reader, shape_name, width_of
 from aggregators.states.base import State
 from aggregators.states.rows import Step
 from aggregators.states.scores.buffers import Buffer, Exact
@@ -61,7 +63,7 @@ class Plan:
             raise ValueError("all members must read tensors in one way; put one Elementwise around them all")
         self.elements = next(iter(self._ways_of_reading), None)  # how `Elementwise` makes rows of tensors
         self.reader.flexible -= self._exact_widths
-        self.reader.finish()
+        self.reader.skip_implied_checks()
         self.staged = list(dict.fromkeys(self.kept_reads))  # the columns of a batch that wait in a buffer
         self.binder: Binder = Binder(self.sources) if blank is None else blank.binder
         self._last: Plan | None = None
@@ -261,21 +263,24 @@ class Scope:
             plan.reader.fields.append(Field(column, number, column_type, memory))
         if role in ("y_true", "y_pred"):
             plan._ways_of_reading.add(self.elements)
-            if not plan.is_blank:
-                self._pair_by_name(number, is_score=role == "y_pred" and isinstance(column_type, Number))
+        if not plan.is_blank:
+            self._pair_by_name(number, column_type)
         return column
 
-    def _pair_by_name(self, source: int, is_score: bool) -> None:
-        """Tell the reader what a source's column names must agree with: the classes, or the labels."""
+    def _pair_by_name(self, source: int, column_type: ColumnType) -> None:
+        """Say what a source's column names must agree with: `classes`, `pos_label`, or the labels."""
         plan, options, labels = self.plan, vars(self.within[-1]), self._find("y_true")[1]
-        classes, pos_label = options.get("classes"), options.get("pos_label")
+        role, rules = plan.sources[source].role, plan.reader.name_rules
         if plan.widths[source]:
             memory = plan.memory(ColumnOrder(), source if labels is None else labels)
-            matrix = plan.reader.matrices.setdefault(source, NamedMatrix(memory, set()))
-            if classes or ("classes" in options and labels is not None and not plan.widths[labels]):
-                matrix.class_lists.add(tuple(classes) if classes else None)
-        elif is_score and "pos_label" in options and labels is not None:
-            plan.reader.positive_scores.add(PositiveScore(source, pos_label, labels))
+            class_lists = rules.add_matrix(source, memory)
+            if options.get("classes"):
+                class_lists.add(tuple(options["classes"]))
+            elif "classes" in options and labels is not None and not plan.widths[labels]:
+                class_lists.add(None)
+        elif role == "y_pred" and isinstance(column_type, Number) and "pos_label" in options:
+            two_labels = Binary(options["pos_label"]), -1 if labels is None else labels
+            rules.add_lone_score(source, options["pos_label"], plan._memories.get(two_labels))
 
     @property
     def weights(self) -> int:

@@ -68,3 +68,22 @@ def require_same_row_order(columns: Sequence[tuple[Any, Any]]) -> None:
                 "position; align them with .reindex(), or pass .to_numpy() to pair them by position",
                 column=second,
             )
+
+
+def own_order(arrays: Sequence[Array | None]) -> tuple[Any, ...]:
+    """The order of a batch's ordered categories, unless it has none, or they are sorted numbers."""
+    orders = arrays.categories.values() if isinstance(arrays, Batch) else ()
+    longest: tuple[Any, ...] = max(orders, key=len, default=())
+    return () if _are_sorted_numbers(longest) else longest
+
+
+def _are_sorted_numbers(labels: tuple[Any, ...]) -> bool:
+    return all(isinstance(label, int | float) for label in labels) and list(labels) == sorted(labels)
+
+
+def require_category_order(categories: tuple[Any, ...], expected: tuple[Any, ...], column: Any) -> None:
+    """Refuse ordered categories unless they follow the `own_order` of the first batch."""
+    in_order = tuple(filter(set(categories).__contains__, expected))
+    if not (categories == in_order if expected else _are_sorted_numbers(categories)):
+        problem = f"has the ordered categories {list(categories[:12])}, unlike the other labels"
+        raise InputError(f"{problem}; give the order with classes=", column=column)

@@ -202,7 +202,8 @@ class Binder:
         names, categories = {}, {}
         is_one_row = any(getattr(batch[number], "ndim", None) == 0 for number in self.by_role["y_true"])
         for number, (source, value) in enumerate(zip(self.sources, given, strict=True)):
-            if source.role in _LEAD_ORDER and (found := names_of(value, is_one_row)) not in (
+            has_columns = source.role in _LEAD_ORDER or getattr(batch[number], "ndim", 0) == 2
+            if has_columns and (found := names_of(value, is_one_row)) not in (
                 (),
                 (source.role,),
             ):

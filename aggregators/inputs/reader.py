@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from itertools import permutations
 from typing import Any, NamedTuple
 
@@ -11,15 +11,17 @@ import numpy as np
 from aggregators._util.arrays import Array
 from aggregators._util.errors import InputError
 from aggregators.inputs.arrays import missing_rows
-from aggregators.inputs.batch import Batch
+from aggregators.inputs.batch import Batch, require_category_order
 from aggregators.inputs.binding import Source
 from aggregators.inputs.column_types import SCORES_HINT, ColumnType, Remembering, Seen
-from aggregators.inputs.labels import PADDING, Binary
-from aggregators.inputs.named_columns import NamedMatrix
-from aggregators.inputs.pairing import require_positive
+from aggregators.inputs.labels import PADDING
+from aggregators.inputs.named_columns import NameRules
+from aggregators.inputs.pairing import Names
 
 Arrays = Sequence["Array | None"]
 
+_NO_NAMES: Mapping[int, Names] = {}
+_NEEDED = "is needed; add it to the table, or pass it as a keyword"
 _MISSING = 'the value is missing (NaN, None or null); fill it in, or pass nan_policy="omit" to skip such rows'
 
 
@@ -36,14 +38,6 @@ class Field(NamedTuple):
         return self.column_type
 
 
-class PositiveScore(NamedTuple):
-    """A source with the score of `pos_label`, and the source of the labels beside it."""
-
-    source: int
-    pos_label: Any
-    labels: int
-
-
 def width_of(array: Array | None) -> int:
     """The columns of a matrix; 0 for a vector."""
     return array.shape[1] if array is not None and array.ndim == 2 else 0
@@ -51,18 +45,6 @@ def width_of(array: Array | None) -> int:
 
 def shape_name(width: int) -> str:
     return f"{width} values a row" if width else "one value a row"
-
-
-def _rank(label: Any) -> tuple[bool, Any]:
-    return isinstance(label, str), label
-
-
-def own_order(arrays: Arrays) -> tuple[Any, ...]:
-    """The order of a batch's ordered categories, unless it has none, or they are sorted numbers."""
-    orders = arrays.categories.values() if isinstance(arrays, Batch) else ()
-    longest: tuple[Any, ...] = max(orders, key=len, default=())
-    is_text = any(isinstance(label, str) for label in longest)
-    return longest if is_text or list(longest) != sorted(longest) else ()
 
 
 def _explained(error: InputError, source: Source, values: Array) -> InputError:
@@ -87,19 +69,11 @@ class Reader:
         self.memories: list[Remembering] = []
         self.flexible: set[int] = set()
         self.needed: set[int] = set()  # a ranking's `query` is needed only for some widths
-        self.matrices: dict[int, NamedMatrix] = {}  # by source, labels first
-        self.positive_scores: set[PositiveScore] = set()
-        self._has_named_scores = False
+        self.name_rules = NameRules(sources)
         self._implied: set[int] = set()  # columns whose check is part of a stricter one
 
-    def finish(self) -> None:
-        """Prepare for batches, once all fields are declared."""
-        self.matrices = dict(
-            sorted(self.matrices.items(), key=lambda item: self.sources[item[0]].role != "y_true")
-        )
-        self._has_named_scores = any(
-            self.sources[each.source].name != "y_pred" for each in self.positive_scores
-        )
+    def skip_implied_checks(self) -> None:
+        """Once all fields are declared, note which checks another one makes needless."""
         self._implied = {
             field.column
             for field, other in permutations(self.fields, 2)
@@ -112,85 +86,43 @@ class Reader:
 
     def read(self, arrays: Arrays, seen: list[Seen], columns: list[Array | None]) -> list[Seen]:
         """Fill in the fields' columns, and return what the column types now remember."""
-        if is_named := isinstance(arrays, Batch) and bool(arrays.names or arrays.categories):
-            arrays, seen = self.paired(arrays, seen)
+        names: Mapping[int, Names] = _NO_NAMES
+        if isinstance(arrays, Batch) and (arrays.names or arrays.categories):
+            names, (arrays, seen) = arrays.names, self.paired(arrays, seen)
         for column, source, column_type, memory in self.fields:
             values = arrays[source]
             if values is None:
                 if source in self.needed:
-                    raise InputError(
-                        "is needed; add it to the table, or pass it as a keyword",
-                        None,
-                        self.sources[source].name,
-                    )
+                    raise InputError(_NEEDED, column=self.sources[source].name)
                 continue
             try:
-                if (values.ndim > 1 or self.widths[source]) and not self.fits(source, width_of(values)):
-                    had = shape_name(self.widths[source])
-                    raise InputError(
-                        f"has {shape_name(width_of(values))} where {had} is expected; keep one shape"
-                    )
-                if memory is None:
-                    columns[column] = (
-                        column_type.converted(values) if column in self._implied else column_type.read(values)
-                    )
-                else:
+                if values.ndim > 1 or self.widths[source]:
+                    self._require_fit(source, width_of(values))
+                if memory is not None:
                     seen = seen.copy()
                     columns[column], seen[memory] = self.memories[memory].read_after(values, seen[memory])
+                elif column in self._implied:
+                    columns[column] = column_type.converted(values)
+                else:
+                    columns[column] = column_type.read(values)
             except InputError as error:
                 raise _explained(error, self.sources[source], values) from None
-        if is_named or self._has_named_scores:
-            self._require_positive_scores(arrays, seen)
+        if names or self.name_rules.has_named_scores:
+            self.name_rules.require_positive_scores(names, seen)
         return seen
 
-    def _require_positive_scores(self, arrays: Arrays, seen: list[Seen]) -> None:
-        for source, pos_label, labels in self.positive_scores:
-            memories = [
-                each.memory
-                for each in self.fields
-                if each.source == labels and isinstance(each.column_type, Binary)
-            ]
-            known = frozenset().union(*(seen[memory] for memory in memories if memory is not None))
-            names = arrays.names.get(source, ()) if isinstance(arrays, Batch) else ()
-            for name in names or self.sources[source].names:
-                require_positive(str(name), pos_label, known)
+    def _require_fit(self, source: int, width: int) -> None:
+        if not self.fits(source, width):
+            expected = shape_name(self.widths[source])
+            raise InputError(f"has {shape_name(width)} where {expected} is expected; keep one shape")
 
-    def paired(
-        self, arrays: Arrays, seen: list[Seen], sources: Sequence[int] | None = None
-    ) -> tuple[Arrays, list[Seen]]:
-        """The batch with named columns in the order of their classes or outputs, and what is then seen.
-
-        `sources` says which source each array is, for a batch that has only some of them.
-        """
-        if not isinstance(arrays, Batch) or not (arrays.names or arrays.categories):
+    def paired(self, arrays: Arrays, seen: list[Seen]) -> tuple[Arrays, list[Seen]]:
+        """The batch with named columns in the order of their classes or outputs, and what is then seen."""
+        if not isinstance(arrays, Batch):
             return arrays, seen
-        places = {source: place for place, source in enumerate(sources or range(len(arrays)))}
-        for source, place in places.items():
-            if place in arrays.categories:
-                self._require_order(arrays.categories[place], source)
-        batch, names, now_seen = arrays.holding(arrays), dict(arrays.names), seen.copy()
-        for source, matrix in self.matrices.items():
-            place = places.get(source, -1)
-            if place not in names or (values := batch[place]) is None or values.ndim != 2:
-                continue
-            try:
-                order, now_seen[matrix.memory] = matrix.arranged(names.pop(place), now_seen[matrix.memory])
-            except InputError as error:
-                raise InputError(error.problem, column=self.sources[source].role) from None
-            batch[place] = values if order is None else values[:, order]
-        for source in self.flexible & self.matrices.keys():  # such columns mean nothing beyond their batch
-            now_seen[self.matrices[source].memory] = seen[self.matrices[source].memory]
-        batch.names = names
-        return batch, now_seen
-
-    def _require_order(self, categories: tuple[Any, ...], source: int) -> None:
-        expected = [each for each in self.categories if each in categories] or sorted(categories, key=_rank)
-        if list(categories) != expected:
-            raise InputError(
-                f"has the ordered categories {list(categories[:12])}, unlike the labels read before it; "
-                "give the order with classes=",
-                column=self.sources[source].name,
-            )
+        for source, categories in arrays.categories.items():
+            require_category_order(categories, self.categories, self.sources[source].name)
+        return self.name_rules.arranged(arrays, seen, self.flexible) if arrays.names else (arrays, seen)
 
     def complete_rows(self, arrays: Arrays, size: int) -> Array:
         """The positions of the rows that no missing value drops."""

@@ -203,3 +203,34 @@ def test_weighted_kappa_refuses_a_second_order():
         first.update(ordered([1], [2, 1, 3]), [1])
     with pytest.raises(ValueError, match="cannot merge"):
         first.merge(second)
+
+
+def test_further_matrices_of_a_row_mean_meet_the_labels_by_name():
+    class Coverage(ag.RowMean):
+        def per_row(self, y_true, low, high):
+            return (low <= y_true) & (y_true <= high)
+
+    true = pd.DataFrame({"a": [1], "b": [10]})
+    assert Coverage().evaluate(y_true=true.to_numpy(), low=true, high=true[["b", "a"]]) == 1
+
+
+def test_names_hold_across_the_sides_of_a_join():
+    join = ag.LabelJoin(ag.MAE(), on="id")
+    join.update_predictions({"y_pred": pd.DataFrame({"a": [1], "b": [10]}), "id": [1]})
+    join = ag.from_bytes(join.to_bytes())
+    join.update_predictions({"y_pred": pd.DataFrame({"b": [20], "a": [2]}), "id": [2]})
+    join.update_labels({"y_true": pd.DataFrame({"b": [10, 20], "a": [1, 2]}), "id": [1, 2]})
+    assert (join.compute(), join.rows) == (0, 2)
+
+
+@pytest.mark.parametrize(
+    "metric",
+    [
+        ag.AUC, ag.AveragePrecision, ag.LogLoss, ag.BrierScore, ag.CalibrationError, ag.KS, ag.ROCCurve,
+        lambda **options: ag.F1(threshold=0.5, **options),
+        lambda **options: ag.report("binary", **options),
+    ],
+)  # fmt: skip
+def test_every_family_refuses_the_score_of_the_other_label(metric):
+    with pytest.raises(ag.InputError, match="score of 'ham'"):
+        metric(pos_label="spam").update(["ham", "spam"], pd.Series([0.9, 0.2], name="p_ham"))
