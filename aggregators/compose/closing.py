@@ -27,6 +27,8 @@ def never_closing(agg: Aggregator) -> Aggregator:
 class Closing(KeyedWrapper[Value]):
     """Windows, or groups that may have windows directly inside."""
 
+    _adds_keys = True
+
     @property
     def _has_windows(self) -> bool:
         raise NotImplementedError

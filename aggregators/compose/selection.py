@@ -54,20 +54,19 @@ class Cells(NamedTuple):
 
 
 class KeyedWrapper(Wrapper[Value]):
-    """A wrapper of groups or windows. Its state has a slot of the state set `inner` for each cell."""
-
-    _adds_keys = True
+    """A wrapper whose state keeps rows in cells, such as groups, each a slot of its state set `inner`."""
 
     def _changes(self, selection: Selection) -> Mapping[str, Any] | None:
         """The options that a selection changes; None if it merges all our keys, so that we fall away."""
-        raise NotImplementedError
+        return {}
 
     def _is_concerned(self, selection: Selection) -> bool:
         """Whether a selection drops or merges any of our cells."""
-        raise NotImplementedError
+        return False
 
     def _passed_on(self, selection: Selection) -> Selection:
-        raise NotImplementedError
+        """What is left of a selection for the wrappers inside."""
+        return selection
 
     def _cells(self, state: Any, wanted: Array, selection: Selection) -> Cells:
         """The selected cells of those outer slots that are `wanted`."""
