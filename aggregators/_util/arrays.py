@@ -11,7 +11,7 @@ from aggregators._util.threads import map_in_threads, pieces
 
 Array: TypeAlias = "np.ndarray[Any, np.dtype[Any]]"
 
-_THREAD_VALUES = 1 << 21  # a single pass over fewer does not repay a thread
+_THREAD_VALUES = 1 << 20  # a single pass over fewer does not repay a thread
 # BLAS is several times faster than NumPy's own loops, but on longer calls it starts threads, which
 # cost far more than they save whenever the cores are busy, as they are on an engine's workers.
 _BLAS_VALUES = 9000

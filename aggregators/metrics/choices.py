@@ -15,24 +15,25 @@ if TYPE_CHECKING:
 else:
     import typing
 
-    def TypeVar(name, bound=None, default=None):  # Python takes a default only from 3.13 on
-        return typing.TypeVar(name, bound=bound)
+    def TypeVar(name, default=None, **options):  # Python takes a default only from 3.13 on
+        return typing.TypeVar(name, **options)
 
 
-Averages = Literal["micro", "macro", "weighted"] | None
-Multioutputs = Literal["uniform_average", "raw_values"] | Sequence[float]
+# The choices that give a float. Each is its variable's default, so that `ag.F1` means any F1 of one number.
+_Area = Literal["micro", "macro", "weighted"]
+_AreaOrRow = Literal[_Area, "samples"]
+_Ratio = Literal["binary", _AreaOrRow]
+_Outputs = Literal["uniform_average"] | Sequence[float]
+_Variance = Literal["variance_weighted"] | _Outputs
+_Raw = Literal["raw_values"]
 
-Choice = TypeVar("Choice")
-RatioAverage = TypeVar(
-    "RatioAverage", bound=Literal["binary", "samples"] | Averages, default=Literal["binary"]
-)
-SupportAverage = TypeVar("SupportAverage", bound=Literal["binary"] | None, default=None)
-AreaAverage = TypeVar("AreaAverage", bound=Averages, default=Literal["macro"])
-AreaOrRowAverage = TypeVar("AreaOrRowAverage", bound=Literal["samples"] | Averages, default=Literal["macro"])
-Outputs = TypeVar("Outputs", bound=Multioutputs, default=Literal["uniform_average"])
-VarianceOutputs = TypeVar(
-    "VarianceOutputs", bound=Literal["variance_weighted"] | Multioutputs, default=Literal["uniform_average"]
-)
+Choice = TypeVar("Choice", covariant=True)
+AreaAverage = TypeVar("AreaAverage", covariant=True, bound=_Area | None, default=_Area)
+AreaOrRowAverage = TypeVar("AreaOrRowAverage", covariant=True, bound=_AreaOrRow | None, default=_AreaOrRow)
+RatioAverage = TypeVar("RatioAverage", covariant=True, bound=_Ratio | None, default=_Ratio)
+SupportAverage = TypeVar("SupportAverage", covariant=True, bound=Literal["binary"] | None, default=None)
+Outputs = TypeVar("Outputs", covariant=True, bound=_Outputs | _Raw, default=_Outputs)
+VarianceOutputs = TypeVar("VarianceOutputs", covariant=True, bound=_Variance | _Raw, default=_Variance)
 
 
 class FloatUnless(Metric[float], Generic[Choice]):
@@ -41,9 +42,17 @@ class FloatUnless(Metric[float], Generic[Choice]):
     if TYPE_CHECKING:
 
         @overload
-        def compute(self: FloatUnless[None]) -> dict[Any, float]: ...
+        def compute(self: FloatUnless[None]) -> dict[Any, float]: ...  # type: ignore[overload-overlap]
         @overload
-        def compute(self: FloatUnless[Literal["raw_values"]]) -> Array: ...  # type: ignore[overload-overlap]
+        def compute(self: FloatUnless[_Raw]) -> Array: ...  # type: ignore[overload-overlap]
         @overload
         def compute(self) -> float: ...
         def compute(self) -> Any: ...
+
+        @overload
+        def evaluate(self: FloatUnless[None], *rows: Any, **columns: Any) -> dict[Any, float]: ...
+        @overload
+        def evaluate(self: FloatUnless[_Raw], *rows: Any, **columns: Any) -> Array: ...
+        @overload
+        def evaluate(self, *rows: Any, **columns: Any) -> float: ...
+        def evaluate(self, *rows: Any, **columns: Any) -> Any: ...

@@ -74,11 +74,9 @@ def cross_entropy(logits: Array, truth: Array) -> Array:
 
     It is log(1 + the odds against the true class). One logit a row is the log-odds that `truth` is true.
     """
-    losses: Array
     if logits.ndim == 1:
         against = logits * (1.0 - 2.0 * truth)
-        losses = np.log1p(np.exp(-np.abs(against))) + np.maximum(against, 0)
-        return losses
+        return np.asarray(np.log1p(np.exp(-np.abs(against))) + np.maximum(against, 0))
     own = pick(logits, truth).astype(np.float64)
     by_column = logits.strides[0] < logits.strides[1]  # keep the layout, which spares a transpose
     odds = (
@@ -86,7 +84,7 @@ def cross_entropy(logits: Array, truth: Array) -> Array:
     )
     np.exp(odds, out=odds)
     odds[np.arange(len(odds)), truth] = 0
-    losses = np.log1p(np.einsum("ij->i", odds))
+    losses: Array = np.log1p(np.einsum("ij->i", odds))
     if len(overflowed := np.flatnonzero(~np.isfinite(losses))):
         losses[overflowed] = np.logaddexp.reduce(logits[overflowed], 1, np.float64) - own[overflowed]
     return losses

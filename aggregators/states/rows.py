@@ -11,7 +11,7 @@ from aggregators._util.arrays import Array
 from aggregators._util.grouping import cells_of
 from aggregators._util.scratch import computed
 
-BLOCK_ROWS = 1 << 16  # temporaries of this length stay in the processor's cache
+BLOCK_ROWS = 1 << 17  # temporaries of this length stay in the processor's cache
 BLOCK_CELLS = 1 << 19
 
 

@@ -23,19 +23,20 @@ def difference(predicted: Array, true: Array) -> Array:
     return computed(np.subtract, predicted, true)
 
 
-def absolute(values: Array) -> Array:
-    return computed(np.abs, values)
+def _loss_of_error(predicted: Array, true: Array, loss: np.ufunc) -> Array:
+    errors = difference(predicted, true)
+    return np.asarray(loss(errors, out=errors))  # in place, since a second array would not fit the cache
 
 
-def square(values: Array) -> Array:
-    return computed(np.square, values)
-
-
-def errors(on: Scope) -> int:
-    """The column of predicted minus true values."""
+def errors(on: Scope, loss: np.ufunc | None = None) -> int:
+    """The column of predicted minus true values, or of a `loss` of those, such as `np.square`."""
     on.same_width()
-    true = targets(on)
-    return on.derive(difference, on.read("y_pred", FINITE, matrix=True), true)
+    true, predicted = targets(on), on.read("y_pred", FINITE, matrix=True)
+    return (
+        on.derive(_loss_of_error, predicted, true, loss=loss)
+        if loss
+        else on.derive(difference, predicted, true)
+    )
 
 
 def targets(on: Scope, kind: ColumnType = FINITE) -> int:

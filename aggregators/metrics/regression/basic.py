@@ -12,7 +12,7 @@ from aggregators.core.plan import Scope
 from aggregators.inputs.domains import ABOVE_MINUS_ONE
 from aggregators.metrics.base import RowMean, Samples
 from aggregators.metrics.choices import Outputs
-from aggregators.metrics.regression.base import MeanError, absolute, difference, errors, square, targets
+from aggregators.metrics.regression.base import MeanError, difference, errors, targets
 from aggregators.states.sums import Sums
 from aggregators.stats import intervals
 
@@ -28,7 +28,7 @@ class MAE(MeanError[Outputs]):
     """
 
     def _values(self, on: Scope) -> int:
-        return on.derive(absolute, errors(on))
+        return errors(on, np.abs)
 
 
 class MSE(MeanError[Outputs]):
@@ -42,7 +42,7 @@ class MSE(MeanError[Outputs]):
     """
 
     def _values(self, on: Scope) -> int:
-        return on.derive(square, errors(on))
+        return errors(on, np.square)
 
     def _events(self, sums: Sums) -> Array | float:
         return intervals.row_draws(sums) / 6  # about one row in six carries a sum of squares
@@ -106,7 +106,7 @@ class RMSLE(RMSE[Outputs]):
         return _squared_log_errors(on)
 
 
-_NAMED_LOSSES = {"squared": square, "absolute": absolute}
+_NAMED_LOSSES: dict[str, np.ufunc] = {"squared": np.square, "absolute": np.abs}
 
 
 def _row_means(values: Array) -> Array:
@@ -138,7 +138,7 @@ class MeanLoss(RowMean):
         width = on.same_width()
         if callable(self.loss):
             return super()._values(on)
-        losses = on.derive(_NAMED_LOSSES[self.loss], errors(on))
+        losses = errors(on, _NAMED_LOSSES[self.loss])
         return on.derive(_row_means, losses) if width else losses
 
     def _finish(self, means: Array) -> Array:

@@ -14,7 +14,7 @@ from aggregators.inputs.column_types import FINITE, LARGEST, ColumnType
 from aggregators.inputs.domains import NOT_NEGATIVE, POSITIVE
 from aggregators.metrics.base import Buffered, FromMean, Samples, pairs, widen
 from aggregators.metrics.choices import Outputs
-from aggregators.metrics.regression.base import MeanError, Regression, errors, square, targets
+from aggregators.metrics.regression.base import MeanError, Regression, errors, targets
 from aggregators.metrics.regression.errors import pinball
 from aggregators.states.base import State
 from aggregators.states.moments import Moments
@@ -76,7 +76,7 @@ def _deviance(true: Array, predicted: Array, power: float) -> Array:
 
 def _deviances(on: Scope, power: float) -> int:
     if power == 0:
-        return on.derive(square, errors(on))
+        return errors(on, np.square)
     on.same_width()
     true, predicted = targets(on, _target_type(power)), on.read("y_pred", POSITIVE, matrix=True)
     return on.derive(_deviance, true, predicted, power=power)

@@ -14,7 +14,7 @@ from aggregators.core.plan import Scope
 from aggregators.inputs.column_types import FINITE
 from aggregators.metrics.base import Buffered, FromMean, Samples, pairs
 from aggregators.metrics.choices import Outputs
-from aggregators.metrics.regression.base import MeanError, Regression, absolute, errors, targets
+from aggregators.metrics.regression.base import MeanError, Regression, errors, targets
 from aggregators.states.base import State
 from aggregators.states.maximum import Maximum
 from aggregators.states.scores.values import Values, quantile
@@ -38,7 +38,7 @@ class MAPE(MeanError[Outputs]):
     """
 
     def _values(self, on: Scope) -> int:
-        return on.derive(_relative, on.derive(absolute, errors(on)), targets(on))
+        return on.derive(_relative, errors(on, np.abs), targets(on))
 
 
 def _symmetric(misses: Array, true: Array, predicted: Array) -> Array:
@@ -59,7 +59,7 @@ class SMAPE(MeanError[Outputs]):
 
     def _values(self, on: Scope) -> int:
         predicted = on.read("y_pred", FINITE, matrix=True)
-        return on.derive(_symmetric, on.derive(absolute, errors(on)), targets(on), predicted)
+        return on.derive(_symmetric, errors(on, np.abs), targets(on), predicted)
 
     def _finish(self, means: Array) -> Array:
         return super()._finish(np.minimum(means, 2))
@@ -76,7 +76,7 @@ class WAPE(Regression[Outputs], FromMean[float]):
     """
 
     def _states(self, on: Scope) -> tuple[State, ...]:
-        sizes = (on.derive(absolute, column) for column in (errors(on), targets(on)))
+        sizes = errors(on, np.abs), on.derive(np.abs, targets(on))
         return tuple(Sums(column, on.weights, self._outputs(on)) for column in sizes)
 
     def _formula(self, misses: Sums, sizes: Sums) -> Array:
@@ -141,7 +141,7 @@ class MaxError(Regression[Outputs]):
     """
 
     def _states(self, on: Scope) -> tuple[State, ...]:
-        return (Maximum(on.derive(absolute, errors(on)), on.weights, self._outputs(on)),)
+        return (Maximum(errors(on, np.abs), on.weights, self._outputs(on)),)
 
     def _formula(self, misses: Maximum) -> Array:
         return self._across_outputs(misses.greatest)
@@ -159,7 +159,7 @@ class MedianAE(Buffered[float], Regression[Outputs]):
     """
 
     def _values(self, on: Scope) -> int:
-        return on.derive(absolute, errors(on))
+        return errors(on, np.abs)
 
     def _states(self, on: Scope) -> tuple[State, ...]:
         return (Values(self._values(on), on.weights, self._buffer(on), self._outputs(on)),)

@@ -12,7 +12,7 @@ from aggregators.core.plan import Scope
 from aggregators.inputs.column_types import FINITE
 from aggregators.metrics.base import FromMean, Metric
 from aggregators.metrics.choices import Outputs, VarianceOutputs
-from aggregators.metrics.regression.base import PerOutput, Regression, errors, square, targets
+from aggregators.metrics.regression.base import PerOutput, Regression, errors, targets
 from aggregators.states.base import State
 from aggregators.states.comoments import CoMoments
 from aggregators.states.moments import Moments
@@ -37,7 +37,7 @@ class R2(PerOutput[VarianceOutputs], FromMean[float]):
     lower_is_better = False
 
     def _states(self, on: Scope) -> tuple[State, ...]:
-        squares, outputs = on.derive(square, errors(on)), self._outputs(on)
+        squares, outputs = errors(on, np.square), self._outputs(on)
         return Sums(squares, on.weights, outputs), Moments(targets(on), on.weights, outputs)
 
     def _explained(self, unexplained: Array, target: Moments) -> Array:
