@@ -101,6 +101,8 @@ class Sums(Plain):
 
     def count(self, cells: Array | None, values: Array, weights: Array | None, only: int = 0) -> None:
         """Add float64 values to their cells (None: all to the cell `only`)."""
+        if cells is not None and weights is None and len(self._recent) > 2:
+            weights = np.ones(len(values))  # going back to two recent arrays would cost a pass over all cells
         weighted = values if weights is None else computed(np.multiply, values, weights)
         if cells is not None and weights is not None:
             factors = (weights, weights), (weighted, weights), (weighted, weighted)
@@ -119,16 +121,16 @@ class Sums(Plain):
 
     def _scatter(self, cells: Array, *terms: Array) -> None:
         length = self._sums.shape[1]
-        stretch = max(_RECENT_ROWS, 8 * length)
-        for start in range(0, len(cells), stretch):
+        limit = max(_RECENT_ROWS, 8 * length)
+        for start in range(0, len(cells), limit):
             if (
                 len(self._recent) != len(terms)
                 or len(self._recent[0]) < length
-                or self._recent_rows >= stretch
+                or self._recent_rows >= limit
             ):
                 self._settled()
                 self._recent = [np.zeros(length, term.dtype) for term in terms]
-            part = slice(start, start + stretch)
+            part = slice(start, start + limit)
             self._recent_rows += len(cells[part])
             for sums, term in zip(self._recent, terms, strict=True):
                 np.add.at(sums, cells[part], term[part])
