@@ -173,9 +173,10 @@ class LabelJoin(Aggregator[Value]):
 
     def advance(self, time: Any) -> None:
         """Say that the predictions have reached this time: ids expire, windows close and weights fade."""
-        if self.expire_after is None and not _time_roles(self._plan):
+        roles = _time_roles(self._plan)
+        if self.expire_after is None and not roles:
             raise TypeError("advance() is for a join with expire_after, or around Windowed or Decayed")
-        self._matcher.advance(time, joined_too=bool(_time_roles(self._plan)))
+        self._matcher.advance(time, joined_too=self.expire_after is None or self._time_role in roles)
 
     def merge(self, other: Self) -> Self:
         """Add another join's rows, and match what waits on either side. Ids that both counted are refused."""

@@ -261,7 +261,10 @@ class Matcher:
         """Merge a copy that is ours to change. It counts the new matches, so `joined` changes only once."""
         with self._accumulator.lock:
             self._expire_overtaken()
-            shapes = self._shapes.including(other._held(), self._held, other._shapes.remembered)[0]
+            theirs = other._shapes
+            shapes = self._shapes.including(
+                other._held(), self._held, theirs.remembered, theirs.plan.categories
+            )[0]
             with self._transaction() as transaction:
                 self._adopt(shapes, transaction)
                 other._adopt(shapes, transaction)
@@ -294,6 +297,7 @@ class Matcher:
                 "seen": [
                     {"of": of, "labels": sorted(seen, key=repr)} for of, seen in self._shapes.remembered
                 ],
+                "categories": list(self._shapes.plan.categories),
                 "expired": None if self._expired is None else self._expired._dump(),
             }
 
@@ -307,8 +311,9 @@ class Matcher:
             for side, batch in (held := self._held()):
                 needed = (number for number in side.numbers if side.sources[number].required)
                 require(all(batch[number] is not None for number in needed), "a waiting column is missing")
+            shapes = self._shapes.including(held, list, seen, tuple(saved.labels("categories")))[0]
             with Transaction() as transaction:
-                self._adopt(self._shapes.including(held, list, seen)[0], transaction)
+                self._adopt(shapes, transaction)
         except InputError as error:
             require(False, str(error))
         self._hold_windows()

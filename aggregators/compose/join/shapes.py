@@ -16,6 +16,7 @@ from aggregators._util.errors import InputError
 from aggregators._util.options import Configurable
 from aggregators.compose.join.sides import Side
 from aggregators.core.plan import Plan
+from aggregators.inputs.batch import own_order
 from aggregators.inputs.binding import MAX_WIDTH
 from aggregators.inputs.column_types import Seen, as_floats
 from aggregators.inputs.reader import Arrays, width_of
@@ -45,16 +46,27 @@ class Shapes(NamedTuple):
         return list(zip(self.plan.memory_names, self.seen, strict=True))
 
     def including(
-        self, new: Batches, held: Callable[[], Batches], remembered: Remembered = ()
+        self,
+        new: Batches,
+        held: Callable[[], Batches],
+        remembered: Remembered = (),
+        categories: tuple[Any, ...] = (),
     ) -> tuple[Shapes, list[Arrays]]:
         """The shapes once `new` batches have come, and those batches as `Side.check` returns them.
 
-        The messages that are already `held` are looked at only if the plan has to change.
+        The messages that are already `held` are looked at only if the plan has to change. What was
+        `remembered` of the new ones, and their ordered `categories`, come from a merge or a saved state.
         """
         known, refusals = self.known | {side.role for side, _ in new}, []
+        orders = filter(None, [self.plan.categories, categories, *(own_order(arrays) for _, arrays in new)])
+        order = next(orders, ())
         for widths in self._widths_to_try(new, known):
             try:
-                plan = self.plan if widths is None else self.blank.for_widths(widths)
+                plan = self.plan if widths is None else self.blank.for_widths(widths, order)
+                if categories and categories != plan.categories:
+                    raise InputError(
+                        "the labels are ordered categories on one side, and not alike on the other"
+                    )
                 seen = _seen_by(plan, [*self.remembered, *remembered]) if widths or remembered else self.seen
                 checked, seen = _check(plan, seen, new)
                 return Shapes(

@@ -12,6 +12,7 @@ import numpy as np
 from aggregators._util.arrays import Array
 from aggregators.compose.join.ids import combined_ids
 from aggregators.core.plan import Plan
+from aggregators.inputs import streams
 from aggregators.inputs.binding import ABSENT, Binder, Source, flat_call
 from aggregators.inputs.column_types import ColumnType, Seen, as_floats
 from aggregators.inputs.fast_check import FastCheck
@@ -95,6 +96,8 @@ class Side:
     def bind(self, first: Any, sample_weight: Any, keywords: dict[str, Any]) -> tuple[Arrays, int]:
         """An array or None for each source, from the arguments of a call; and their length."""
         method, hint = _METHODS[self.role]
+        if streams.batches(first, list):
+            raise TypeError(f"{method} takes no lazy table; send its batches in step with the other side's")
         for keyword in keywords:
             if keyword not in self._known_keywords:
                 known = ", ".join(sorted(map(str, self._known_keywords)))
@@ -115,7 +118,7 @@ class Side:
     def messages(self, plan: Plan, arrays: Arrays) -> Messages:
         """A batch that `check` has passed, in the form in which it is stored."""
         own: list[Any] = [None] * (len(self.ids) + 1)
-        self._own_reader.read(arrays, [frozenset()], own)
+        self._own_reader.read(list(arrays), [frozenset()], own)
         columns = [_stored_form(arrays[number], _column_types(plan, number)) for number in self.numbers]
         return Messages(combined_ids(own[:-1]), columns, own[-1])
 

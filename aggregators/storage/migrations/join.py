@@ -35,4 +35,9 @@ def _join(dump: Dump, join: Any) -> Dump:
         "predictions": columns[0],
         "labels": columns[1],
     }
-    return {"joined": joined, "table": table.entries | changed, "seen": joined.get("seen", [])}
+    return {
+        "joined": joined,
+        "table": table.entries | changed,
+        "seen": joined.get("seen", []),
+        "categories": [],
+    }

@@ -322,6 +322,8 @@ def test_tables_with_their_own_names():
     join.update_labels(pl.DataFrame({"order": [1, 2, 3], "paid": [0, 0, 0], "shop": "ignored"}))
     assert join.needed_columns(["order", "paid", "other"]) == ["order", "paid"]
     assert join.table()["shop"] == ["a", "a"]
+    with pytest.raises(TypeError, match="no lazy table"):
+        join.update_labels(pl.LazyFrame({"order": [4], "paid": [0]}))
     join.advance(at[-1])
     assert join.joined.pop_closed().table()["value"] == [1.5]
     assert join.table()["value"] == [3]

@@ -1,12 +1,13 @@
 """Labels that never come, come twice or come late, and what a join says about them."""
 
 import uuid
+from datetime import date
 
 import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from sklearn.metrics import precision_score
+from sklearn.metrics import cohen_kappa_score, precision_score
 
 import aggregators as ag
 from aggregators.testing import assert_same
@@ -349,3 +350,33 @@ def test_named_columns_keep_their_order_while_they_wait():
     merged = join.fresh().merge(join)
     merged.update_labels({"y_true": pd.DataFrame({"b": [2, 2], "a": [1, 1]})}, id=[1, 2])
     assert (merged.compute(), merged.rows) == (0, 2)
+
+
+def test_ordered_categories_keep_their_order_while_they_wait():
+    pd = pytest.importorskip("pandas")
+    names, true, predicted = ["low", "mid", "high"], [0, 2, 2, 1], [0, 1, 2, 2]
+    scorer, labeller = (ag.LabelJoin(ag.CohenKappa(weights="linear"), on="id") for _ in range(2))
+    scorer.update_predictions(pd.Categorical.from_codes(predicted, names, ordered=True), id=range(4))
+    labeller.update_labels([names[code] for code in true], id=range(4))
+    total = labeller + ag.from_bytes(scorer.to_bytes())
+    assert total.compute() == pytest.approx(cohen_kappa_score(true, predicted, weights="linear"))
+
+
+def test_after_a_long_burst_of_wrong_times_updates_raise_and_a_merge_brings_the_time_back():
+    join = ag.LabelJoin(ag.MAE(), on="id", expire_after="1d")
+    predict(join, -1 - np.arange(400), 4e9)
+    with pytest.raises(ValueError, match="older than expire_after"):
+        predict(join, np.arange(200), np.arange(200))
+    predict(recovered := join.fresh(), np.arange(200), np.arange(200))
+    predict(recovered.merge(join), np.arange(200, 900), np.arange(200, 900))
+    recovered.update_labels(np.zeros(900), id=np.arange(900))
+    assert counts(recovered) == {"matched": 900, "waiting_predictions": 400}
+
+
+def test_a_group_key_may_be_a_date():
+    join, days = ag.LabelJoin(ag.GroupBy(ag.MAE(), "day"), on="id"), [date(2025, 3, 1), date(2025, 3, 2)]
+    for number in range(4):
+        join.update_predictions(number, id=number, day=days[number % 2])
+    join = ag.from_bytes(join.to_bytes())
+    join.update_labels([0, 0, 0], id=[0, 1, 2])
+    assert (join.compute(), join.table()["waiting"]) == (dict.fromkeys(days, 1), [0, 1])
