@@ -13,7 +13,7 @@ ROWS = 6000
 
 
 def predictions(rows=ROWS):
-    rng = np.random.default_rng(0)
+    rng = np.random.default_rng(1)  # with the sample's own seed, a country would have only one label
     return pd.DataFrame(sample_batch("binary", rows)).assign(
         country=rng.choice(["br", "fr", "jp"], rows), sample_weight=rng.uniform(0, 2, rows), id=range(rows)
     )
