@@ -93,6 +93,8 @@ def matrices(relevant: tuple[Any, Any], *retrieved: tuple[Any, Any]) -> list[Arr
     query, place = spans(judged.lengths)
     layouts = [_columns(judged, run) for run in runs]
     width = max(2, judged.lengths.max(initial=0), *(column.max(initial=0) + 1 for *_, column in layouts))
+    if len(judged.lengths) < 64:  # small calls can wait in one buffer only if their widths agree
+        width = 1 << int(width - 1).bit_length()
     entries = sum(len(each.ids) for each in (judged, *runs))
     if len(judged.lengths) * width > 4 * entries + MAX_PADDING:
         problem = f"one query has {width:,} ids, and the others far fewer; pass it in a call of its own"

@@ -3,35 +3,49 @@
 from __future__ import annotations
 
 import math
-from typing import Any
+from collections.abc import Callable, Mapping
+from functools import partial
 
 from aggregators._util.options import require_count
 from aggregators.core.aggregator import Aggregator
-from aggregators.metrics.ranking.gain import DCG, NDCG
+from aggregators.metrics.ranking.base import Empty, Ties
+from aggregators.metrics.ranking.gain import DCG, NDCG, Gains
+from aggregators.metrics.ranking.retrieval import MAP, MRR, Denominator, RecallAtK
 
 MAX_REPORTED_K = 1000
 
 
-def ranking(
-    k: int = 10,
-    gains: Any = "linear",
-    base: float = 2,
-    ties: str = "average",
-    empty: str = "zero",
-    whole_queries: bool = False,
+def _at_each_depth(
+    k: int, metrics: Mapping[str, Callable[..., Aggregator]], **options: object
 ) -> dict[str, Aggregator]:
     require_count("k", k, high=MAX_REPORTED_K)
+    depths = range(1, k + 1)
     return {
-        f"{name}@{depth}": metric(
-            depth, gains=gains, base=base, ties=ties, empty=empty, whole_queries=whole_queries
-        )
-        for name, metric in (("ndcg", NDCG), ("dcg", DCG))
-        for depth in range(1, k + 1)
+        f"{name}@{depth}": metric(depth, **options) for name, metric in metrics.items() for depth in depths
     }
 
 
-def mlnet_ranking(
-    k: int = 10, gains: Any = (0, 3, 7, 15, 31), whole_queries: bool = False
+def ranking(
+    k: int = 10,
+    gains: Gains = "linear",
+    base: float = 2,
+    ties: Ties = "average",
+    empty: Empty = "zero",
+    whole_queries: bool = False,
+    denominator: Denominator = "relevant",
 ) -> dict[str, Aggregator]:
-    members = ranking(k, gains, math.e, "worst", whole_queries=whole_queries)
-    return {name.upper(): member for name, member in members.items()}
+    metrics: dict[str, Callable[..., Aggregator]] = {
+        "ndcg": partial(NDCG, gains=gains, base=base),
+        "dcg": partial(DCG, gains=gains, base=base),
+        "recall": RecallAtK,
+        "mrr": MRR,
+        "map": partial(MAP, denominator=denominator),
+    }
+    return _at_each_depth(k, metrics, ties=ties, empty=empty, whole_queries=whole_queries)
+
+
+def mlnet_ranking(
+    k: int = 10, gains: Gains = (0, 3, 7, 15, 31), whole_queries: bool = False
+) -> dict[str, Aggregator]:
+    metrics = {"NDCG": NDCG, "DCG": DCG}
+    return _at_each_depth(k, metrics, gains=gains, base=math.e, ties="worst", whole_queries=whole_queries)

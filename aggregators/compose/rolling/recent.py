@@ -7,86 +7,44 @@ subtracted, so a row that has left the window leaves no trace.
 from __future__ import annotations
 
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
-from typing import Any, NamedTuple, Self
+from typing import Any, Self
 
 import numpy as np
 
 from aggregators._util.arrays import Array
 from aggregators._util.errors import InputError
 from aggregators._util.grouping import stable_order, starts
-from aggregators.compose.rolling.column_rule import Rule
+from aggregators.compose.rolling.kept_columns import KeptColumn, by_name
+from aggregators.compose.rolling.query_numbers import QueryNumbers
 from aggregators.compose.rolling.rolling_auc import RollingAUC
+from aggregators.compose.rolling.row_log import RowLog
 from aggregators.states.base import UNLIMITED, Guarded, Moves, State, Transaction, nested_states
-from aggregators.states.column_store import (
-    Columns,
-    dump_column,
-    lengthened,
-    restore_column,
-    rows_at,
-    storable,
-)
-from aggregators.states.comoments import CoMoments
+from aggregators.states.column_store import Columns, dump_column, restore_column, rows_at, storable
 from aggregators.states.dump_reader import DumpReader, require
-from aggregators.states.keys.codebook import KeyIndex
-from aggregators.states.keys.keyed import Keyed
-from aggregators.states.label_table import LabelTable
-from aggregators.states.maximum import Maximum
-from aggregators.states.moments import Moments
-from aggregators.states.ranking.queries import Queries
 from aggregators.states.rows import Rows, Step, column_forms
 from aggregators.states.state_set import StateSet
-from aggregators.states.sums import Sums
-
-# States that stay small however many rows they count, and so are worth keeping for blocks of rows.
-_SUMMARIES = Sums, Moments, CoMoments, LabelTable, Maximum, Queries, Keyed
-
-
-class _Log(NamedTuple):
-    """Rows of one form: the first `size` of each column. Appending never changes those, so it can be undone.
-
-    The first column numbers the rows in order of arrival, and the second has their slots, if any.
-    """
-
-    columns: Columns
-    size: int
-
-    @classmethod
-    def like(cls, columns: Columns) -> _Log:
-        """An empty log for rows of this form."""
-        return cls([None if values is None else values[:0].copy() for values in columns], 0)
-
-    @property
-    def filled(self) -> Columns:
-        return rows_at(self.columns, slice(self.size))
-
-    @property
-    def serials(self) -> Array:
-        assert self.columns[0] is not None
-        return self.columns[0][: self.size]
-
-    @property
-    def slots(self) -> Array:
-        return np.zeros(self.size, np.intp) if self.columns[1] is None else self.columns[1][: self.size]
 
 
 @dataclass(eq=False)
 class Recent(Guarded):
     """The last `size` rows of each slot, or with `query` its last `size` queries, for the states of `layout`.
 
-    `rules` lists the columns to keep, from which `steps` derive the others. A state that is `alone` has one
-    slot, and so its rows' numbers have no gaps.
+    Each row, or query, has a serial number. `steps` derive the other columns from those that are `kept`.
+    A state that is `alone` has one slot, so its numbers have no gaps. If it is read `in_blocks`, it keeps
+    the inner states of blocks of rows too, and a read merges those.
     """
 
     size: int
     layout: tuple[State, ...]
-    rules: tuple[Rule, ...]
+    kept: tuple[KeptColumn, ...]
     steps: Sequence[Step | None]
     query: int | None
     alone: bool
+    in_blocks: bool
 
-    SLACK = 1 << 14  # rows that may outstay the windows of several slots
+    SLACK = 1 << 14  # with several slots, so many rows may be kept after they have left their windows
 
     @property
     def children(self) -> tuple[State, ...]:
@@ -94,21 +52,20 @@ class Recent(Guarded):
 
     def __post_init__(self) -> None:
         self.arrived = 0
-        self._logs: dict[tuple[Any, ...], _Log] = {}
+        self.auc = RollingAUC()
+        self._logs: dict[tuple[Any, ...], RowLog] = {}  # one for each combination of types and widths
+        self._queries = QueryNumbers()
         self._trim_at = self.SLACK
         self._view: StateSet | None = None
-        inside = list(nested_states(self.layout))
         # Inner states may refuse rows, as too many groups do. That must happen in `update`, not in a read.
-        self._spare = StateSet(self.layout).room(True)
+        self._room = StateSet(self.layout).room(True)
         if self.query is None:
-            self._limited = self._spare < (self.size if self.alone else UNLIMITED)
+            self._may_refuse = self._room < (self.size if self.alone else UNLIMITED)
         else:
-            self._limited = any(isinstance(state, Keyed) for state in inside)
-        summarised = self.alone and all(isinstance(state, _SUMMARIES) for state in inside)
+            self._may_refuse = any(state.children for state in self.layout)
         self._block = self.block_size()
-        self._blocks = StateSet(self.layout) if summarised and self.size > 4 * self._block else None
+        self._blocks = StateSet(self.layout) if self.in_blocks and self.size > 4 * self._block else None
         self._first_block = 0
-        self.auc = RollingAUC()
 
     def block_size(self) -> int:
         """A read merges the blocks and scans about one, so the root of the size costs least."""
@@ -118,72 +75,72 @@ class Recent(Guarded):
         self.slots, self._view = slots, None
 
     def room(self, weighted: bool) -> int:
-        return 0 if self.query is not None else self._spare if self._limited else UNLIMITED
+        return 0 if self.query is not None else self._room if self._may_refuse else UNLIMITED
 
     def add(self, rows: Rows, transaction: Transaction) -> None:
         self._begin_change(transaction)
-        columns, count = [rows.get(rule.column) for rule in self.rules], rows.size
         if self.query is None:
-            first = max(0, count - self.size) if self.alone else 0
-            serials = np.arange(self.arrived + first, self.arrived + count)
-            self._append([serials, *rows_at([rows.slots, *columns], slice(first, None))])
+            first = max(0, rows.size - self.size) if self.alone else 0
+            serials = np.arange(self.arrived + first, self.arrived + rows.size)
+            columns = [rows.slots, *(rows.get(each.column) for each in self.kept)]
+            self._append([serials, *rows_at(columns, slice(first, None))])
+            self.arrived += rows.size
         else:
-            StateSet(self.layout).add(rows, 0, Transaction())  # only the checks run, as it is never committed
-            places = _query_places(rows.slots, rows[self.query])
-            serials, count = places + self.arrived, int(places.max()) + 1
-            # An id that comes again in a later batch is another query.
-            columns[[rule.column for rule in self.rules].index(self.query)] = serials
-            self._append(rows_at([serials, rows.slots, *columns], stable_order(places, count)))
-        self.arrived += count
-        self._spare -= rows.size
+            self._add_queries(rows, rows[self.query], transaction)
+        self._room -= rows.size
         if self.alone or sum(log.size for log in self._logs.values()) > self._trim_at:
             self._trim()
-        if self._limited and self._spare < 0:
-            self._check_window()
+        if self._may_refuse and self._room < 0:
+            self._trim()
+            self._room = max(0, self._tried(self._logs.values()).room(True))
+
+    def _add_queries(self, rows: Rows, ids: Array, transaction: Transaction) -> None:
+        """Keep the rows in the order of their queries' numbers, which stand in for the ids from here on."""
+        StateSet(self.layout).add(rows, 0, Transaction())  # only the checks run, as it is never committed
+        serials = self._queries.of(rows.slots, ids, self.arrived, transaction)
+        columns = [serials if each.column == self.query else rows.get(each.column) for each in self.kept]
+        continued, self.arrived = serials[serials < self.arrived], max(self.arrived, int(serials.max()) + 1)
+        self._append(rows_at([serials, rows.slots, *columns], serials.argsort(kind="stable")))
+        weights = {state.weight_column for state in nested_states(self.layout)}
+        at = [2 + at for at, each in enumerate(self.kept) if each.column in weights]
+        if len(continued) and any(
+            log.columns[each] is not None for log in self._logs.values() for each in at
+        ):
+            self._tried([log.only(np.isin(log.serials, continued)) for log in self._logs.values()])
 
     def _begin_change(self, transaction: Transaction) -> None:
-        before = {"arrived": self.arrived, "_logs": self._logs, "_spare": self._spare}
+        before = {"arrived": self.arrived, "_logs": self._logs, "_room": self._room}
         transaction.if_refused(vars(self).update, before)
         self._logs, self._view = dict(self._logs), None
 
-    def _check_window(self) -> None:
-        self._trim()
-        trial = StateSet(self.layout)
+    def _tried(self, logs: Iterable[RowLog]) -> StateSet:
+        """Inner states with these rows, which they may refuse."""
+        logs = list(logs)
+        states = StateSet(self.layout, 1 + max(int(log.slots.max(initial=0)) for log in logs))
         try:
-            for rows in self.rows():
-                trial.add(rows, 0, Transaction())
+            # Without queries, the states can check one batch after another and count none of them.
+            for _, rows in self._batches(logs):
+                _add(states, rows) if self.query is not None else states.add(rows, 0, Transaction())
         except InputError as error:
             error.row = None  # a place in the window, not in the batch
             raise
-        self._spare = max(0, trial.room(True))
+        return states
 
     def _append(self, columns: Columns) -> None:
         columns = [None if values is None else storable(values) for values in columns]
         form = column_forms(columns)
-        kept, size = self._logs.get(form) or _Log.like(columns)
-        assert columns[0] is not None
-        end, longer = size + len(columns[0]), []
-        for old, new in zip(kept, columns, strict=True):
-            if old is not None:
-                old = lengthened(old, end)
-                old[size:end] = new
-            longer.append(old)
-        if end:
-            self._logs[form] = _Log(longer, end)
+        if (log := (self._logs.get(form) or RowLog.like(columns)).plus(columns)).size:
+            self._logs[form] = log
 
     def _trim(self) -> None:
         """Drop the rows that have left their windows."""
-        logs = {}
-        oldest = None if self.alone or not self._logs else self._oldest_kept()
-        for form, log in self._logs.items():
-            if oldest is None:
-                gone = int(log.serials.searchsorted(self.arrived - self.size))
-                logs[form] = _Log(rows_at(log.columns, slice(gone, None)), log.size - gone)
-            else:
-                kept = np.flatnonzero(log.serials >= oldest[log.slots])
-                logs[form] = log if len(kept) == log.size else _Log(rows_at(log.columns, kept), len(kept))
-        self._logs = {form: log for form, log in logs.items() if log.size}
-        self._trim_at = 2 * sum(log.size for log in logs.values()) + self.SLACK
+        if self.alone or not self._logs:
+            logs = [log.between(self.arrived - self.size, self.arrived) for log in self._logs.values()]
+        else:
+            oldest = self._oldest_kept()
+            logs = [log.only(log.serials >= oldest[log.slots]) for log in self._logs.values()]
+        self._logs = {form: log for form, log in zip(self._logs, logs, strict=True) if log.size}
+        self._trim_at = 2 * sum(log.size for log in logs) + self.SLACK
 
     def _oldest_kept(self) -> Array:
         """For each slot, the number at which its window starts."""
@@ -201,45 +158,49 @@ class Recent(Guarded):
             oldest[full] = serials[order[counts.cumsum()[full] - self.size]]
         return oldest
 
-    def numbered(self, start: int | None, end: int | None) -> Iterator[tuple[Array, Rows]]:
-        """Like `rows`, with the numbers of each batch."""
-        for log in self._logs.values():
-            first, last = (0, log.size) if start is None else log.serials.searchsorted(np.array([start, end]))
-            serials, slots, *kept = rows_at(log.columns, slice(first, last))
-            if serials is not None and len(serials):
+    def _batches(self, logs: Iterable[RowLog]) -> Iterator[tuple[Array, Rows]]:
+        """The rows of some logs, with their numbers."""
+        for log in logs if self.query is None else _with_queries_together(list(logs)):
+            if log.size:
+                _, slots, *kept = log.filled
                 columns: Columns = [None] * len(self.steps)
-                for rule, values in zip(self.rules, kept, strict=True):
-                    columns[rule.column] = values
-                yield serials, Rows(self.steps, columns, len(serials), slots)
+                for each, values in zip(self.kept, kept, strict=True):
+                    columns[each.column] = values
+                yield log.serials, Rows(self.steps, columns, log.size, slots)
 
-    def rows(self, start: int | None = None, end: int | None = None) -> list[Rows]:
-        """The kept rows, in a batch for each form; if `alone`, perhaps only a range of their numbers."""
+    def numbered(self, start: int, end: int) -> Iterator[tuple[Array, Rows]]:
+        """For a state that is `alone`: the rows with a range of numbers, in batches, with those numbers."""
+        return self._batches([log.between(start, end) for log in self._logs.values()])
+
+    def rows(self, start: int, end: int) -> list[Rows]:
         return [rows for _, rows in self.numbered(start, end)]
 
     def read(self) -> StateSet:
         """The template's states, filled with each slot's window."""
         if self._view is None:
             if self._blocks is not None and self.arrived > 4 * self._block:
-                state_set, rest = self._from_blocks(self._blocks)
+                states, rest = self._from_blocks(self._blocks)
             else:
                 self._trim()
-                state_set, rest = StateSet(self.layout, self.slots), self.rows()
+                states = StateSet(self.layout, self.slots)
+                rest = [rows for _, rows in self._batches(self._logs.values())]
             for rows in rest:
-                with Transaction() as transaction:
-                    state_set.add(rows, self.slots, transaction)
-            self._view = state_set
+                _add(states, rows)
+            self._view = states
         return self._view
 
     def _from_blocks(self, blocks: StateSet) -> tuple[StateSet, list[Rows]]:
         """The merged blocks that lie wholly in the window, and the rows at its two ends."""
         start = max(0, self.arrived - self.size)
-        first, end = -(-start // self._block), self.arrived // self._block
+        complete = (
+            self.arrived if self.query is None else self.arrived - 1
+        )  # the last query may get more rows
+        first, end = -(-start // self._block), complete // self._block
         if (first, end - first) != (self._first_block, blocks.slots):
             kept = np.arange(first - self._first_block, blocks.slots)
             blocks = blocks.moved(Moves(kept, np.arange(len(kept))), end - first)
             for serials, rows in self.numbered((first + len(kept)) * self._block, end * self._block):
-                with Transaction() as transaction:
-                    blocks.add(rows.in_slots(serials // self._block - first), end - first, transaction)
+                _add(blocks, rows.in_slots(serials // self._block - first))
             self._blocks, self._first_block = blocks, first
         merged = blocks.moved(Moves(np.arange(blocks.slots), np.zeros(blocks.slots, np.intp)), 1)
         return merged, self.rows(start, first * self._block) + self.rows(end * self._block, self.arrived)
@@ -252,24 +213,32 @@ class Recent(Guarded):
             entries, slots, _ = moves.of_entries(log.slots)
             serials, _, *columns = rows_at(log.columns, entries)
             self._append([serials, None if self.alone else slots, *columns])
-        self.arrived, self._spare = max(self.arrived, other.arrived), 0
+        if self.query is not None:
+            self._queries.merge(other._queries, moves, transaction)
+        self.arrived, self._room = max(self.arrived, other.arrived), 0
 
     def dump(self) -> dict[str, Any]:
         self._trim()
-        logs = [{"columns": list(map(dump_column, log.filled))} for log in self._logs.values()]
-        return {"arrived": self.arrived, "logs": logs}
+        logs = []
+        for log in self._logs.values():
+            serials, slots, *columns = log.filled
+            named = {name: dump_column(values) for name, values in by_name(self.kept, columns).items()}
+            logs.append({"serials": serials, "slots": slots, "columns": named})
+        queries = None if self.query is None else self._queries.dump(self.slots)
+        return {"arrived": self.arrived, "logs": logs, "queries": queries}
 
     def restore(self, saved: DumpReader) -> None:
-        self.arrived, self._spare = saved.count("arrived", 2**62), 0
+        self.arrived, self._room = saved.count("arrived", 2**62), 0
+        if self.query is not None and saved.has("queries"):
+            self._queries.restore(saved.part("queries"), self.slots, self.arrived)
         for log in saved.parts("logs"):
-            numbers, places, *parts = log.parts("columns", 2 + len(self.rules))
-            serials = numbers.array("values", "i", low=0, high=self.arrived - 1)
+            serials, named = log.array("serials", "i", low=0, high=self.arrived - 1), log.part("columns")
             require(len(serials), "a part of the window is empty")
-            slots = None if self.alone else places.array("values", "i", serials.shape, 0, self.slots - 1)
-            columns = [restore_column(part, len(serials)) for part in parts]
-            for rule, values in zip(self.rules, columns, strict=True):
-                rule.require(values)
-            self._append([serials, slots, *columns])
+            columns = [None if self.alone else log.array("slots", "i", serials.shape, 0, self.slots - 1)]
+            for each in self.kept:
+                values = restore_column(named.part(each.name), len(serials)) if named.has(each.name) else None
+                columns.append(each.restored(values))
+            self._append([serials, *columns])
         if self.alone:
             self._require_no_gaps()
         try:
@@ -286,9 +255,18 @@ class Recent(Guarded):
         require((serials == expected).all(), "the window has gaps")
 
 
-def _query_places(slots: Array | None, ids: Array) -> Array:
-    """For each row, the place of its query among those of the batch, in the order of their last rows."""
-    queries = KeyIndex(1).encode(slots, [ids], None)
-    last = np.zeros(int(queries.max()) + 1, np.intp)
-    np.maximum.at(last, queries, np.arange(len(queries)))
-    return np.asarray(last.argsort().argsort()[queries])
+def _add(states: StateSet, rows: Rows) -> None:
+    with Transaction() as transaction:
+        states.add(rows, states.slots, transaction)
+
+
+def _with_queries_together(logs: list[RowLog]) -> list[RowLog]:
+    """The same rows, cut so that a query with rows in several logs has them in consecutive pieces."""
+    if len(logs) < 2:
+        return logs
+    serials, count = np.unique(np.concatenate([np.unique(log.serials) for log in logs]), return_counts=True)
+    split = serials[count > 1]
+    is_split = [np.isin(log.serials, split) for log in logs]
+    rest = [log.only(rows) for log, rows in zip(logs, is_split, strict=True)]
+    whole = [log.only(~rows) for log, rows in zip(logs, is_split, strict=True)]
+    return whole + [log.only(log.serials == serial) for serial in split for log in rest]

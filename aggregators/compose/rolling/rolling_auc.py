@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple, cast
 import numpy as np
 
 from aggregators._util.arrays import Array
+from aggregators.core.buffers import PairFeed
 from aggregators.states.rows import Rows
 from aggregators.states.scores import runs
 from aggregators.states.scores.by_class import Scores
@@ -26,17 +27,20 @@ def _insert(scores: list[float], score: float) -> None:
 
 
 class PairCount:
-    """The last `size` unweighted rows, and their pairs in order: an integer, so subtracting is exact."""
+    """The last `size` unweighted rows, and their pairs in order: an integer, so subtracting is exact.
+
+    It takes rows without holding signals back, which would cost more than a row does. If it is interrupted,
+    it stays `in_use`, and is thrown away: the window itself still has every row.
+    """
 
     LONG = 50_000  # in a shorter window, shifting a plain list beats a SortedList's bookkeeping
 
     def __init__(self, size: int, positive: Array, scores: Array, arrived: int) -> None:
+        self.in_use = False
         self._room = size - len(scores)
         self._labels, self._scores = deque(positive.tolist()), deque(scores.tolist())
         negatives, positives = (runs.sort([Run(scores[side])]) for side in (~positive, positive))
-        self._doubled = int(
-            pairs_above(CumulativeWeights(positives), negatives)
-        )  # twice, as a tie counts half
+        self._doubled = int(pairs_above(CumulativeWeights(positives), negatives))  # a tie counts half
         container: Any = list
         operations: tuple[Callable[..., Any], ...] = _insert, bisect.bisect_left, bisect.bisect_right
         if size > self.LONG:
@@ -47,42 +51,63 @@ class PairCount:
         lists = (container(run.scores.tolist()) for run in (negatives, positives))
         self._sorted: tuple[Any, ...] = *lists, *operations
         self._before, self._read = arrived, 0
-        self.follow([], True)
+        self.follow(PairFeed([], live=False), True)
 
     @property
     def arrived(self) -> int:
         return self._before + self._read // 2
 
-    def follow(self, lane: list[Any], pos_label: Any) -> None:
-        """Take the next rows from a list of labels and scores in turn."""
+    def follow(self, feed: PairFeed, pos_label: Any) -> None:
+        """Take the next rows from this feed."""
         self._before, self._read = self.arrived, 0
-        self._lane, self._pos_label = lane, pos_label
+        self._feed, self._pos_label = feed, pos_label
 
-    def catch_up(self) -> float:
-        """The AUC, after counting what is new in the lane. All inline: a call costs a tenth of a row."""
+    def take(self, positive: Array, scores: Array) -> float | None:
+        """The AUC, after counting these rows."""
+        self.follow(feed := PairFeed(np.column_stack([positive, scores]).ravel().tolist()), True)
+        auc, feed.live = self.catch_up(), False
+        return auc
+
+    def catch_up(self) -> float | None:
+        """The AUC, after counting the feed's new rows; None if rows may have come by another way.
+
+        Everything is inline, since a call costs a tenth of a row.
+        """
+        if self.in_use:
+            return None
+        self.in_use = True
+        new = self._feed.values[self._read :]
+        if not self._feed.live:
+            self.in_use = False
+            return None
         negatives, positives, insert, below, up_to = self._sorted
-        lane, at, doubled = self._lane, self._read, self._doubled
-        while at < len(lane):
-            positive, score = lane[at] == self._pos_label, float(lane[at + 1])
-            self._labels.append(positive)
-            self._scores.append(score)
-            insert(positives if positive else negatives, score)
-            at, sign = at + 2, 1
-            while True:  # once for the row that comes, and again for the one that leaves
-                others = negatives if positive else positives
-                lower, count = below(others, score), len(others)
-                lower += up_to(others, score) if lower < count and others[lower] == score else lower
-                doubled += sign * (lower if positive else 2 * count - lower)
-                if sign < 0:
-                    break
-                if self._room:
-                    self._room -= 1
-                    break
-                positive, score, sign = self._labels.popleft(), self._scores.popleft(), -1
-                own = positives if positive else negatives
-                del own[below(own, score)]
-        self._read, self._doubled = at, doubled
-        pairs = len(negatives) * len(positives)
+        doubled, labels, scores = self._doubled, self._labels, self._scores
+        self._read += len(new)
+        for label in (values := iter(new)):
+            score = float(next(values))
+            scores.append(score)
+            if label == self._pos_label:
+                labels.append(True)
+                insert(positives, score)
+                lower = below(negatives, score)
+                doubled += lower + up_to(negatives, score)
+            else:
+                labels.append(False)
+                insert(negatives, score)
+                lower = below(positives, score)
+                doubled += 2 * len(positives) - lower - up_to(positives, score)
+            if self._room:
+                self._room -= 1
+                continue
+            score = scores.popleft()
+            if labels.popleft():
+                del positives[below(positives, score)]
+                doubled -= below(negatives, score) + up_to(negatives, score)
+            else:
+                del negatives[below(negatives, score)]
+                doubled -= 2 * len(positives) - below(positives, score) - up_to(positives, score)
+        self._doubled, pairs = doubled, len(negatives) * len(positives)
+        self.in_use = False
         return doubled / (2 * pairs) if pairs else math.nan
 
 
@@ -118,8 +143,8 @@ class RollingAUC:
     window's two ends are counted against its sorted middle, which serves until the window's start reaches it.
     """
 
-    FEW_ROWS = 32  # so many through a `PairCount` cost about as much as any other read
-    ROWS_PER_READ = 500  # and so does building one for so many
+    FEW_ROWS = 32  # taking so many rows one by one costs about as much as any other read
+    ROWS_PER_READ = 500  # and so does building a `PairCount` of so many
 
     def __init__(self) -> None:
         self.pairs: PairCount | None = None
@@ -130,18 +155,19 @@ class RollingAUC:
     def value(self, window: Recent) -> float | None:
         """The AUC of the window's one state, or None if it is best computed from all the rows."""
         state = cast(Scores, window.layout[0])
+        if self.pairs and self.pairs.in_use:
+            self.pairs = None
         new = window.arrived - (self.pairs.arrived if self.pairs else self._last_read)
         self._last_read, price = window.arrived, 4 + min(window.size, window.arrived) / self.ROWS_PER_READ
         if new:
             self._credit = min(max(self._credit + 1 - new / self.FEW_ROWS, 0), price)
         if self.pairs and self._credit and new <= window.size and (rows := _unweighted(window, state, new)):
-            self.pairs.follow(np.column_stack(rows).ravel().tolist(), True)
-        elif self._credit == price and (rows := _unweighted(window, state, window.size)):
+            return self.pairs.take(*rows)
+        if self._credit == price and (rows := _unweighted(window, state, window.size)):
             self.pairs, self._middle = PairCount(window.size, *rows, window.arrived), None
-        else:
-            self.pairs = None
-            return self._from_middle(window, state, new)
-        return self.pairs.catch_up()
+            return self.pairs.take(*(column[:0] for column in rows))
+        self.pairs = None
+        return self._from_middle(window, state, new)
 
     def _from_middle(self, window: Recent, state: Scores, new: int) -> float | None:
         start, end = max(0, window.arrived - window.size), window.arrived

@@ -1,6 +1,8 @@
 """Rolling against a fresh metric on the last rows."""
 
+import contextlib
 import pickle
+import signal
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
@@ -70,7 +72,8 @@ def stream(example, seed, rows=70):
     weighted = random.random(8) < 0.3
     whole = batch | {"sample_weight": np.where(weighted[number], weights, 1)}
     if "query" in batch and counts_queries(example.aggregator):
-        whole["query"] = batch["query"] + 1000 * number
+        whole["query"] = batch["query"] = batch["query"] + 1000 * number
+        whole["time"] = batch["time"] = batch["query"] * 7 % 30
     for at in range(1, 7):
         rows = slice(edges[at - 1], edges[at])
         sent = batch | {"sample_weight": weights} if weighted[at] else batch
@@ -215,8 +218,8 @@ def test_memory_stays_flat():
         alone.update(batch)
         groups.update(batch)
     for window, most in (
-        (alone._accumulator.state_set.states[0], 300),
-        (groups._accumulator.state_set.states[0].inner.states[0], 40_000),
+        (alone._accumulator.states.states[0], 300),
+        (groups._accumulator.states.states[0].inner.states[0], 40_000),
     ):
         for log in window._logs.values():
             assert len(log.columns[0] if log.columns[0].base is None else log.columns[0].base) < most
@@ -307,19 +310,69 @@ def test_what_has_no_meaning_is_refused():
 
 
 @pytest.mark.parametrize(
-    ("column", "values"),
+    "damage",
     [
-        (0, np.array([0, 2])),
-        (0, np.array([2, 1])),
-        (2, np.array([0.0, 1.0])),
-        (3, np.array([0.5, np.nan])),
-        (3, None),
+        lambda log: log.update(serials=np.array([0, 2])),
+        lambda log: log.update(serials=np.array([2, 1])),
+        lambda log: log["columns"].update(
+            {name: {"values": np.array([0.0, 1.0])} for name in log["columns"]}
+        ),
+        lambda log: log["columns"].update(y_pred={"values": np.array([0.5, np.nan])}),
+        lambda log: log["columns"].pop("y_pred"),
     ],
 )
-def test_damaged_state_is_refused(column, values):
+def test_damaged_state_is_refused(damage):
     rolling = ag.Rolling(ag.AUC(), 2)
     rolling.update([0, 0, 1], [0.1, 0.2, 0.3])
     tree = rolling._dump()
-    tree["bank"]["states"][0]["logs"][0]["columns"][column] = {"values": values}
+    damage(tree["states"]["states"][0]["data"]["logs"][0])
     with pytest.raises(ValueError, match="damaged"):
         rolling.fresh()._restore(tree)
+
+
+def test_columns_are_saved_by_name():
+    members = ag.MAE(), ag.MAE(columns={"y_pred": "other"})
+    saved, renamed = (
+        ag.Rolling(ag.Collection(dict(zip(names, members, strict=True))), 5) for names in ("ab", "ba")
+    )
+    saved.update({"y_true": [0], "y_pred": [1], "other": [2]})
+    renamed._restore(saved._dump())
+    assert (saved.compute(), renamed.compute()) == ({"a": 1, "b": 2}, {"b": 1, "a": 2})
+
+
+@pytest.mark.parametrize("raises", [True, False], ids=["Ctrl-C", "a handler that reads"])
+def test_auc_by_single_rows_under_real_signals(raises):
+    batch, auc, random = sample_batch("binary", 6000), ag.Rolling(ag.AUC(), 200), np.random.default_rng(0)
+    labels, scores = batch["y_true"] == 1, batch["y_pred"]
+    rows, handled = list(zip(batch["y_true"].tolist(), scores.tolist(), strict=True)), []
+
+    def handler(number, frame):
+        handled.append((auc.compute(), auc.rows) if not raises else None)
+        if raises:
+            raise KeyboardInterrupt
+
+    def expected(end):
+        window = slice(max(0, end - 200), end)
+        return pair_share(labels[window], scores[window], np.ones(6000)[window])
+
+    previous = signal.signal(signal.SIGALRM, handler)
+    try:
+        while (start := auc.rows) < len(rows) - 100:
+            for row in rows[start : start + 20]:  # long enough for the single-row path to open again
+                auc.update(*row)
+                auc.compute()
+            count = len(handled)
+            with contextlib.suppress(KeyboardInterrupt):
+                signal.setitimer(signal.ITIMER_REAL, random.uniform(1e-6, 5e-5))
+                for row in rows[start + 20 : start + 60]:
+                    auc.update(*row)
+                    auc.compute()
+                while len(handled) == count:
+                    auc.compute()
+            assert_same(auc.compute(), expected(auc.rows))
+    finally:
+        signal.setitimer(signal.ITIMER_REAL, 0)
+        signal.signal(signal.SIGALRM, previous)
+    assert len(handled) > 50
+    for reading, end in filter(None, handled):
+        assert_same(reading, expected(end))

@@ -1,0 +1,42 @@
+"""The step from format 1 for `Rolling`, which listed its columns in the order of their first reads."""
+
+from typing import Any
+
+import numpy as np
+
+from aggregators.states.base import nested_states
+from aggregators.states.dump_reader import DumpReader, require
+from aggregators.states.ranking.means import QueryMeans
+from aggregators.storage.migrations.steps import Dump, for_state
+
+
+@for_state("Recent")
+def _recent(dump: Dump, state: Any) -> Dump:
+    logs = [[part.entries for part in log.parts("columns")] for log in DumpReader(dump).parts("logs")]
+    require(len({len(log) for log in logs}) < 2, "the window's parts have different columns")
+    names = ["serials", "slots", *(each.name for each in state.kept)]
+    ranking = next((each for each in nested_states(state.layout) if _has_ndcg(each)), None)
+    if logs and ranking:
+        names.insert(_second_copy_of_labels(logs, names, state, ranking), "unused")
+    upgraded = []
+    for log in logs:
+        require(len(log) == len(names), "the window has the wrong number of columns")
+        columns = dict(zip(names, log, strict=True))
+        numbers = {name: columns.pop(name).get("values") for name in names[:2]}
+        upgraded.append(numbers | {"columns": columns})
+    return dump | {"logs": upgraded}
+
+
+def _has_ndcg(state: Any) -> bool:
+    return isinstance(state, QueryMeans) and any(measure.name == "ndcg" for measure in state.measures)
+
+
+def _second_copy_of_labels(logs: list[list[Dump]], names: list[str], state: Any, ranking: QueryMeans) -> int:
+    """Where NDCG kept the labels again, checked for negative grades: after all that was read before it."""
+    positions = {each.column: at for at, each in enumerate(state.kept, 2)}
+    labels = positions.get(ranking.gains) or positions[state.steps[ranking.gains].inputs[0]]
+    after = labels if ranking.measures[0].name == "ndcg" else max(labels, positions[ranking.weights])
+    for at in range(after + 1, min(len(logs[0]), len(names) + 1)):
+        if all(np.array_equal(log[at].get("values", ()), log[labels].get("values", ())) for log in logs):
+            return at
+    return len(names)
