@@ -179,7 +179,7 @@ class _Copier:
                 new, old = target_states.states[ours], states.states[theirs]
                 if new not in self._sources:
                     self._sources[new], pairs[ours] = old, theirs
-                elif not suffices(self._sources[new], old):
+                elif self._sources[new] is not old and not suffices(self._sources[new], old):
                     raise ValueError(f"cannot merge members that keep different parts of {new.serves[0]}")
             slots = np.flatnonzero(targets >= 0)
             target_states.merge_states(states, pairs, Moves(slots, targets[slots]), self._transaction)

@@ -189,7 +189,7 @@ def bound(name: str, value: Any, tz: str | None) -> int:
     """One end of a period, in microseconds. A date or a naive datetime is read on the clocks of the zone."""
     if (time := _datetime(value)) is not None:
         return from_wall_clock(time, tz or "UTC")
-    if isinstance(value, numbers.Real) and not isinstance(value, bool) and abs(value) <= MAX_SECONDS:
+    if isinstance(value, numbers.Real) and not isinstance(value, bool) and abs(float(value)) <= MAX_SECONDS:
         return int(microseconds(np.array([value], np.float64)).item())
     raise ValueError(f"{name}={value!r:.60} {_NOT_A_TIME}")
 

@@ -44,14 +44,14 @@ class Grid:
 
     def last(self, ticks: Array) -> Array:
         """The last window that holds each time."""
-        return (ticks - self.origin if self.origin else ticks) // self.step
+        return np.asarray((ticks - self.origin if self.origin else ticks) // self.step)
 
     def first(self, ticks: Array) -> Array:
         """The first window that holds each time. All before it have ended."""
         return self.last(ticks - (self.size - self.step))
 
     def start(self, numbers: Array) -> Array:
-        return numbers * self.step + self.origin
+        return np.asarray(numbers * self.step + self.origin)
 
     def end(self, numbers: Array) -> Array:
         return self.start(numbers) + self.size

@@ -32,7 +32,10 @@ class Ranges:
 
     @classmethod
     def outside(cls, start: int, stop: int) -> Ranges:
-        return cls.of(np.array([NEVER, stop]), np.array([start, FOREVER]))
+        """All numbers but those of one range."""
+        if start >= stop:
+            return cls(np.array([NEVER, FOREVER]))
+        return cls(np.array([NEVER, start] * (start > NEVER) + [stop, FOREVER] * (stop < FOREVER), np.int64))
 
     def __bool__(self) -> bool:
         return bool(len(self.edges))

@@ -30,9 +30,9 @@ def _period(state: Windows, selection: Selection) -> tuple[int, int]:
     return low, min(high, state.first_open) if selection.closed else high
 
 
-def _late_rows(state: Windows, selection: Selection) -> tuple[Array, Array, Array]:
+def _late_rows(state: Windows, selection: Selection, low: int, high: int) -> tuple[Array, Array, Array]:
     """The slot, the window and the number of the late rows that go with a selection."""
-    (slots, (windows,)), (low, high) = state.late_by_window.index.decode(), _period(state, selection)
+    slots, (windows,) = state.late_by_window.decoded()
     known = not (selection.keys or selection.merges_windows)  # groups inside a window never saw these rows
     kept = np.flatnonzero((low <= windows) & (windows < high) & known)
     return slots[kept], windows[kept], state.late_by_window.inner.counts[kept]
@@ -42,7 +42,7 @@ def cells(state: Windows, wanted: Array, selection: Selection) -> Cells:
     """The cells that count in a selected window, with their ranges cut to those windows."""
     (outer, first, last), (low, high) = state.cell_ranges(), _period(state, selection)
     slots = np.flatnonzero((last >= low) & (first < high) & wanted[outer] & (low < high))
-    late_slots, _, late = _late_rows(state, selection)
+    late_slots, _, late = _late_rows(state, selection, low, high)
     ranges = [np.maximum(first[slots], low), np.minimum(last[slots], high - 1)]
     return Cells(slots, outer[slots], ranges, totals(late_slots, late, len(wanted)).astype(np.int64))
 
@@ -51,13 +51,17 @@ def place(
     state: Windows, cells: Cells, selection: Selection, target: Windows, targets: Array, change: Transaction
 ) -> Array:
     """Give the cells their slots in `target`, whose windows may be coarser."""
-    (first, last), (slots, windows, late) = cells.keys, _late_rows(state, selection)
+    (first, last), period = cells.keys, _period(state, selection)
+    slots, windows, late = _late_rows(state, selection, *period)
     if target.grid != state.grid:
         first = last = _enclosing(state, first, last, target.grid)
         windows = target.grid.last(state.grid.start(windows))
-    kept = np.isin(slots, cells.outer)
-    target.count_late(targets[slots[kept]], windows[kept], late[kept], change)
-    _copy_progress(state, selection, target)
+    if len(late):
+        kept = np.isin(slots, cells.outer)
+        target.count_late(targets[slots[kept]], windows[kept], late[kept], change)
+    _copy_progress(state, period, target)
+    if selection.closed:
+        target.awaited = FOREVER
     return target.cells.index.encode(targets[cells.outer], target.cell_keys(first, last), change)
 
 
@@ -76,18 +80,18 @@ def _enclosing(state: Windows, first: Array, last: Array, coarser: Grid) -> Arra
     return windows
 
 
-def _copy_progress(state: Windows, selection: Selection, target: Windows) -> None:
+def _copy_progress(state: Windows, period: tuple[int, int], target: Windows) -> None:
     """Tell the copy how far the stream had got, and which times' rows it was not given."""
     target.dated = state.dated
     if state.elsewhere is None:
         return
     low, high = (
         edge if edge in (NEVER, FOREVER) else state.grid.start(np.array([edge])).item()
-        for edge in _period(state, selection)
+        for edge in period
     )
     target.elsewhere = state.elsewhere | Ranges.outside(low, high)
     if target.lateness == state.lateness:
         target.watermark, target.awaited, target.handed_out = state.watermark, state.awaited, state.handed_out
     else:
         target.elsewhere |= Ranges(state.grid.start(state.handed_out.edges))
-        target.awaited = FOREVER if selection.closed else state.complete_until
+        target.awaited = state.complete_until

@@ -258,8 +258,8 @@ class Windows(Guarded):
                 fits = keys.dtype == np.int64 and ((low <= keys) & (keys <= high)).all()
                 require(fits, "a time is out of range")
         _, first, last = self.cell_ranges()
-        fits = (first <= last) & (last - first <= self.grid.size // self.grid.step)
-        require(fits.all(), "a row has too many windows")
+        overlap = self.grid.size // self.grid.step
+        require(((first <= last) & (last - first <= overlap)).all(), "a row has too many windows")
         require(not self.handed_out.overlaps(first, last + 1).any(), "a held window was handed out")
         if saved.has("queries"):
             parts = saved.parts("queries", len(self._queries))
