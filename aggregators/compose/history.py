@@ -8,6 +8,7 @@ from typing import Any
 from aggregators._util.errors import InputError
 from aggregators.compose.closing import never_closing as never_closing
 from aggregators.compose.groupby import GroupBy
+from aggregators.compose.read_as import member as member
 from aggregators.compose.read_as import read_as as read_as
 from aggregators.compose.selection import Selection, selected
 from aggregators.compose.time.windowed import Windowed

@@ -15,7 +15,7 @@ from typing import Any, NamedTuple, cast
 from aggregators._util.errors import InputError
 from aggregators._util.options import difference
 from aggregators.compose.collection import Collection, Several
-from aggregators.compose.selection import suffices, with_options
+from aggregators.compose.selection import selected_member, suffices, with_options
 from aggregators.compose.wrapper import Wrapper, template
 from aggregators.core.aggregator import Aggregator
 from aggregators.core.nodes import Node
@@ -59,24 +59,52 @@ class _ComparingPlan(Plan):
 
 def read_as(agg: Aggregator, metric: Aggregator) -> Aggregator:
     """The same rows, groups and windows under another metric, if the states that are held suffice."""
-    metric = template(metric)
+    metric, dump = template(metric), agg._dump()
     if agg._plan.why_unmergeable:
         raise ValueError("cannot read a Rolling as another metric, since it keeps rows for its own alone")
-    result, dump = _with_innermost(agg, lambda held: _in_place_of(held, metric)), agg._dump()
-    widths = dump.get("widths", {})
-    try:
+    problems = []
+    for each in _variants(metric, agg):
         try:
-            matches = _matches_in_plan(agg, result, dump)
-        except _NotKept:  # a report may read labels or name columns in its own way, as ML.NET's do
-            as_member = _with_innermost(agg, lambda held: _as_member_of(held, metric))
-            matches = _matches_in_plan(agg, as_member, dump)
-            widths = _widths_alone(result, as_member, widths)
-    except _NotKept as problem:
-        if "states" in dump or not agg._plan.reader.flexible:  # otherwise rows of some shape may yet do
-            held = ", ".join(dict.fromkeys(leaf._call() for leaf in _metrics(agg._plan.tree)))
-            raise ValueError(f"cannot read this as {metric!r}: {problem}. It holds {held:.600}") from None
+            return _restored(agg, dump, each, _with_innermost)
+        except _NotKept as problem:
+            problems.append(problem)
+    if "states" not in dump and agg._plan.reader.flexible:  # the first rows' shape may yet decide for it
+        return _with_innermost(agg, lambda held: with_options(metric, held))
+    raise ValueError(f"cannot read {agg._call()} as {metric._call()}: {problems[0]}")
+
+
+def member(collection: Several, name: str) -> Aggregator:
+    """A copy of one member of a collection or report, with all the rows so far."""
+    metric = collection._members()[name]
+    if metric._plan.why_unmergeable:
+        return selected_member(collection, name)
+    if "states" not in (dump := collection._dump()):
+        return with_options(metric, collection)._fresh_like(collection)
+    return _restored(collection, dump, metric, lambda agg, replaced: replaced(agg))
+
+
+def _variants(metric: Aggregator, agg: Aggregator) -> Iterator[Aggregator]:
+    """The metric; then, if it names no buffer or no threshold, the metric with the only one that is held."""
+    yield metric
+    for option in "buffer", "threshold":
+        held = {each.options().get(option) for each in _metrics(agg._plan.tree)} - {None}
+        if len(held) == 1 and metric.options().get(option, True) is None:
+            yield metric._but(**{option: held.pop()})
+
+
+def _restored(
+    agg: Aggregator, dump: dict[str, Any], metric: Aggregator, replacing: Callable[..., Aggregator]
+) -> Aggregator:
+    """`agg` with the metric in the place that `replacing` finds for it, filled from the dump."""
+    result, widths = replacing(agg, lambda held: with_options(metric, held)), dump.get("widths", {})
+    try:
+        matches = _matches_in_plan(agg, result, dump)
+    except _NotKept:  # a report may read labels or name columns in its own way, as ML.NET's do
+        as_member = replacing(agg, lambda held: _as_member_of(held, metric))
+        matches = _matches_in_plan(agg, as_member, dump)
+        widths = _widths_alone(result, as_member, widths)
     if "states" in dump:
-        dump |= {"widths": widths, "states": _renamed(dump["states"], matches)}
+        dump = dump | {"widths": widths, "states": _renamed(dump["states"], matches)}
     result._restore(dump)
     return result
 
@@ -98,19 +126,10 @@ def _with_innermost(agg: Aggregator, replaced: Callable[[Aggregator], Aggregator
     return replaced(agg)
 
 
-def _in_place_of(held: Aggregator, metric: Aggregator) -> Aggregator:
-    """The metric with the held one's columns, and with its buffer unless it names one."""
-    buffers = {each.options().get("buffer") for each in _metrics(held._plan.tree)} - {None}
-    if len(buffers) == 1 and metric.options().get("buffer", True) is None:
-        return with_options(metric, held, buffer=buffers.pop())
-    return with_options(metric, held)
-
-
 def _as_member_of(held: Aggregator, metric: Aggregator) -> Aggregator:
     """For planning only: the held report, with this metric as its one member."""
-    metric = _in_place_of(held, metric)
     if not isinstance(held, Several):
-        return metric
+        return with_options(metric, held)
     report = held.fresh()
     vars(report)["_members"] = lambda: {"metric": metric}
     return report
@@ -151,7 +170,7 @@ def _matches(wanted: Sequence[State], held: Sequence[State]) -> list[_Match]:
 
 def _match(wanted: State, layout: Sequence[State]) -> _Match:
     metric = wanted.serves[0].rpartition(" ")[0] if wanted.serves else "it"
-    problem = _NotKept(f"{metric} needs a state of {type(wanted).__name__} of its own, which was not kept")
+    problem = _NotKept(f"the state that {metric} needs, {type(wanted).__name__}, was not kept")
     for held in layout:
         if not wanted.children and suffices(held, wanted):
             return _Match(wanted, held, ())

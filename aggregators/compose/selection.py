@@ -8,17 +8,18 @@ that, level by level. Only the slots that are kept are ever read.
 from __future__ import annotations
 
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from aggregators._util.arrays import Array
 from aggregators._util.grouping import totals
-from aggregators.compose.collection import Collection
+from aggregators.compose.collection import Collection, Several
 from aggregators.compose.wrapper import Wrapper
 from aggregators.core.aggregator import Aggregator, Value
 from aggregators.core.nodes import Node
+from aggregators.core.results import Result
 from aggregators.states.base import Moves, State, Transaction
 from aggregators.states.state_set import StateSet
 
@@ -121,11 +122,21 @@ def selected(agg: Aggregator, selection: Selection, template: Aggregator | None 
     template = template or template_for(agg, selection)
     is_whole = not (selection.keys or selection.has_period or selection.closed)
     with agg._reading() as source:
-        copy = template._fresh_like(agg, skipped=is_whole)
-        with copy._reading() as target, copy._changing() as (states, transaction):
-            part = _Copier(transaction).part(source.node, source.states, np.ones(1, bool), selection)
-            states.counts[:] = part.rows
-            part.copy(target.node, states, np.zeros(1, np.intp))
+        return _filled(template._fresh_like(agg, skipped=is_whole), source, selection)
+
+
+def selected_member(collection: Several, name: str) -> Aggregator:
+    """A new aggregator with the states of one member."""
+    with collection._reading() as source:
+        copy = with_options(collection._members()[name], collection)._fresh_like(collection)
+        return _filled(copy, replace(source, node=source.node.members[name]), Selection())
+
+
+def _filled(copy: Aggregator, source: Result, selection: Selection) -> Aggregator:
+    with copy._reading() as target, copy._changing() as (states, transaction):
+        part = _Copier(transaction).part(source.node, source.states, np.ones(1, bool), selection)
+        states.counts[:] = part.rows
+        part.copy(target.node, states, np.zeros(1, np.intp))
     return copy
 
 

@@ -15,6 +15,7 @@ from typing import Any
 import numpy as np
 
 from aggregators._util.arrays import Array, extremes
+from aggregators._util.errors import InputError
 from aggregators.inputs.arrays import is_missing
 from aggregators.inputs.column_types import Number, Remembering, Seen, refuse_cell, refuse_first
 
@@ -189,9 +190,14 @@ def bound(name: str, value: Any, tz: str | None) -> int:
     """One end of a period, in microseconds. A date or a naive datetime is read on the clocks of the zone."""
     if (time := _datetime(value)) is not None:
         return from_wall_clock(time, tz or "UTC")
-    if isinstance(value, numbers.Real) and not isinstance(value, bool) and abs(float(value)) <= MAX_SECONDS:
-        return int(microseconds(np.array([value], np.float64)).item())
-    raise ValueError(f"{name}={value!r:.60} {_NOT_A_TIME}")
+    if not isinstance(value, numbers.Real) or isinstance(value, bool):
+        raise ValueError(f"{name}={value!r:.60} {_NOT_A_TIME}")
+    if np.isinf(seconds := float(value)):
+        return LATEST + 1 if seconds > 0 else EARLIEST
+    try:
+        return int(microseconds(_SECONDS.read(np.array([seconds]))).item())
+    except InputError as error:
+        raise ValueError(f"{name}: {error.problem}") from None
 
 
 def zone_name(tz: Any) -> str | None:

@@ -200,7 +200,11 @@ def test_what_was_not_kept_is_named(metric):
         fed(ag.GroupBy(ag.report("binary"), "app")).read_as(ag.Collection({"auc": ag.AUC(), "other": metric}))
 
 
-def test_a_metric_takes_the_held_buffer():
+def test_a_metric_takes_the_only_held_buffer_or_threshold():
+    assert_like(fed(ag.report("binary")).read_as(ag.MCC()), fed(ag.MCC(threshold=0.5)))
+    assert_like(
+        fed(ag.Collection({"a": ag.AUC(), "b": ag.KS(buffer=ag.Sketch())})).read_as(ag.KS()), fed(ag.KS())
+    )
     sketched = fed(ag.report("binary", buffer=ag.Sketch()))
     assert_like(sketched.read_as(ag.KS()), fed(ag.KS(buffer=ag.Sketch())))
 
@@ -216,7 +220,14 @@ def test_each_member_of_a_report_can_be_taken(task, convention):
     report = fed(ag.report(task, convention), batch)
     for name, value in report.compute().items():
         if name in report._members():
-            assert_same(report[name].compute(), value)
+            assert_same(history.member(report, name).compute(), value)
+
+
+def test_each_wrapped_member_of_a_collection_can_be_taken():
+    wrapped = [ag.MAE(), groups_outside(ag.MAE()), bootstrapped(ag.AUC()), ag.Rolling(ag.MSE(), 5)]
+    collection = fed(ag.Collection(dict(zip("abcd", wrapped, strict=True))))
+    for name, metric in zip("abcd", wrapped, strict=True):
+        assert_same(history.member(collection, name).compute(), fed(metric).compute())
 
 
 @pytest.mark.parametrize(

@@ -86,8 +86,7 @@ def _copy_progress(state: Windows, period: tuple[int, int], target: Windows) -> 
     if state.elsewhere is None:
         return
     low, high = (
-        edge if edge in (NEVER, FOREVER) else state.grid.start(np.array([edge])).item()
-        for edge in period
+        edge if edge in (NEVER, FOREVER) else state.grid.start(np.array([edge])).item() for edge in period
     )
     target.elsewhere = state.elsewhere | Ranges.outside(low, high)
     if target.lateness == state.lateness:

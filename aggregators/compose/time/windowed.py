@@ -21,7 +21,7 @@ from aggregators.compose.time.windows import Windows
 from aggregators.core.aggregator import Aggregator, Value
 from aggregators.core.nodes import Key, Node, Slices
 from aggregators.core.plan import Scope
-from aggregators.inputs.durations import Duration, plain_duration, whole_length
+from aggregators.inputs.durations import Duration, months_in, plain_duration, whole_length
 from aggregators.inputs.times import SECOND, Time, zone_name
 from aggregators.states.base import State, Transaction
 
@@ -83,7 +83,11 @@ class Windowed(Closing[dict[Any, Value]]):
     def _meaning(self) -> dict[str, Any]:
         lengths = self._grid.size, self._grid.step, self._lateness, self._max_jump
         named = zip(("size", "step", "lateness", "max_jump"), lengths, strict=True)
-        seconds = {name: None if length is None else length / SECOND for name, length in named}
+        seconds: dict[str, Any] = {
+            name: None if length is None else length / SECOND for name, length in named
+        }
+        if months := months_in("size", self.size):
+            seconds |= {"size": f"{months}mo"}
         return super()._meaning() | seconds | {"tz": self._grid.tz}
 
     def _wrap(self, on: Scope) -> tuple[State, Node]:
