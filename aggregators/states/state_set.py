@@ -88,7 +88,11 @@ class StateSet:
         self, other: StateSet, pairs: Mapping[int, int], moves: Moves, transaction: Transaction
     ) -> None:
         """Merge into each of some states the one that `pairs` names in a set of another layout."""
-        for ours, theirs in pairs.items() if len(moves.source) else ():
+        for ours, theirs in pairs.items():
+            if not (
+                len(moves.source) or self.states[ours].children
+            ):  # a wrapper also keeps the stream's time
+                continue
             if ours in self._guarded:
                 self.states[ours].merge(other.states[theirs], moves, transaction)
             else:
