@@ -83,7 +83,7 @@ POPULATIONS = {
     "users": Population(users, ROWS_PER_UNIT, {}, {"MAE": ag.MAE()}, "user"),
 }
 
-# Noise can only raise these two, and the true calibration error here is 0: the bootstrap's worst case.
+# Noise can only raise these two, and the true calibration error here is 0: it should have no interval.
 BIASED = POPULATIONS["balanced"]._replace(
     resampled={"KS": ag.KS(), "Calibration error": ag.CalibrationError()}
 )
@@ -135,6 +135,8 @@ def false_alarms(population: Population, size: int, count: int) -> dict[str, np.
 
 def shown(outcomes: np.ndarray) -> str:
     missing = np.isnan(outcomes).mean()
+    if missing == 1:
+        return "none given"
     return f"{np.nanmean(outcomes):.1%}" + (f" ({missing:.0%} NaN)" if missing >= 0.005 else "")
 
 
@@ -160,3 +162,85 @@ def coverage_table(scale: float) -> None:
 
     sizes = [f"n = {n} ({count * scale:,.0f} trials)" for n, count in trials_by_size.items()]
     print_table(["Method", "Data", "Metric", *sizes], lines())
+
+
+LOOKS = 500
+
+
+def watched(
+    template: ag.Aggregator,
+    draw: Callable[..., Batch],
+    truth: float,
+    rows: int,
+    runs: int,
+    looks: int = LOOKS,
+) -> dict[str, float]:
+    """Read `runs` streams after every `rows` rows. Return how many ever left the truth out, in both ways.
+
+    Also return the share of the readings that had a sequential interval, and its final relative width.
+    """
+    random, grouped = np.random.default_rng(rows), ag.GroupBy(template, by="run")
+    ends = np.empty((2, looks, runs, 2))
+    for look in range(looks):
+        grouped.update(draw(random, rows * runs), run=np.arange(runs).repeat(rows))
+        for sequential in False, True:
+            found = grouped.interval(0.95, sequential).values()
+            ends[int(sequential), look] = [
+                each["difference"] if isinstance(each, dict) else each for each in found
+            ]
+    ordinary, sequential = ((ends[..., 0] > truth) | (ends[..., 1] < truth)).any(axis=1).mean(axis=1)
+    widths = np.diff(ends[:, -1])
+    given = np.isfinite(ends[1]).mean()
+    return {
+        "ordinary": ordinary,
+        "sequential": sequential,
+        "given": given,
+        "width": np.nanmedian(widths[1] / widths[0]),
+    }
+
+
+def value_of(metric: ag.Aggregator, draw: Callable[..., Batch]) -> float:
+    """Return the value on so many rows that its own error is slight beside that of the longest stream."""
+    metric, random = metric.fresh(), np.random.default_rng(0)
+    for _ in range(10):
+        metric.update(draw(random, TRUTH_ROWS // 2))
+    return metric.compute()
+
+
+@section("95% intervals that are read 500 times")
+def watched_table(scale: float) -> None:
+    balanced, rare = (partial(binary, prevalence=prevalence) for prevalence in (0.5, 0.01))
+    accuracy, f1 = ag.Accuracy(threshold=0.5), ag.F1(threshold=0.1)
+    cases = [  # the data, the rows between readings, what is read, and the streams
+        ("balanced", balanced, 20, accuracy, 2000),
+        ("balanced", balanced, 20, ag.LogLoss(), 2000),
+        ("balanced", balanced, 20, ag.AUC(), 200),
+        ("regression", regression, 20, ag.MSE(), 2000),
+        ("weighted", partial(binary, prevalence=0.5, weighted=True), 20, accuracy, 2000),
+        ("1% positive", rare, 40, accuracy, 1000),
+        ("1% positive", rare, 40, ag.LogLoss(), 1000),
+        ("1% positive", rare, 40, ag.AUC(), 200),
+        ("regression", regression, 20, ag.Bootstrap(ag.MAE(), 100, seed=0), 100),
+        ("1% positive", rare, 100, ag.Bootstrap(f1, 100, seed=0), 50),
+        ("regression", regression, 20, ag.Compare(ag.MAE(), "y_pred", "rival", replicates=100), 100),
+    ]
+
+    def lines() -> Iterator[list[str]]:
+        for title, draw, rows, template, runs in cases:
+            truth = (
+                0 if isinstance(template, ag.Compare) else value_of(getattr(template, "agg", template), draw)
+            )
+            runs = max(2, round(runs * scale))
+            *shares, width = watched(template, draw, truth, rows, runs).values()
+            yield [title, repr(template), f"{runs:,}", *(f"{share:.1%}" for share in shares), f"{width:.2f}"]
+
+    header = [
+        "Data",
+        "Read",
+        "Streams",
+        "Ever wrong, ordinary",
+        "Ever wrong, sequential",
+        "Given",
+        "Width ratio",
+    ]
+    print_table(header, lines())

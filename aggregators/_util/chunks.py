@@ -22,7 +22,7 @@ def joined(pieces: Sequence[Piece]) -> Piece:
 class ChunkBuffer(Generic[Piece]):
     """Entries that are appended cheaply, and boiled down by `reduce` once `growth` times as many wait.
 
-    Work stays in proportion to what was added. Pieces are never changed in place, so piles may share them.
+    Work stays in proportion to what was added. Pieces are never changed in place, so buffers may share them.
     """
 
     PIECE_COST = 32  # a piece's own memory, in entries

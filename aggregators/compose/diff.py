@@ -179,6 +179,18 @@ def _key_tuples(keys: Sequence[Key], size: int) -> list[tuple[Any, ...]]:
     return list(zip(*(key.values for key in keys), strict=True)) if keys else [()] * size
 
 
+def _numbers_by(names: list[str], wanted: set[tuple[Any, ...]], leaf: Result) -> dict[Any, Numbers]:
+    """The numbers for the wanted values of the named keys, with all other keys merged away."""
+
+    def named(result: Result) -> list[Key]:
+        return [key for key in result.keys if key.name in names]
+
+    leaf = leaf.take([at for at, own in enumerate(_key_tuples(named(leaf), leaf.size)) if own in wanted])
+    if leaf.size > len(set(_key_tuples(named(leaf), leaf.size))):
+        leaf = leaf.pooled(named(leaf))
+    return dict(zip(_key_tuples(named(leaf), leaf.size), _numbers(leaf), strict=True))
+
+
 def _counterparts(keys: Sequence[Key], baseline: Result, disjoint: Result) -> dict[Any, Any]:
     """The baseline's numbers for each distinct tuple of the current keys that it has rows for.
 
@@ -188,17 +200,10 @@ def _counterparts(keys: Sequence[Key], baseline: Result, disjoint: Result) -> di
     steps = {key.name: key.step for key in keys}
     same_windows = all(steps.get(key.name) == key.step for key in baseline.keys if key.is_time)
     for source in (baseline, disjoint) if same_windows else (disjoint,):
-        shared = [key for key in source.keys if key.name in steps]
-        places = [list(steps).index(key.name) for key in shared]
+        names = [key.name for key in source.keys if key.name in steps]
+        places = [list(steps).index(name) for name in names]
         wanted = {line: tuple(line[at] for at in places) for line in lines if line not in found}
-        needed = set(wanted.values())
-        source = source.take([at for at, own in enumerate(_key_tuples(shared, source.size)) if own in needed])
-        if source.size > len(
-            set(_key_tuples(kept := [k for k in source.keys if k.name in steps], source.size))
-        ):
-            source = source.pooled(kept)
-        own = _key_tuples([key for key in source.keys if key.name in steps], source.size)
-        numbers = dict(zip(own, _numbers(source), strict=True))
+        numbers = _numbers_by(names, set(wanted.values()), source)
         found |= {line: numbers[own] for line, own in wanted.items() if own in numbers}
     return found
 
@@ -224,6 +229,8 @@ def _lines(after: _Measured, before: dict[Any, Numbers]) -> list[_Line]:
 def _warn_of_unjudged(lines: list[_Line], named: bool) -> None:
     """`worse` is False for a metric that cannot be judged, which must not pass for good news."""
     compared = [line for line in lines if math.isfinite(line.before[0]) and math.isfinite(line.after[0])]
+    if lines and not compared:
+        warnings.warn("no line could be compared, since none has a value on both sides", stacklevel=3)
     graded = [line for line in compared if not math.isnan(line.ideal)]
     tested = {line.name for line in graded if not math.isnan(line.before[3] + line.after[3])}
     if untested := sorted({line.name for line in graded} - tested):

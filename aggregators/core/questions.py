@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable, Sequence
-from typing import Any, Protocol
+from typing import Any, ClassVar, Protocol
 
 import numpy as np
 
@@ -21,9 +21,13 @@ class NoClosedForm(TypeError):
 class Formulas(Protocol):
     """Each method takes a metric's states, and gives an answer for each of their slots."""
 
+    _bootstrap: ClassVar[str]  # whether replicates are "valid", "biased" or "invalid"
+
     def _formula(self, *states: Any, **_: Any) -> Any: ...
     def _bounds(self, *states: Any, **_: Any) -> Any: ...
     def _interval(self, /, *level_and_states: Any, **_: Any) -> Any: ...
+    def _estimates(self, *states: Any, **_: Any) -> Any: ...
+    def _events(self, *states: Any, **_: Any) -> Any: ...
 
 
 Question = Callable[[Any, Sequence[Any]], Any]  # of a metric's formulas, and its states
@@ -45,15 +49,12 @@ def bounds_if_any(formulas: Formulas, states: Sequence[Any]) -> Any:
 
 
 def estimates(formulas: Formulas, states: Sequence[Any]) -> Any:
-    if not hasattr(formulas, "_estimates"):
-        raise NoClosedForm(f"{formulas!r} has no formula for its noise")
     return formulas._estimates(*states)
 
 
 def events_of(formulas: Formulas, states: Sequence[Any]) -> Array:
     """For each slot, the rows of the rare outcome that the metric rests on; infinite if it names none."""
-    events = formulas._events(*states) if hasattr(formulas, "_events") else math.inf
-    return np.broadcast_to(events, states[0].slots)
+    return np.broadcast_to(formulas._events(*states), states[0].slots)
 
 
 class Interval(Level):

@@ -7,7 +7,7 @@ an `Estimate` in place of each value.
 from __future__ import annotations
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
@@ -40,12 +40,15 @@ class Estimate(NamedTuple):
     count: Array  # how many equal draws it rests on; for AUC, about the rows of the rarer class
     slope: Array  # how far the metric moves when `value` rises by 1
     complete: Array  # 1 if `value` has all of the metric's noise, which an interval needs; else 0
+    step: Array  # the most that one draw can stray: 1 for a share, infinite for another mean, or else NaN
 
 
-def of_itself(numbering: Numbering, variance: Array, count: Array) -> list[Any]:
+def of_itself(numbering: Numbering, variance: Array, count: Array, is_share: bool = False) -> list[Any]:
     """For a metric that is tested on its own scale."""
-    ones = np.ones(numbering.size)
-    return numbering.shaped(numbering.values, variance, count, ones, ones)
+    values, ones = numbering.values, np.ones(numbering.size)
+    return numbering.shaped(
+        values, variance, count, ones, ones, np.where(is_share & (values >= 0) & (values <= 1), 1, np.nan)
+    )
 
 
 def _restored(state: Held, dump: dict[str, Any]) -> Held:
@@ -68,17 +71,26 @@ def of_mean(formula: Formula, sums: Sums, *others: State) -> list[Any]:
     if numbering.size == draws.size:
         mean, variance, draws = (each.ravel() for each in (sums.mean, variance, draws))
         step = _STEP * np.fmax(np.sqrt(variance), np.abs(mean)) + 1e-300
+        _, total, _, cross, second = sums.sums.reshape(5, -1)
+        zeros_and_ones = np.isclose(cross, second, rtol=1e-9, atol=0) & (total >= 0)
         slope = moved(step.reshape(sums.mean.shape)) / step
     else:  # several outputs are averaged, and their covariances are not kept: assume the largest
-        mean, slope = numbering.values, np.ones(numbering.size)
+        mean, slope, zeros_and_ones = numbering.values, np.ones(numbering.size), np.zeros(numbering.size)
         variance = np.square(moved(_STEP * np.sqrt(variance)) / _STEP)
         draws = draws[numbering.slot, 0]
     is_total = np.abs(moved(0, scale=2)) > 1e-9 * np.abs(numbering.values)
-    return numbering.shaped(mean, variance, draws, slope, 1.0 * (~is_total & (not others)))
+    return numbering.shaped(
+        mean, variance, draws, slope, 1.0 * (~is_total & (not others)), np.where(zeros_and_ones, 1, np.inf)
+    )
 
 
-def of_table(formula: Formula, table: LabelTable, *others: State) -> list[Any]:
-    """For a smooth function of a table of label pairs, by the delta method."""
+def of_table(
+    formula: Formula, table: LabelTable, *others: State, filling: Sequence[Formula] = ()
+) -> list[Any]:
+    """For a smooth function of a table of label pairs, by the delta method.
+
+    `filling` is the formula with 0, and with 1, for each ratio of no rows. The gap between them is unknown.
+    """
     numbering, dump = Numbering(formula(table, *others)), table.dump()
     slot, true, predicted, weight, squares = (dump[name] for name in Pairs._fields)
 
@@ -99,16 +111,27 @@ def of_table(formula: Formula, table: LabelTable, *others: State) -> list[Any]:
         variance += np.square((higher - lower) / _STEP)
 
     # The count follows from how much it matters whether one more row of each class is right or wrong.
-    classes, tables = max(len(table.read()[0]), 1), table.slots * (table.outputs or 1)
+    tables = table.slots * (table.outputs or 1)
     total, total_squares = totals(slot, weight, tables), totals(slot, squares, tables)
+    slots, labels, mistaken = _one_row_a_class(slot, true, predicted, max(len(table.read()[0]), 1))
+    right, wrong = (plus(slots, labels, each, (total_squares / total)[slots]) for each in (labels, mistaken))
+    draws = (total * total / total_squares)[:: table.outputs or 1][numbering.slot]
+    with_one_more = np.fmax(1, np.abs(numbering.values)) / np.abs(right - wrong)
+    count = np.fmin(np.maximum(with_one_more - 1, with_one_more / 2), draws)
+    if filling:
+        least, most = (numbering.flat(each(table, *others)) for each in filling)
+        variance, count = variance + np.square(most - least), np.fmin(count, 1 / (most - least))
+    return of_itself(numbering, variance, count, is_share=True)
+
+
+def _one_row_a_class(slot: Array, true: Array, predicted: Array, classes: int) -> tuple[Array, Array, Array]:
+    """The slot and label of a row for each class in each slot, and another class there to mistake it for."""
+    if classes == 2:  # a slot may well lack the rare class, and is then all the less sure
+        true, predicted = np.zeros_like(true), np.ones_like(true)
     slots, labels = np.divmod(np.unique([slot * classes + true, slot * classes + predicted]), classes)
     first, last = slots.searchsorted(slots), slots.searchsorted(slots, "right") - 1
     following = np.where(np.arange(len(slots)) < last, np.roll(labels, -1), labels[first])
-    mistaken = np.where(first < last, following, (labels + 1) % classes)
-    right, wrong = (plus(slots, labels, each, (total_squares / total)[slots]) for each in (labels, mistaken))
-    draws = (total * total / total_squares)[:: table.outputs or 1][numbering.slot]
-    count = np.fmin(np.fmax(1, np.abs(numbering.values)) / np.abs(right - wrong) - 1, draws)
-    return of_itself(numbering, variance, np.maximum(count, 1))
+    return slots, labels, np.where(first < last, following, (labels + 1) % classes)
 
 
 def _quantile_noise(run: Run, share: float) -> tuple[float, float]:

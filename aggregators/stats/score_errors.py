@@ -78,4 +78,4 @@ def estimates(
         errors.append(error(scores) if defined else math.nan)
         per_draw.append(sum(1 / run.draws for run in both) if defined else math.nan)
     combined, share = (numbering.flat(combine(each, state)) for each in (errors, per_draw))
-    return of_itself(numbering, combined * combined, 1 / share)
+    return of_itself(numbering, combined * combined, 1 / share, is_share=True)

@@ -12,7 +12,7 @@ from aggregators.stats.levels import normal_quantile, share_below
 
 
 class Verdict(NamedTuple):
-    """For each difference: its interval, its two-sided p-value, and how many standard errors it is."""
+    """For each difference: its interval, its two-sided p-value, and its size in standard errors."""
 
     low: Array
     high: Array
@@ -38,13 +38,31 @@ def compare(before: Estimate, after: Estimate, difference: Array, doubt: Array, 
     # Where the tested quantity is only part of the metric, as R²'s loss is, both must have moved.
     moved = np.minimum(gap * np.sign(slope * difference), (np.abs(difference) - doubt) / np.abs(slope))
     distance = np.where(moved <= 0, 0 * error, moved / error)
-    # Few rows cannot be many errors away, however wild they are. Chebyshev's bound still applies to them.
+    # Few rows are never many errors away, however wild they are. Two other bounds can still convict them.
     chebyshev = common * (1 / before.count + 1 / after.count) / np.square(moved)
-    p_value = np.fmin(2 * share_below(-distance), np.where(distance > 0, chebyshev, np.nan))
+    rate = _share_rate(before, moved * weight, common) + _share_rate(after, moved * (1 - weight), common)
+    step = np.maximum(before.step, after.step)
+    rate, chebyshev = np.where((step == 1) & (distance > 0), rate, 0), np.where(step >= 1, chebyshev, 1)
+    p_value = np.minimum(2 * share_below(-distance), np.fmin(chebyshev, 2 * np.exp(-rate)))
 
     margin = normal_quantile(level) * error * np.abs(slope) + doubt
+    margin = np.where(p_value <= 1 - level, np.minimum(margin, np.abs(difference)), margin)
     margin = np.where((before.complete * after.complete > 0) & (error > 0), margin, np.nan)
-    return Verdict(difference - margin, difference + margin, p_value, distance)
+    return Verdict(difference - margin, difference + margin, p_value, np.fmax(distance, np.sqrt(2 * rate)))
+
+
+def _share_rate(side: Estimate, deviation: Array, spread: Array) -> Array:
+    """Minus the log of Hoeffding's bound on such a deviation of a mean, of draws that stray by at most 1.
+
+    The worst case is a draw with two outcomes and the same `spread`, so the bound is that of a binomial.
+    """
+    # One heavy row counts for more than 1 / count. It shows as more variance than a share would have.
+    count = np.fmin(
+        side.count, np.where(side.variance > 0, side.value * (1 - side.value) / side.variance, np.nan)
+    )
+    usual, seen = spread / (spread + 1), np.minimum((spread + deviation) / (spread + 1), 1 - 1e-12)
+    rate: Array = count * (seen * np.log(seen / usual) + (1 - seen) * (np.log1p(-seen) - np.log1p(-usual)))
+    return rate
 
 
 def rejected(p_values: Array, level: float) -> Array:

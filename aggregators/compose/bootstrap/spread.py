@@ -23,12 +23,12 @@ Answers = Callable[[Sequence[Node], StateSet, Question], list[Any]]
 
 
 def _if_resamplable(formulas: Formulas, states: Sequence[Any]) -> Any:
-    fair = getattr(formulas, "_bootstrap", "") != "invalid" and all(state.resamples for state in states)
+    fair = formulas._bootstrap != "invalid" and all(state.resamples for state in states)
     return VALUE(formulas, states) if fair else [math.nan] * states[0].slots
 
 
 def _if_biased(formulas: Formulas, states: Sequence[Any]) -> Any:
-    biased = getattr(formulas, "_bootstrap", "") == "biased"
+    biased = formulas._bootstrap == "biased"
     return VALUE(formulas, states) if biased else [math.nan] * states[0].slots
 
 
