@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from typing import Any
 
 from aggregators.compose.wrapper import Wrapper
 from aggregators.core.aggregator import Aggregator, Value
@@ -40,6 +41,13 @@ class Elementwise(Wrapper[Value]):
             raise TypeError(
                 f"ignore_index must be one label or number, such as -100, not {self.ignore_index!r}"
             )
+
+    @property
+    def inner(self) -> Any:
+        """The live `agg` of the counted rows, for its own methods, such as `curve`. It is not a copy."""
+        view = self.agg._without_data()
+        view._accumulator = self._accumulator
+        return view
 
     def _declare(self, on: Scope) -> Node:
         if on.elements is not None:

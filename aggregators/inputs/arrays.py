@@ -5,7 +5,6 @@ from __future__ import annotations
 import sys
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from enum import Enum
 from functools import cache, partial
 from operator import attrgetter, methodcaller
 from typing import Any
@@ -14,6 +13,7 @@ import numpy as np
 
 from aggregators._util.arrays import Array
 from aggregators._util.errors import InputError
+from aggregators.inputs.streams import is_lazy
 
 EXACT_INTEGERS = 2**53  # float64 holds every integer up to here
 _WORTH_ENCODING = 4096  # rows of text from which it pays to let their library find the distinct ones
@@ -43,6 +43,8 @@ def _name_finder(cls: type) -> Callable[[Any], Collection[Any] | None] | None:
         return lambda array: array.dtype.names or None
     if issubclass(cls, Mapping):
         return methodcaller("keys")
+    if is_lazy(cls):
+        return None
     # On the class, since a pandas frame would also offer a column of that name.
     return next((attrgetter(each) for each in ("column_names", "columns") if hasattr(cls, each)), None)
 
@@ -67,8 +69,15 @@ def as_keys(values: Any) -> Array:
     """Like `as_array`, for keys and ids, which keep their time zone and must not have been rounded."""
     if type(values) is np.ndarray:
         return as_array(values)
+    if isinstance(values, list | tuple):
+        if values and hasattr(values[0], "detach"):
+            return as_array(list(map(as_keys, values)))
+        array = as_array(values)
+        # Each number is judged by its own type, which NumPy widens to that of the widest.
+        is_mixed = array.dtype.kind == "f" and array.ndim == 1 and len(set(map(type, values))) > 1
+        return _objects(values) if is_mixed else array
     dtype = getattr(values, "dtype", getattr(values, "type", None))
-    if getattr(dtype, "tz", None) or getattr(dtype, "time_zone", None):
+    if getattr(getattr(dtype, "pyarrow_dtype", dtype), "tz", None) or getattr(dtype, "time_zone", None):
         distinct, positions = np.unique(as_array(values), return_index=True, return_inverse=True)[1:]
         if library_of(values) == "pyarrow":
             return _decoded(values.take(distinct).to_pylist(), positions)
@@ -79,33 +88,6 @@ def as_keys(values: Any) -> Array:
     return array
 
 
-def category_order(values: Any) -> tuple[Any, ...]:
-    """The categories of an ordered column, or the values of an `Enum`; () for anything else."""
-    dtype = getattr(values, "dtype", None)
-    if getattr(dtype, "ordered", False):
-        return tuple(dtype.categories.tolist())
-    if type(dtype).__name__ == "Enum":
-        return tuple(dtype.categories.to_list())
-    if library_of(values) == "pyarrow" and getattr(values.type, "ordered", False):
-        column = values.combine_chunks() if hasattr(values, "combine_chunks") else values
-        return tuple(column.dictionary.to_pylist())
-    first = values[0] if isinstance(values, list | tuple) and values else values
-    return tuple(each.value for each in type(first)) if isinstance(first, Enum) else ()
-
-
-def is_bfloat16(values: Any) -> bool:
-    return hasattr(type(values), "detach") and str(values.dtype) == "torch.bfloat16"
-
-
-def bfloat16_bits(tensor: Any) -> Array:
-    """A view of a bfloat16 tensor, which NumPy lacks, as integers, for `from_bfloat16_bits`."""
-    return _from_tensor(tensor.detach().view(sys.modules["torch"].int16))
-
-
-def from_bfloat16_bits(bits: Array) -> Array:
-    return np.left_shift(bits, 16, dtype=np.int32).view(np.float32)
-
-
 def side_by_side(columns: Sequence[Any]) -> Array:
     """Several columns as one matrix."""
     arrays = [as_array(column) for column in columns]
@@ -113,7 +95,7 @@ def side_by_side(columns: Sequence[Any]) -> Array:
         raise InputError("the columns differ in length; give each one value per row")
     if any(array.dtype.kind not in "biuf" for array in arrays):
         arrays = [array.astype(object) for array in arrays]
-    return np.stack(arrays).T
+    return np.moveaxis(np.stack(arrays), 0, -1)
 
 
 def is_missing(value: Any) -> bool:
@@ -145,6 +127,8 @@ def _converter(cls: type) -> Callable[[Any], Array]:
         return _from_tensor
     if cls is Columns:
         return lambda columns: side_by_side(columns.values)
+    if is_lazy(cls):
+        raise TypeError(f"a {cls.__name__} can only be the one table of update(); here, collect it first")
     if library in _COLUMN_CONVERTERS:
         is_table = hasattr(cls, "columns") or hasattr(cls, "column_names")
         return _from_table if is_table else _COLUMN_CONVERTERS[library]
@@ -164,8 +148,10 @@ def _from_table(table: Any) -> Array:
 
 
 def _from_masked(values: Any) -> Array:
-    if values.dtype.kind == "f" or not values.mask.any():
-        return np.asarray(values.filled(np.nan if values.dtype.kind == "f" else None))
+    if not values.mask.any():
+        return np.asarray(values)
+    if values.dtype.kind in "fmM":
+        return np.asarray(values.filled(np.array(None).astype(values.dtype)))  # NaN or NaT
     return np.array(values.tolist(), object)
 
 
@@ -218,6 +204,10 @@ def _decoded(distinct: Sequence[Any], codes: Any) -> Array:
     return np.asarray(_objects([*distinct, None]).take(codes))
 
 
+def _in_rows(items: Array, rows: int) -> Array:
+    return items.reshape(rows, -1, *items.shape[1:])
+
+
 def _from_pandas(series: Any) -> Array:
     dtype = getattr(series, "dtype", None)
     if dtype is None or isinstance(dtype, np.dtype):
@@ -242,7 +232,7 @@ def _from_polars(series: Any) -> Array:
     if name == "List" and len(series) and not series.null_count():
         lengths = series.list.len()
         if lengths.min() == lengths.max() > 0:
-            return _from_polars(series.explode()).reshape(len(series), -1)
+            return _in_rows(_from_polars(series.explode()), len(series))
     if name in ("String", "Categorical", "Enum") and len(series) > _WORTH_ENCODING:
         text = series.cast(str)
         distinct = text.drop_nulls().unique()
@@ -264,10 +254,12 @@ def _from_arrow(column: Any) -> Array:
         if "string" in str(column.type.value_type) and len(column.dictionary) <= len(column):
             return _decoded(column.dictionary.to_pylist(), column.indices.cast("int64").fill_null(-1))
         column = column.dictionary_decode()
+    if getattr(column.type, "extension_name", "").startswith("pandas."):  # periods and bins
+        return _from_pandas(column.to_pandas())
     if hasattr(column, "value_lengths") and len(column) and not column.null_count:
         lengths = np.asarray(column.value_lengths())
         if lengths.min() == lengths.max() > 0:
-            return _from_arrow(column.flatten()).reshape(len(column), -1)
+            return _in_rows(_from_arrow(column.flatten()), len(column))
     if column.null_count and str(column.type).startswith(("int", "uint")):
         return _objects(column.to_pylist())
     return np.asarray(column.to_numpy(zero_copy_only=False))

@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import sys
 from collections.abc import Mapping, Sequence
+from enum import Enum
 from functools import cache
 from itertools import combinations
 from types import MappingProxyType
@@ -10,7 +12,7 @@ from typing import Any, Self
 
 from aggregators._util.arrays import Array
 from aggregators._util.errors import InputError
-from aggregators.inputs.arrays import Columns, column_names
+from aggregators.inputs.arrays import Columns, column_names, library_of
 from aggregators.inputs.pairing import Names, unnamed
 
 
@@ -35,6 +37,20 @@ class Batch(list["Array | None"]):
 def may_have_names(cls: type) -> bool:
     """Whether this is a table, or a series of pandas or polars."""
     return cls is Columns or any(hasattr(cls, each) for each in ("columns", "column_names", "iloc", "alias"))
+
+
+@cache
+def may_hold_records(cls: type) -> bool:
+    return issubclass(cls, list | tuple) or hasattr(cls, "struct")
+
+
+def as_table(values: Any) -> Any:
+    """A column of records as the table of their fields, whose names then count. Anything else as it is."""
+    if isinstance(values, list | tuple):
+        is_rows = bool(values) and hasattr(type(values[0]), "iloc")
+        return sys.modules["pandas"].DataFrame(list(values)) if is_rows else values
+    is_struct = library_of(values) == "polars" and type(getattr(values, "dtype", None)).__name__ == "Struct"
+    return values.struct.unnest() if is_struct else values
 
 
 def names_of(value: Any, is_one_row: bool) -> Names:
@@ -68,6 +84,20 @@ def require_same_row_order(columns: Sequence[tuple[Any, Any]]) -> None:
                 "position; align them with .reindex(), or pass .to_numpy() to pair them by position",
                 column=second,
             )
+
+
+def category_order(values: Any) -> tuple[Any, ...]:
+    """The categories of an ordered column, or the values of an `Enum`; () for anything else."""
+    dtype: Any = getattr(values, "dtype", None)
+    if getattr(dtype, "ordered", False):
+        return tuple(dtype.categories.tolist())
+    if type(dtype).__name__ == "Enum":
+        return tuple(dtype.categories.to_list())
+    if library_of(values) == "pyarrow" and getattr(values.type, "ordered", False):
+        column = values.combine_chunks() if hasattr(values, "combine_chunks") else values
+        return tuple(column.dictionary.to_pylist())
+    first = values[0] if isinstance(values, list | tuple) and values else values
+    return tuple(each.value for each in type(first)) if isinstance(first, Enum) else ()
 
 
 def own_order(arrays: Sequence[Array | None]) -> tuple[Any, ...]:

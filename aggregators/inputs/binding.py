@@ -14,13 +14,19 @@ from aggregators.inputs.arrays import (
     Columns,
     as_array,
     as_keys,
-    category_order,
     column_names,
     library_of,
     pandas_column,
 )
 from aggregators.inputs.batch import Batch as Batch
-from aggregators.inputs.batch import may_have_names, names_of, require_same_row_order
+from aggregators.inputs.batch import (
+    as_table,
+    category_order,
+    may_have_names,
+    may_hold_records,
+    names_of,
+    require_same_row_order,
+)
 from aggregators.inputs.id_lists import bind_id_lists, list_names
 
 MAX_WIDTH = 1 << 20  # columns in a matrix
@@ -183,10 +189,13 @@ class Binder:
     def converted(self, given: Sequence[Any]) -> Batch:
         """An array of any shape for each source that was given."""
         batch, has_containers = Batch(), False
-        for source, value in zip(self.sources, given):  # noqa: B905 (strict= is slow)
-            if value is ABSENT:
+        given = list(given)
+        for number, source in enumerate(self.sources):
+            if (value := given[number]) is ABSENT:
                 batch.append(None)
                 continue
+            if may_hold_records(value.__class__):
+                value = given[number] = as_table(value)
             try:
                 batch.append(as_keys(value) if source.holds_keys else as_array(value))
             except InputError as error:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+import sys
 from bisect import bisect_right
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
@@ -14,7 +15,7 @@ import numpy as np
 
 from aggregators._util.arrays import Array
 from aggregators._util.errors import InputError
-from aggregators.inputs.arrays import bfloat16_bits, from_bfloat16_bits, is_bfloat16, missing_rows
+from aggregators.inputs.arrays import as_array, missing_rows
 from aggregators.inputs.batch import Batch
 from aggregators.inputs.binding import MAX_WIDTH, Binder, Source
 from aggregators.inputs.pairing import order_like
@@ -51,11 +52,13 @@ class Elements:
     def batches(self, binder: Binder, given: Sequence[Any]) -> Iterator[tuple[Batch, int]]:
         """Batches and their sizes, in the order of the elements. Large ones are views of the tensors."""
         narrow = [
-            at for role in ("y_true", "y_pred") for at in binder.by_role[role] if is_bfloat16(given[at])
+            at for role in ("y_true", "y_pred") for at in binder.by_role[role] if _is_bfloat16(given[at])
         ]
         converted = binder.converted(
-            [bfloat16_bits(each) if at in narrow else each for at, each in enumerate(given)]
+            [_bfloat16_bits(each) if at in narrow else each for at, each in enumerate(given)]
         )
+        if all(array is None or array.shape == (0,) for array in converted):
+            return
         names = _names(binder.sources, converted, self.class_axis)
         tensors, shape = self._aligned(binder.sources, converted)
         labels = [at for at in binder.by_role["y_true"] if tensors[at] is not None]
@@ -66,7 +69,7 @@ class Elements:
         for piece, size in _flattened(tensors, shape) if math.prod(shape) else ():
             batch = known.holding(
                 [
-                    each if each is None or at not in narrow else from_bfloat16_bits(each)
+                    each if each is None or at not in narrow else _from_bfloat16_bits(each)
                     for at, each in enumerate(piece)
                 ]
             )
@@ -82,6 +85,11 @@ class Elements:
             raise InputError("has a value for each class, so ignore_index cannot mark it", column="y_true")
         if self.ignore_index != self.ignore_index:
             return missing_rows(labels)
+        if labels.dtype.kind != "O" and (labels.dtype.kind in "UT") != isinstance(self.ignore_index, str):
+            problem = (
+                f"holds {labels.dtype.name} values, so ignore_index={self.ignore_index!r} would match none"
+            )
+            raise InputError(f"{problem}; give it the labels' type", column="y_true")
         return np.asarray(labels == self.ignore_index)
 
     def _aligned(self, sources: Sequence[Source], arrays: Batch) -> tuple[Tensors, Shape]:
@@ -131,6 +139,19 @@ class Elements:
                 remedy = f" apart from class_axis={self.class_axis}; match them, or choose another axis"
             raise InputError(f"has shape {own}, but the predictions have {shape}{remedy}", column=source.name)
         return array.reshape(shape + _without_ones(array.shape[len(own) :]))
+
+
+def _is_bfloat16(values: Any) -> bool:
+    return hasattr(type(values), "detach") and str(values.dtype) == "torch.bfloat16"
+
+
+def _bfloat16_bits(tensor: Any) -> Array:
+    """A view of a bfloat16 tensor, which NumPy lacks, as integers, for `_from_bfloat16_bits`."""
+    return as_array(tensor.detach().view(sys.modules["torch"].int16))
+
+
+def _from_bfloat16_bits(bits: Array) -> Array:
+    return np.left_shift(bits, 16, dtype=np.int32).view(np.float32)
 
 
 def _without_ones(shape: Shape) -> Shape:

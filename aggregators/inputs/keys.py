@@ -6,7 +6,7 @@ import re
 import sys
 from contextlib import suppress
 from dataclasses import dataclass
-from datetime import UTC, date, datetime, time, timedelta, timezone
+from datetime import date, datetime, time, timedelta, timezone
 from typing import Any, ClassVar
 
 import numpy as np
@@ -20,7 +20,7 @@ from aggregators.inputs.labels import discrete
 _NOT_A_KEY = (
     "is not a string, whole number, boolean, date, period, bin, UUID or bytes; convert the column to one"
 )
-_TOO_FINE = "has nanoseconds, or is outside the years 1 to 9999; round the column, as to days"
+_TOO_FINE = "does not fit Python's datetime or timedelta; round the column, as to days"
 _INTEGER = r"(?:0|-?[1-9][0-9]{0,39})"
 _INTEGER_TEXT, _INTEGER_LINE = re.compile(_INTEGER), re.compile(f"\n{_INTEGER}\n")
 _EDGE = r"(-?(?:inf|[0-9]+(?:\.[0-9]*)?(?:e[-+]?[0-9]+)?))"
@@ -50,7 +50,9 @@ def in_utc(day: date) -> datetime:
     """A date or datetime as a datetime in UTC, without a zone. One that has no zone is taken to be in UTC."""
     if not isinstance(day, datetime):
         return datetime.combine(day, time())
-    return day if day.tzinfo is None else day.astimezone(UTC).replace(tzinfo=None)
+    with suppress(OverflowError):  # an offset can carry the first and the last day out of the calendar
+        day -= day.utcoffset() or timedelta()
+    return day.replace(tzinfo=None)
 
 
 def _plain_key(value: Any) -> Any:

@@ -141,7 +141,9 @@ def _named_order(names: Names, targets: Names) -> Order | None:
 def _word_order(names: Names, targets: Names) -> Order | None:
     """Match each column to the longest target among its words, so that `p_not_spam` is not `spam`."""
     wanted = {words: at for at, words in enumerate(_distinct_words(targets))}
-    longest, exact, loose = max(map(len, wanted)), defaultdict(list), defaultdict(list)
+    longest = max(map(len, wanted))
+    exact: dict[int, list[int]] = defaultdict(list)  # for each target, the columns that are nothing but it
+    loose: dict[int, list[int]] = defaultdict(list)  # and those that have other words too
     for position, words in enumerate(_distinct_words(names)):
         found = sorted(_phrases(words, longest) & wanted.keys(), key=len, reverse=True)
         if found and not (found[1:] and len(found[1]) == len(found[0])):

@@ -39,6 +39,10 @@ def batches(source: Any, needed: Needed) -> Tables | None:
     return None if read is None else read(source, lambda names: needed(names) or list(names)[:1])
 
 
+def is_lazy(cls: type) -> bool:
+    return _reader_for(cls) is not None
+
+
 @cache
 def _reader_for(cls: type) -> Callable[[Any, Needed], Tables] | None:
     if hasattr(cls, "collect_schema") and hasattr(cls, "sink_parquet"):

@@ -4,6 +4,8 @@ import tracemalloc
 
 import numpy as np
 import pandas as pd
+import polars as pl
+import pyarrow as pa
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
@@ -71,6 +73,18 @@ def test_forecasts_padded_with_nan_by_horizon():
     assert value(errors, true, forecast, horizon=[[1, 2, 3]]) == {1: 0.5, 2: 2}
     omitting = ag.Elementwise(ag.MAE(nan_policy="omit"))
     assert (value(omitting, true, forecast), omitting.skipped, errors.skipped) == (1, 3, 0)
+
+
+def test_the_inner_metric_offers_its_own_methods():
+    sites = pixels(ag.GroupBy(ag.Accuracy(), "site"))
+    sites.update(LABELS, LOGITS, site=["a", "b", "a"])
+    assert sites.inner.counts() == {"a": KEPT[::2].sum(), "b": KEPT[1].sum()}
+
+
+@pytest.mark.parametrize("table", [pa.table, pl.DataFrame])
+def test_columns_of_nested_lists_are_tensors(table):
+    rows = table({"y_true": [[0, 0]], "y_pred": [[[0.9, 0.1], [0.2, 0.8]]]})
+    assert value(ag.Elementwise(ag.Accuracy(), class_axis=-1), rows) == 0.5
 
 
 def test_frames_pair_by_name():
@@ -146,6 +160,7 @@ def test_single_values_and_calls_with_nothing_to_count():
         (ag.Elementwise(ag.Accuracy(), 4), (LABELS, LOGITS), "without a class_axis=4"),
         (pixels(ag.Accuracy()), (LABELS, LOGITS, np.ones(5)), "one for each sample"),
         (ag.Elementwise(ag.MAE()), (np.ones((2, 3)), np.ones((3, 2))), "match them"),
+        (ag.Elementwise(ag.Accuracy(), ignore_index="255"), (LABELS, LABELS), "labels' type"),
     ],
 )
 def test_shapes_that_do_not_fit_are_refused(aggregator, arguments, message):

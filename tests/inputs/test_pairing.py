@@ -109,6 +109,12 @@ def test_outputs_meet_by_name_and_keep_the_first_order(frame):
     assert list(errors.compute()) == [0, 2]
 
 
+@pytest.mark.parametrize("records", [pl.Series, lambda rows: list(map(pd.Series, rows))])
+def test_records_are_read_by_the_names_of_their_fields(records):
+    scores = records([{"dog": 0.1, "cat": 0.9}, {"cat": 0.2, "dog": 0.8}])
+    assert value(ag.Accuracy(classes=PETS), PETS, scores) == 1
+
+
 def test_a_frame_without_names_meets_itself_reordered():
     frame = pd.DataFrame([[1.0, 5.0], [2.0, 9.0]])
     assert value(ag.MAE(), frame, frame[[1, 0]]) == 0

@@ -93,6 +93,11 @@ def test_duckdb_can_be_used_again_after_a_refusal():
     assert (refusal.value.row, duckdb.sql("select 1").fetchall()) == (0, [(1,)])
 
 
+def test_a_lazy_source_is_no_column():
+    with pytest.raises(TypeError, match="collect it first"):
+        ag.MAE().update([1], pl.LazyFrame({"a": [1]}))
+
+
 def test_columns_that_are_not_needed_are_never_computed():
     query = "select range as y_true, 0 as y_pred, error('computed') as other from range(5)"
     assert value(ag.MAE(), duckdb.sql(query)) == 2
