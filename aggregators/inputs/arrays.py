@@ -255,7 +255,8 @@ def _from_arrow(column: Any) -> Array:
             return _decoded(column.dictionary.to_pylist(), column.indices.cast("int64").fill_null(-1))
         column = column.dictionary_decode()
     if getattr(column.type, "extension_name", "").startswith("pandas."):  # periods and bins
-        return _from_pandas(column.to_pandas())
+        present = ~np.asarray(column.is_null())  # pandas would make a bin of a null's edges
+        return _decoded(list(column.drop_null().to_pandas()), np.where(present, present.cumsum() - 1, -1))
     if hasattr(column, "value_lengths") and len(column) and not column.null_count:
         lengths = np.asarray(column.value_lengths())
         if lengths.min() == lengths.max() > 0:

@@ -71,8 +71,11 @@ def _plain_key(value: Any) -> Any:
         return timedelta(value.days, value.seconds, value.microseconds)
     if isinstance(value, bytes | bytearray | memoryview):
         return _bytes_as_text(bytes(value))
-    is_uuid = "uuid" in sys.modules and isinstance(value, sys.modules["uuid"].UUID)
-    return str(value) if is_uuid or type(value).__name__ in ("Period", "Interval") else None
+    return str(value) if _is_uuid(value) or type(value).__name__ in ("Period", "Interval") else None
+
+
+def _is_uuid(value: Any) -> bool:
+    return "uuid" in sys.modules and isinstance(value, sys.modules["uuid"].UUID)
 
 
 def _in_microseconds(value: Any) -> Any:
@@ -107,6 +110,8 @@ def _from_numpy_times(values: Array) -> Array:
 def _keys(values: Array, keep_missing: bool) -> Array:
     if is_repeated(values):
         return np.broadcast_to(_keys(values[:1], keep_missing), values.shape)
+    if values.dtype.kind == "O" and _is_uuid(values[0]) and len(set(map(type, values.tolist()))) == 1:
+        return np.fromiter(map(str, values.tolist()), object, len(values))
     if values.dtype.kind in "mM":
         keys = _from_numpy_times(values)
         if keep_missing or not np.isnat(values).any():
