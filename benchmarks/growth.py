@@ -84,6 +84,19 @@ def sliding_auc(rows: int) -> Side:
     )
 
 
+def popped_windows(count: int) -> Side:
+    batches = data.batches(400, **scored(400 * count), time=np.arange(400.0 * count))
+
+    def run() -> None:
+        live = ag.Windowed(ag.MAE(), 100, lateness=10)
+        archive = live.pop_closed()
+        for batch in batches:
+            live.update(batch)
+            archive.merge(live.pop_closed())
+
+    return run
+
+
 def fading_keys(count: int) -> Side:
     """Ten new keys in each half-life. Memory should not grow at all."""
     keys = np.arange(10 * count) // 10
@@ -164,7 +177,8 @@ CASES: dict[str, tuple[Callable[[int], Side], int]] = {
     "Live reads, AUC": (reads, 500),
     "Live reads, NDCG": (ndcg_reads, 200),
     "Groups, weighted and unweighted batches in turn": (weights_in_turn, 300),
-    "Rows, AUC of a day sliding by the minute": (sliding_auc, 40_000),
+    "Rows, AUC of a day sliding by the minute": (sliding_auc, 4_000),
+    "Windows popped into an archive": (popped_windows, 200),
     "Keys that fade, Decayed(GroupBy(MAE))": (fading_keys, 20_000),
     "Join, omitted rows and no labels yet": (join_without_labels, 100),
     "Join, a conflict refused in each batch": (partial(join_conflicts, "raise"), 100),

@@ -2,6 +2,7 @@
 
 import numpy as np
 import pytest
+from compose.join.test_missing_labels import require_whole_windows
 from compose.join.test_single_messages import LIMITS, TEMPLATES, require_same_as_batches
 from sklearn.metrics import average_precision_score, roc_auc_score
 from states.test_sketch import assert_bounds_hold, binormal, feed
@@ -27,3 +28,8 @@ def test_bounds_hold_and_stay_narrow_over_thousands_of_merges():
 def test_scalars_do_what_batches_do_over_long_streams(template, limits):
     for seed in range(12):
         require_same_as_batches(template, limits, 1000 * len(str(limits)) + seed, 300)
+
+
+@pytest.mark.parametrize("default_label", [None, 0])
+def test_single_messages_keep_a_window_open_while_its_predictions_wait(default_label):
+    require_whole_windows(default_label, single=True)

@@ -53,6 +53,10 @@ class Decay(Guarded):
     def fades_away(self) -> bool:
         return self.frees_keys
 
+    @property
+    def inner(self) -> StateSet:
+        return self.cells.inner
+
     def __post_init__(self) -> None:
         self.cells = Keyed((self.time,), self.layout)
         self.timeline = Timeline(self.half_life, self.max_strays)
@@ -63,7 +67,7 @@ class Decay(Guarded):
         self.slots, self._present = slots, None
 
     def room(self, weighted: bool) -> int:
-        return self.cells.inner.room(weighted)
+        return self.inner.room(weighted)
 
     def add(self, rows: Rows, transaction: Transaction) -> None:
         timeline = replace(self.timeline, dated=is_dated(rows[self.time]))
@@ -78,7 +82,7 @@ class Decay(Guarded):
         keys = _cell_keys(rows.slots, steps, timeline.safe_step)
         weighted = rows.scaled(_fading(timeline, moments, _period_end(timeline, keys)))
         cells = self.cells.index.encode(rows.slots, [keys], transaction)
-        self.cells.inner.add(weighted.in_slots(cells), len(self.cells.index), transaction)
+        self.inner.add(weighted.in_slots(cells), len(self.cells.index), transaction)
         transaction.later(self._move_to, timeline)
 
     def merge(self, other: Self, moves: Moves, transaction: Transaction) -> None:
@@ -86,7 +90,7 @@ class Decay(Guarded):
         transaction.later(self._move_to, self.timeline.joined(other.timeline))
 
     def advance(self, time: Array, transaction: Transaction) -> None:
-        self.cells.inner.advance(time, transaction)
+        self.inner.advance(time, transaction)
         reached = max(self.timeline.reached, _as_floats(time).item())
         transaction.later(self._move_to, replace(self.timeline, dated=is_dated(time), reached=reached))
 
@@ -102,7 +106,7 @@ class Decay(Guarded):
             return True
         if spare <= self._spare_when_measured * 9 // 8:  # measuring takes a pass over all cells
             return False
-        self._spare_when_measured, rows = spare, self.cells.inner.counts
+        self._spare_when_measured, rows = spare, self.inner.counts
         compacted = totals(self.cells.index.decode()[0], rows, self.slots)
         return bool(rows.clip(max=FULL).sum() >= 2 * compacted.clip(max=FULL).sum())
 
@@ -114,9 +118,7 @@ class Decay(Guarded):
             factor = _fading(timeline, _period_end(timeline, keys), _period_end(timeline, new_keys))
             cells = Keyed((self.time,), self.layout)
             with Transaction() as transaction:
-                cells.take(
-                    self.cells.inner, Moves(np.arange(len(keys)), slots, factor), [new_keys], transaction
-                )
+                cells.take(self.inner, Moves(np.arange(len(keys)), slots, factor), [new_keys], transaction)
             self.cells, self._spare_when_measured = cells, 0
 
     def read(self) -> StateSet:
@@ -128,14 +130,14 @@ class Decay(Guarded):
             as_of = _latest_of_each(slots[counted], ends) + FADED * timeline.step_length
             factor = np.zeros(len(keys))
             factor[counted] = _fading(timeline, ends, np.minimum(as_of, timeline.now))
-            self._present = self.cells.inner.moved(Moves(np.arange(len(keys)), slots, factor), self.slots)
+            self._present = self.inner.moved(Moves(np.arange(len(keys)), slots, factor), self.slots)
         return self._present
 
     def stray_rows(self) -> Array:
         """How many rows of each slot a read leaves out."""
         slots, (keys,) = self.cells.index.decode()
         ahead = keys > self.timeline.step(self.timeline.now)
-        return totals(slots[ahead], self.cells.inner.counts[ahead], self.slots).astype(np.int64)
+        return totals(slots[ahead], self.inner.counts[ahead], self.slots).astype(np.int64)
 
     def faded_slots(self) -> Array:
         timeline, (slots, (keys,)) = self.timeline, self.cells.index.decode()

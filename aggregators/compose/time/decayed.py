@@ -8,19 +8,20 @@ from typing import Any
 
 import numpy as np
 
+from aggregators._util.arrays import Array
 from aggregators._util.options import require_count
 from aggregators.compose.collection import Several
 from aggregators.compose.groupby import GroupBy
+from aggregators.compose.selection import Cells, KeyedWrapper, Selection
 from aggregators.compose.time.decay import Decay
 from aggregators.compose.time.windowed import Windowed, read_times
-from aggregators.compose.wrapper import Wrapper
 from aggregators.core.aggregator import Aggregator, Value
 from aggregators.core.nodes import Node, Slices
 from aggregators.core.plan import Scope
 from aggregators.inputs.column_types import WEIGHT
 from aggregators.inputs.durations import Duration, length, plain_duration
 from aggregators.inputs.times import as_times
-from aggregators.states.base import State, nested_states
+from aggregators.states.base import State, Transaction, nested_states
 from aggregators.states.scores.sketch import Sketch
 
 _INSTEAD = "use Windowed or Rolling, not Decayed"
@@ -37,7 +38,7 @@ def _shared(columns: Iterable[int | None]) -> int | None:
     return found.pop() if len(found) == 1 else None
 
 
-class Decayed(Wrapper[Value]):
+class Decayed(KeyedWrapper[Value]):
     """`agg` with each row's weight halved for every `half_life` by which it is older than the latest row.
 
     Scores are kept in a `Sketch`, unless `agg` names another buffer of fixed size. If `agg` is a `GroupBy`,
@@ -120,6 +121,23 @@ class Decayed(Wrapper[Value]):
     def _slices(self, state: Decay) -> Slices:
         status = {"strays": state.stray_rows()} if len(state.timeline.strays) else {}
         return replace(Slices.unkeyed(state.read()), status=status)
+
+    def _cells(self, state: Decay, wanted: Array, selection: Selection) -> Cells:
+        outer, (steps,) = state.cells.decoded()
+        slots = np.flatnonzero(wanted[outer])
+        return Cells(slots, outer[slots], [steps[slots]])
+
+    def _place(
+        self,
+        state: Decay,
+        cells: Cells,
+        selection: Selection,
+        target: Decay,
+        targets: Array,
+        change: Transaction,
+    ) -> Array:
+        target.timeline = state.timeline
+        return target.cells.index.encode(targets[cells.outer], cells.keys, change)
 
     def _stray_times(self) -> list[Any]:
         """The time of each stray row."""

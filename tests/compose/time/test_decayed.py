@@ -157,6 +157,23 @@ def test_faded_groups_make_room_for_new_ones():
     assert_same(decayed.compute()[999], 999)
 
 
+def test_groups_that_stay_inside_the_decay_can_be_selected_and_totalled():
+    batch = stream("regression", 100, 60, seed=5)
+    decayed = sharded(ag.Decayed(ag.Collection({"mae": ag.GroupBy(ag.MAE(), "key")}), 1), **batch)
+    decayed.update(0, 1000, time=9e10, key=1)
+    assert_same(decayed.total().compute(), {"mae": by_hand(ag.MAE(), batch, 1)})
+    assert_same(decayed.select(key=1).compute(), {"mae": {1: decayed.compute()["mae"][1]}})
+
+
+def test_advance_is_remembered_when_every_group_has_faded():
+    decayed = ag.Decayed(ag.GroupBy(ag.ConfusionMatrix(), "key"), 1)
+    decayed.update(1, 1, key="a", time=0)
+    decayed.advance(5000)
+    assert decayed.compute() == {}
+    decayed.update(1, 1, key="a", time=4999)
+    assert_same(decayed.compute()["a"].sum(), 0.5)
+
+
 def test_the_groups_of_past_windows_are_kept():
     times = np.arange(0, 1000, 10)
     for template in (

@@ -2,7 +2,7 @@ import ast
 import runpy
 from pathlib import Path
 
-EXAMPLE = Path(__file__).parents[3] / "examples" / "fraud_monitor.py"
+EXAMPLE = Path(__file__).parents[2] / "examples" / "fraud_monitor.py"
 
 
 def test_the_fraud_example_names_the_country_from_its_first_bad_day_across_a_restart(capsys):
