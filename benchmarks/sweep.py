@@ -59,10 +59,10 @@ def print_worst_first(header: list[str], lines: list[list[Any]]) -> None:
 @section("Each metric by batch size, ns/row")
 def by_batch_size(scale: float) -> None:
     lines = []
-    for template, kind in one_example_each():
+    for template, sample in one_example_each():
         line: list[Any] = [repr(template)]
         for size, rows in BATCHES.items():
-            columns = sample_batch(kind, rows := max(2, round(rows * scale)))
+            columns = sample_batch(sample, rows := max(2, round(rows * scale)))
             takes_scalars = columns["y_true"].ndim == 1 and template.needed_columns(["y_true"])
             batches = split(columns, size) if takes_scalars else data.batches(size, **columns)
             line.append(nanoseconds(template, batches, rows))
@@ -74,8 +74,8 @@ def by_batch_size(scale: float) -> None:
 def by_wrapper(scale: float) -> None:
     rows, lines = round(200_000 * scale), []
     extras = {"key": data.keys(rows, 100), "time": np.linspace(0, 86_400, rows)}
-    for template, kind in one_example_each():
-        batches = data.batches(10_000, **sample_batch(kind, rows), **extras)
+    for template, sample in one_example_each():
+        batches = data.batches(10_000, **sample_batch(sample, rows), **extras)
         line: list[Any] = [repr(template)]
         for wrap in WRAPPERS.values():
             try:
@@ -95,7 +95,7 @@ def containers() -> dict[str, Callable[[dict[str, np.ndarray]], Any]]:
     import torch
 
     def tensors(batch: dict[str, np.ndarray]) -> dict[str, Any]:
-        return {n: c if c.dtype.kind == "U" else torch.from_numpy(c) for n, c in batch.items()}
+        return {n: c if c.dtype.sample == "U" else torch.from_numpy(c) for n, c in batch.items()}
 
     return {
         "NumPy": dict,
@@ -117,9 +117,9 @@ def by_container(scale: float) -> None:
         "MAE by string key": (ag.GroupBy(ag.MAE(), "key"), "regression"),
     }
     lines, ways = [], containers()
-    for title, (template, kind) in jobs.items():
+    for title, (template, sample) in jobs.items():
         for size, rows in list(BATCHES.items())[1:]:
-            columns = sample_batch(kind, rows := round(rows * scale))
+            columns = sample_batch(sample, rows := round(rows * scale))
             columns |= {"key": names[data.keys(rows, len(names))]} if "key" in title else {}
             times = (
                 nanoseconds(template, list(map(way, split(columns, size))), rows) for way in ways.values()

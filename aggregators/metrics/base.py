@@ -34,21 +34,12 @@ def pairs(low: Any, high: Any) -> list[Any]:
     return list(map(paired, by_slot(low), by_slot(high)))
 
 
-class Metric(Aggregator[Value]):
-    """Subclasses declare `_states`, and compute a value for every slot of them in `_formula`."""
+class Formulas:
+    """What can be asked of a metric. Each method takes its states, and answers for each of their slots."""
 
-    lower_is_better: ClassVar[bool | None] = None
-    ideal_value: ClassVar[float | None] = None  # for a metric that is best near a value, such as a bias
-
-    _tasks: ClassVar[tuple[str, ...]] = ()  # the reports that can take it as a further member
-    _needs_scores: ClassVar[bool] = True  # False if predicted labels will do
-    # "biased": noise alone lifts it above 0, so it has an interval only well clear of that.
+    # Whether resampling gives an interval. If "biased", noise alone lifts the value above 0, so it has one
+    # only well clear of that.
     _bootstrap: ClassVar[Bootstrapping] = "valid"
-    # The sample data, with options, on which `aggregators.testing` checks this metric.
-    _samples: ClassVar[Samples] = ()
-
-    def _states(self, on: Scope) -> tuple[State, ...]:
-        raise NotImplementedError
 
     def _formula(self, *states: Any, **_: Any) -> Any:
         raise NotImplementedError
@@ -68,8 +59,23 @@ class Metric(Aggregator[Value]):
         """For each slot, the rows of the rare outcome that the value rests on. Too few give no interval."""
         return math.inf
 
-    def _formulas(self, on: Scope) -> Any:
-        """The object with the methods above, for a metric that has a set for each shape of input."""
+
+class Metric(Aggregator[Value], Formulas):
+    """Subclasses declare `_states`, and compute a value for every slot of them in `_formula`."""
+
+    lower_is_better: ClassVar[bool | None] = None
+    ideal_value: ClassVar[float | None] = None  # for a metric that is best near a value, such as a bias
+
+    _tasks: ClassVar[tuple[str, ...]] = ()  # the reports that can take it as a further member
+    _needs_scores: ClassVar[bool] = True  # False if predicted labels will do
+    # The sample data, with options, on which `aggregators.testing` checks this metric.
+    _samples: ClassVar[Samples] = ()
+
+    def _states(self, on: Scope) -> tuple[State, ...]:
+        raise NotImplementedError
+
+    def _formulas(self, on: Scope) -> Formulas:
+        """Its own, unless the shape of the input calls for others."""
         return self
 
     def _declare(self, on: Scope) -> Leaf:

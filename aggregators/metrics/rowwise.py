@@ -2,12 +2,23 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
+
 import numpy as np
 
 from aggregators._util.arrays import Array
 from aggregators._util.scratch import computed, scratch
 
 _TILE = 500  # rows that are transposed at a time, within the fastest cache
+_FEW_CELLS = 1 << 14
+
+
+def few_rows_at_a_time(true: Array, scores: Array, of_rows: Callable[[Array, Array], Array]) -> Array:
+    """A value for each row, from a function whose many temporaries fit the cache only for a few."""
+    step = max(1, _FEW_CELLS // scores.shape[1])
+    return np.concatenate(
+        [of_rows(true[at : at + step], scores[at : at + step]) for at in range(0, len(true), step)]
+    )
 
 
 def pick(scores: Array, positions: Array) -> Array:

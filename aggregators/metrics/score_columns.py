@@ -51,7 +51,7 @@ def _at_least_float32(values: Array) -> Array:
 
 def raw_scores(on: Scope) -> int:
     """The scores as they stand: a vector, or a matrix."""
-    return on.derive(_at_least_float32, on.read("y_pred", SCORE, matrix=on.is_matrix("y_pred")))
+    return sortable(on, on.read("y_pred", SCORE, matrix=on.is_matrix("y_pred")))
 
 
 def class_logits(on: Scope) -> int:
@@ -87,7 +87,7 @@ def score_of_two(on: Scope, position: int, logits: bool | None) -> int:
 
 
 def sortable(on: Scope, scores: int) -> int:
-    """A column of scores in a type that the score buffers keep."""
+    """A column of scores as at least float32, which NumPy compares fast and the score buffers keep."""
     return on.derive(_at_least_float32, scores)
 
 

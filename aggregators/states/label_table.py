@@ -30,23 +30,29 @@ class Pairs(NamedTuple):
     squares: Array
 
 
-_BINARY_CELLS = np.array([[0, 0, 0, 0], [0, 0, 1, 1], [0, 1, 0, 1]], np.int32)  # slot, true and predicted
+def _column_counts(marks: Array) -> Any:
+    """How many of a vector's, or of each column's, values are true."""
+    if marks.ndim == 1:
+        return np.count_nonzero(marks)
+    width, fold = marks.shape[1], 1024 // marks.shape[1] + 1  # NumPy adds long rows faster than short ones
+    whole = len(marks) - len(marks) % fold
+    folded = marks[:whole].reshape(-1, fold * width).sum(axis=0, dtype=np.int32)
+    return folded.reshape(fold, width).sum(axis=0) + marks[whole:].sum(axis=0)
 
 
 def _count_binary(true: Array, predicted: Array) -> Pairs:
-    both, actual, called = (np.count_nonzero(marks) for marks in (true & predicted, true, predicted))
-    weight = np.array([len(true) - actual - called + both, called - both, actual - both, both], np.float64)
-    (cells,) = weight.nonzero()
-    slot, true, predicted = _BINARY_CELLS.take(cells, axis=1)
-    return Pairs(slot, true, predicted, weight[cells], weight[cells])
+    """Like `_count`, and much faster, for unweighted booleans. Each column of a matrix is a slot."""
+    both, actual, called = map(_column_counts, (true & predicted, true, predicted))
+    counts = len(true) - actual - called + both, called - both, actual - both, both
+    weight = np.array(counts, np.float64).T.ravel()
+    cells = weight.nonzero()[0].astype(np.int32)
+    return Pairs(cells >> 2, cells >> 1 & 1, cells & 1, weight[cells], weight[cells])
 
 
 def _count(
     slots: Array | None, true: Array, predicted: Array, weights: Array | None, squares: Array | None
 ) -> Pairs:
     """The distinct pairs, with their totals. Each pair is one integer key while they are counted."""
-    if true.dtype == predicted.dtype == bool and slots is weights is None:
-        return _count_binary(true, predicted)
     if predicted is true:
         side = int(true.max(initial=0)) + 1
         keys = computed(np.multiply, true, side + 1, dtype=np.int64)
@@ -147,8 +153,12 @@ class LabelTable(Plain):
         rows, weights = rows.weighted(self.weights)
         if not rows.size or rows.get(self.true) is None:
             return
-        true = self._codes(rows[self.true])
-        predicted = true if self.predicted is None else self._codes(rows[self.predicted])
+        true, predicted = rows[self.true], rows[self.true if self.predicted is None else self.predicted]
+        if self.classes and true.dtype == predicted.dtype == bool and weights is None and rows.slots is None:
+            self._keep(_count_binary(true, predicted))
+            return
+        true = self._codes(true)
+        predicted = true if self.predicted is None else self._codes(predicted)
         if weights is not None:
             self.weighted, weights = True, weights.repeat(self.outputs) if self.outputs else weights
         squares = None if weights is None else computed(np.square, weights)

@@ -123,11 +123,7 @@ class Sums(Plain):
         length = self._sums.shape[1]
         limit = max(_RECENT_ROWS, 8 * length)
         for start in range(0, len(cells), limit):
-            if (
-                len(self._recent) != len(terms)
-                or len(self._recent[0]) < length
-                or self._recent_rows >= limit
-            ):
+            if len(self._recent) != len(terms) or len(self._recent[0]) < length or self._recent_rows >= limit:
                 self._settled()
                 self._recent = [np.zeros(length, term.dtype) for term in terms]
             part = slice(start, start + limit)

@@ -20,7 +20,7 @@ from aggregators.metrics.classes import BINARY, class_list
 from aggregators.metrics.classification.counts import ClassCounts, Counts, class_counts, two_by_two
 from aggregators.metrics.classification.predictions import LabelMetric
 from aggregators.metrics.means import sums_without_nan, unit_interval
-from aggregators.metrics.rowwise import row_counts
+from aggregators.metrics.rowwise import few_rows_at_a_time, row_counts
 from aggregators.states.base import State
 from aggregators.states.label_table import LabelTable
 from aggregators.stats import estimates, intervals
@@ -103,7 +103,8 @@ class ClassRatio(FloatUnless[RatioAverage], LabelMetric[float]):
             on.read("y_true", LabelLike(self.labels[0]))
         if self.average == "samples":
             true, predicted, *_ = self._multilabel(on)
-            return (sums_without_nan(on, on.derive(self._of_rows, true, predicted)),)
+            ratios = on.derive(few_rows_at_a_time, true, predicted, of_rows=self._of_rows)
+            return (sums_without_nan(on, ratios),)
         table = self._table(on)
         if (self.average is None or self.labels) and table.classes is BINARY and not table.outputs:
             return table, LabelTable(on.read("y_true", Label()), None, on.weights)  # to name the two classes

@@ -26,26 +26,26 @@ from aggregators.stats.intervals import UNKNOWN
 MAX_BINS = 100_000
 
 
-def _equal_bins(chances: Array, n_bins: int) -> Array:
-    """Each chance's bin; an edge belongs to the bin below. The nearest edge decides, with no search."""
-    nearest = (np.multiply(chances, n_bins, dtype=np.float64) + 0.5).astype(np.intp)
+def _equal_bins(probabilities: Array, n_bins: int) -> Array:
+    """Each probability's bin; an edge belongs to the bin below. The nearest edge decides, with no search."""
+    nearest = (np.multiply(probabilities, n_bins, dtype=np.float64) + 0.5).astype(np.intp)
     edges = np.linspace(0, 1, n_bins + 1)
     edges[0] = -1
-    nearest -= chances <= edges.take(nearest)
+    nearest -= probabilities <= edges.take(nearest)
     return nearest
 
 
 def _quantile_bins(scores: ClassScores, n_bins: int) -> Array:
-    """The weight, the weight that came true, and the weighted sum of chances in bins of equal weight."""
+    """In bins of equal weight: that weight, how much of it came true, and the weighted probabilities."""
     negatives, positives = scores.runs()
     edges = quantiles(runs.merge_sorted(negatives, positives), np.arange(1, n_bins) / n_bins)[0]
     sums = np.zeros((3, n_bins))
     for came_true, run in enumerate((negatives, positives)):
-        chances = run.scores.astype(np.float64, copy=False)
-        sizes = np.diff(chances.searchsorted(edges, "right"), prepend=0, append=run.size)
+        probabilities = run.scores.astype(np.float64, copy=False)
+        sizes = np.diff(probabilities.searchsorted(edges, "right"), prepend=0, append=run.size)
         bins = np.arange(n_bins).repeat(sizes)
         weight = totals(bins, run.weights, n_bins)
-        sums += weight, weight * came_true, totals(bins, chances * run.each_weight(), n_bins)
+        sums += weight, weight * came_true, totals(bins, probabilities * run.each_weight(), n_bins)
     return sums
 
 
@@ -72,24 +72,24 @@ class Calibration(Buffered[Value], ProbabilityMetric[Value]):
             return self._positive_rows(on), self._positive_probabilities(on)
         if self.pos_label is not None:
             on.refuse("y_pred", "has a column for each class, and the highest counts; drop pos_label=")
-        truth, chances = self._truth(on)[0], self._probabilities(on)
-        best = on.derive(first_best, chances)
-        return on.derive(np.equal, truth, best), on.derive(pick, chances, best)
+        truth, probabilities = self._truth(on)[0], self._probabilities(on)
+        best = on.derive(first_best, probabilities)
+        return on.derive(np.equal, truth, best), on.derive(pick, probabilities, best)
 
     def _states(self, on: Scope) -> tuple[State, ...]:
-        came_true, chances = self._forecasts(on)
+        came_true, probabilities = self._forecasts(on)
         if self.strategy == "quantile":
-            return (Scores(came_true, chances, on.weights, self._buffer(on)),)
-        bins = on.derive(_equal_bins, chances, n_bins=self.n_bins)
-        return tuple(Sums(values, on.weights, self.n_bins, by=bins) for values in (came_true, chances))
+            return (Scores(came_true, probabilities, on.weights, self._buffer(on)),)
+        bins = on.derive(_equal_bins, probabilities, n_bins=self.n_bins)
+        return tuple(Sums(values, on.weights, self.n_bins, by=bins) for values in (came_true, probabilities))
 
     def _bins(self, *states: Any) -> tuple[Array, Array, Array]:
-        """Each bin's weight, share that came true, and mean chance, in shape (slots, bins)."""
+        """Each bin's weight, share that came true, and mean probability, in shape (slots, bins)."""
         if self.strategy == "uniform":
             return states[0].weight, states[0].mean, states[1].mean
         sums = [_quantile_bins(scores, self.n_bins) for scores in states[0].read()]
-        weight, came_true, chances = np.reshape(sums, (-1, 3, self.n_bins)).swapaxes(0, 1)
-        return weight, came_true / weight, chances / weight
+        weight, came_true, probabilities = np.reshape(sums, (-1, 3, self.n_bins)).swapaxes(0, 1)
+        return weight, came_true / weight, probabilities / weight
 
     def _curves(self, *states: Any) -> list[tuple[Array, Array]]:
         slots = zip(*self._bins(*states), strict=True)

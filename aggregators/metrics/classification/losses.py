@@ -77,14 +77,14 @@ class D2Brier(ProbabilityMetric[float], FromMean[float]):
 
     def _states(self, on: Scope) -> tuple[State, ...]:
         truth, classes = self._truth(on)
-        halves = on.derive(_squared_distance, self._probabilities(on), truth, scale=0.5)
-        return Sums(halves, on.weights), LabelTable(truth, None, on.weights, classes)
+        losses = on.derive(_squared_distance, self._probabilities(on), truth, scale=0.5)
+        return Sums(losses, on.weights), LabelTable(truth, None, on.weights, classes)
 
-    def _formula(self, halves: Sums, table: LabelTable) -> Array:
+    def _formula(self, losses: Sums, table: LabelTable) -> Array:
         labels = margin(table, "true")
         shares = labels.weight / labels.total(labels.weight)[labels.slot]
         baseline = labels.total(shares * (1 - shares)) / 2
-        return np.where(baseline > 0, 1 - halves.mean[:, 0] / baseline, np.nan)
+        return np.where(baseline > 0, 1 - losses.mean[:, 0] / baseline, np.nan)
 
     def _events(self, *states: Any, **_: Any) -> Array | float:
         return intervals.mistakes(states[0], loss=0.8)

@@ -11,7 +11,7 @@ from aggregators._util.arrays import Array
 from aggregators.core.plan import Scope
 from aggregators.inputs.column_types import INDICATOR
 from aggregators.metrics.base import Samples, WeightedMean
-from aggregators.metrics.rowwise import row_counts
+from aggregators.metrics.rowwise import few_rows_at_a_time, row_counts
 from aggregators.metrics.score_columns import raw_scores
 from aggregators.metrics.scores.steps import RowSteps, row_average_precision
 
@@ -35,7 +35,7 @@ class LabelRanking(WeightedMean):
         on.matrix("y_pred", "a score for each label")
         on.same_width()
         true, scores = on.read("y_true", INDICATOR, matrix=True), raw_scores(on)
-        return on.derive(self._of_rows, true, scores)
+        return on.derive(few_rows_at_a_time, true, scores, of_rows=self._of_rows)
 
     def _finish(self, means: Array) -> Array:
         return means[:, 0].clip(0, self._highest)

@@ -39,9 +39,9 @@ def errors(on: Scope, loss: np.ufunc | None = None) -> int:
     )
 
 
-def targets(on: Scope, kind: ColumnType = FINITE) -> int:
+def targets(on: Scope, column_type: ColumnType = FINITE) -> int:
     """The column of true values."""
-    return on.read("y_true", kind, matrix=True)
+    return on.read("y_true", column_type, matrix=True)
 
 
 class PerOutput(FloatUnless[Choice]):

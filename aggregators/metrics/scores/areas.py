@@ -9,10 +9,11 @@ from typing import Any, ClassVar, Literal
 from aggregators._util.arrays import Array
 from aggregators._util.options import require_choice, require_number
 from aggregators.core.plan import Scope
-from aggregators.metrics.base import Samples
+from aggregators.metrics.base import Formulas, Samples
 from aggregators.metrics.choices import AreaAverage, AreaOrRowAverage, FloatUnless
 from aggregators.metrics.classes import Classes, class_positions
 from aggregators.metrics.means import sums_without_nan
+from aggregators.metrics.rowwise import few_rows_at_a_time
 from aggregators.metrics.score_columns import class_scores, raw_scores
 from aggregators.metrics.scores import bounds, cuts, steps
 from aggregators.metrics.scores.base import OneVsRest
@@ -48,11 +49,10 @@ class Area(FloatUnless[AreaOrRowAverage], OneVsRest[float]):
     def _matrix_state(self, on: Scope, classes: Classes) -> State:
         if self.average != "samples":
             return super()._matrix_state(on, classes)
-        return sums_without_nan(
-            on, on.derive(self._of_rows, self._positive_cells(on, classes), raw_scores(on))
-        )
+        cells = self._positive_cells(on, classes), raw_scores(on)
+        return sums_without_nan(on, on.derive(few_rows_at_a_time, *cells, of_rows=self._of_rows))
 
-    def _formulas(self, on: Scope) -> Any:
+    def _formulas(self, on: Scope) -> Formulas:
         return ByRow() if self.average == "samples" and not self._is_binary(on) else self
 
 
@@ -111,7 +111,7 @@ class AUC(Area[AreaOrRowAverage]):
             scores, on.weights, self._buffer(on), width, by=class_positions(on, classes), groups=width
         )
 
-    def _formulas(self, on: Scope) -> Any:
+    def _formulas(self, on: Scope) -> Formulas:
         if self.multi_class == "ovo" and on.width("y_pred"):
             return OneVsOne(self, self.average == "weighted")
         return super()._formulas(on)

@@ -12,7 +12,7 @@ from aggregators._util.arrays import Array
 from aggregators.core.aggregator import Value
 from aggregators.core.plan import Scope
 from aggregators.inputs.column_types import INDICATOR
-from aggregators.metrics.base import Buffered, Metric, Samples, pairs
+from aggregators.metrics.base import Buffered, Formulas, Metric, Samples, pairs
 from aggregators.metrics.classes import Classes, ClassifierMetric, class_list, class_positions, is_multilabel
 from aggregators.metrics.rowwise import sigmoid
 from aggregators.metrics.score_columns import class_scores, raw_scores, sortable
@@ -121,7 +121,7 @@ class OneVsRest(ScoreMetric[Value]):
         kept_apart = None if self.average == "micro" else classes
         return Scores(positive, scores, on.weights, self._buffer(on), kept_apart)
 
-    def _formulas(self, on: Scope) -> Any:
+    def _formulas(self, on: Scope) -> Formulas:
         keeps_softmax = self.logits and not self._is_binary(on) and not is_multilabel(on)
         return self._but(logits=False) if keeps_softmax else self
 

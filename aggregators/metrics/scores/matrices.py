@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from aggregators._util.arrays import Array
-from aggregators.metrics.base import Metric, pairs
+from aggregators.metrics.base import Formulas
 from aggregators.metrics.means import unit_interval
 from aggregators.metrics.scores import bounds
 from aggregators.states.scores.by_class import ordered_share
@@ -21,10 +21,8 @@ from aggregators.stats import estimates
 from aggregators.stats.levels import Level
 
 
-class ByRow:
+class ByRow(Formulas):
     """For `average="samples"`: the mean of a value for each row's own labels."""
-
-    _bootstrap = "valid"
 
     def _estimates(self, sums: Sums) -> list[Any]:
         return estimates.of_mean(self._formula, sums)
@@ -32,24 +30,19 @@ class ByRow:
     def _formula(self, sums: Sums) -> Array:
         return sums.mean[:, 0]
 
-    def _bounds(self, sums: Sums) -> list[Any]:
-        return pairs(self._formula(sums), self._formula(sums))
-
     def _interval(self, level: Level, sums: Sums) -> list[Any]:
         return unit_interval(level, sums)
 
-    def _events(self, sums: Sums) -> Array | float:
-        return math.inf
-
 
 @dataclass
-class OneVsOne:
+class OneVsOne(Formulas):
     """For `multi_class="ovo"`: the mean AUC of one class against another."""
 
-    metric: Metric[float]
+    metric: Formulas
     weighted: bool
 
-    _bootstrap = "valid"
+    def __repr__(self) -> str:
+        return repr(self.metric)  # as error messages name it
 
     def _means(self, negatives: list[Run], positives: list[Run], width: int) -> list[float]:
         """For each slot. Runs go by slot, true class and column."""
@@ -57,10 +50,10 @@ class OneVsOne:
         for start in range(0, len(positives), width * width):
             own = [positives[start + a * width + a] for a in range(width)]
             totals = {a: run.total for a, run in enumerate(own) if run.size}
-            duels = list(itertools.permutations(totals, 2))
-            values = [ordered_share(negatives[start + b * width + a], own[a]) for a, b in duels]
-            weights = [totals[a] + totals[b] for a, b in duels] if self.weighted else None
-            means.append(float(np.average(values, weights=weights)) if duels else math.nan)
+            class_pairs = list(itertools.permutations(totals, 2))
+            values = [ordered_share(negatives[start + b * width + a], own[a]) for a, b in class_pairs]
+            weights = [totals[a] + totals[b] for a, b in class_pairs] if self.weighted else None
+            means.append(float(np.average(values, weights=weights)) if class_pairs else math.nan)
         return means
 
     def _formula(self, scores: Values) -> list[float]:
@@ -72,12 +65,3 @@ class OneVsOne:
         low, high = ([ends[side] for ends in envelopes] for side in (0, 1))
         least, most = self._means(high, low, scores.width), self._means(low, high, scores.width)
         return list(map(bounds.around, self._formula(scores), least, most))
-
-    def _interval(self, level: Level, scores: Values) -> Any:
-        return Metric._interval(self.metric)
-
-    def _estimates(self, scores: Values) -> Any:
-        return Metric._estimates(self.metric)
-
-    def _events(self, scores: Values) -> Array | float:
-        return math.inf

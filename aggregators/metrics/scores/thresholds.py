@@ -21,7 +21,7 @@ from aggregators.states.scores.by_class import ClassScores
 from aggregators.states.scores.runs import Run
 
 _NEARLY = 1 - 1e-13  # rounding, which depends on how rows were split, must not decide between cuts
-_NARROW = np.float16, np.float32
+_NARROW_FLOATS = np.float16, np.float32
 
 
 def _gaps(negatives: Run, positives: Run) -> tuple[float, float]:
@@ -65,7 +65,9 @@ def _just_below(score: float, *runs: Run) -> float:
             lower = max(lower, run.scores.item(below - 1))
     halfway = min(min(score, LARGEST) / 2 + lower / 2, math.nextafter(score, -math.inf))
     # Narrow scores meet the threshold in their own type, where halfway to a neighbour may round up.
-    rounds_up = any(float(kind(halfway)) == score and float(kind(lower)) == lower for kind in _NARROW)
+    rounds_up = any(
+        float(narrow(halfway)) == score and float(narrow(lower)) == lower for narrow in _NARROW_FLOATS
+    )
     return lower if rounds_up else halfway
 
 
