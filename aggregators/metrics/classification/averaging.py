@@ -153,9 +153,12 @@ class ClassRatio(FloatUnless[RatioAverage], LabelMetric[float]):
         return np.where(np.isnan(weighted), classes.mean(ratios), weighted)
 
     def _estimates(self, *states: Any, **_: Any) -> Any:
-        return (estimates.of_mean if self.average == "samples" else estimates.of_table)(
-            self._formula, *states
-        )
+        if self.average == "samples":
+            return estimates.of_mean(self._formula, *states)
+        # A class that is absent by chance gets a stand-in value, which must not pass for a change.
+        fills = (self.labels or self.zero_division in (0, 1)) and "zero_division" in self.options()
+        filling = [self._but(zero_division=each)._formula for each in (0, 1) if fills]
+        return estimates.of_table(self._formula, *states, filling=filling)
 
     def _wilson(self, level: Level, counts: Counts, squared: Counts) -> tuple[Array, Array]:
         (hits, weight), (hit_squares, squares) = self._ratio(counts), self._ratio(squared)
