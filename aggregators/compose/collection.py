@@ -27,7 +27,10 @@ class Several(Aggregator[dict[str, Any]]):
 
 
 class Collection(Several):
-    """Named metrics that check each batch once and share equal states. Members serve as templates.
+    """Named metrics that check each batch once and share equal states.
+
+    Args:
+        metrics: A name for each metric, report or wrapper. They serve as templates, and get no rows.
 
     >>> both = ag.Collection({"mae": ag.MAE(), "mse": ag.MSE()})
     >>> both.update([1, 2], [1, 4])

@@ -3,22 +3,21 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Iterator
-from contextlib import closing, contextmanager, nullcontext
+from contextlib import contextmanager
 from functools import partial
-from itertools import chain, islice
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from aggregators._util.arrays import Array
-from aggregators._util.errors import InputError
+from aggregators.core import in_parts
 from aggregators.core.buffers import Buffers
 from aggregators.core.lock import StateLock
 from aggregators.core.merging import OTHER_COLUMNS, require_same_form, seen_together
 from aggregators.core.plan import Plan
 from aggregators.inputs import streams
 from aggregators.inputs.arrays import as_array
-from aggregators.inputs.binding import ABSENT, MAX_WIDTH, Batch
+from aggregators.inputs.binding import ABSENT, MAX_WIDTH
 from aggregators.inputs.column_types import Seen
 from aggregators.inputs.reader import Arrays
 from aggregators.inputs.times import Time
@@ -111,38 +110,16 @@ class Accumulator:
             if self.buffers.offer_call(y_true, y_pred, sample_weight, keywords):
                 return
             if y_pred is ABSENT and (tables := streams.batches(y_true, self.blank.binder.needed)):
-                return self._update_from_stream(tables, sample_weight, keywords)
+                return in_parts.count_tables(self, tables, sample_weight, keywords)
             binder = self.blank.binder
             given = binder.bind(y_true, y_pred, sample_weight, keywords)
             if elements := self.blank.elements:
-                return self._update_from_elements(elements.batches(binder, given))
+                return in_parts.count_elements(self, elements.batches(binder, given))
             arrays, size = binder.arrays(given)
-            if size and not self._take_complete_rows(arrays, size):
+            if size and not self.take_complete_rows(arrays, size):
                 self.buffers.learn((y_true, y_pred, sample_weight, keywords), size, self._is_weighted(arrays))
 
-    def _update_from_stream(
-        self, tables: streams.Tables, sample_weight: Any, keywords: dict[str, Any]
-    ) -> None:
-        start = 0
-        with closing(tables), self._in_parts() as stand_in:
-            for table in tables:
-                try:
-                    stand_in.update(table, ABSENT, sample_weight, keywords)
-                except InputError as error:
-                    error.row = None if error.row is None else start + error.row
-                    raise
-                start += len(table)
-
-    def _update_from_elements(self, batches: Iterator[tuple[Batch, int]]) -> None:
-        first_two = list(islice(batches, 2))
-        with self._in_parts() if len(first_two) > 1 else nullcontext(self) as accumulator:
-            for arrays, size in chain(first_two, batches):
-                try:
-                    accumulator._take_complete_rows(arrays, size)
-                except InputError as error:
-                    raise arrays.located(error) from None
-
-    def _take_complete_rows(self, arrays: Arrays, size: int) -> int:
+    def take_complete_rows(self, arrays: Arrays, size: int) -> int:
         """Count a batch, and return how many of its rows were skipped for a missing value."""
         skipped = self.blank.reader.omitting(partial(self._take, size), arrays, size)
         if skipped == size:
@@ -271,21 +248,6 @@ class Accumulator:
             elif self.plan.is_blank and other._reached is not None and self._reached is None:
                 self.advance(other._reached[0])
             self.skipped += other.skipped
-
-    @contextmanager
-    def _in_parts(self) -> Iterator[Accumulator]:
-        """A stand-in that takes any number of batches, which count here only if the block ends well."""
-        plan, stand_in = self.blank, Accumulator(self.blank)
-        reads_times = any(isinstance(each, Time) for each in plan.reader.memories)
-        with self.lock.threads:
-            if not (reads_times or plan.why_unmergeable or plan.promises_whole_queries):
-                stand_in.follow(self)
-                stand_in.skipped = 0
-                yield stand_in
-                return self.merge(stand_in)
-            stand_in.merge(self)  # the order of rows matters, so they must follow all that we hold
-            yield stand_in
-            self.replace_with(stand_in)
 
     def replace_with(self, other: Accumulator) -> None:
         """Take over the data of a copy that has counted more. Rows just sent by other threads still wait."""

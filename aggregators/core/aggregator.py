@@ -280,7 +280,10 @@ class Aggregator(Configurable, Generic[Value]):
             raise TypeError(f"{self._call()} has one metric, and no members")
         if name not in members:
             raise KeyError(f"there is no member {name!r}, only {', '.join(map(repr, members))}")
-        return self.read_as(members[name])
+        from aggregators.compose import history
+
+        is_wrapped = type(node.aggregator) is not type(self)
+        return self.read_as(members[name]) if is_wrapped else history.member(self, name)
 
     __iter__ = None  # without this, Python would take `__getitem__` for a sequence's
 

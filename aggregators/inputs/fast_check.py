@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable, Sequence
-from datetime import datetime
 from typing import Any
 
 import numpy as np
@@ -12,7 +11,7 @@ import numpy as np
 from aggregators._util.arrays import Array
 from aggregators.inputs.arrays import EXACT_INTEGERS
 from aggregators.inputs.column_types import ColumnType
-from aggregators.inputs.times import Time, one_time
+from aggregators.inputs.times import Time, is_time_text, one_time
 
 _INTEGERS = {int, bool, np.int64, np.int32, np.int16, np.int8, np.uint8, np.bool_}
 _FLOATS = {float, np.float64, np.float32, np.float16}
@@ -27,14 +26,6 @@ def _always(value: Any) -> bool:
 
 def _is_time(value: Any) -> bool:
     return one_time(value) is not None
-
-
-def _is_iso_time(text: str) -> bool:
-    try:
-        datetime.fromisoformat(text)
-    except ValueError:
-        return _is_time(text)
-    return text[4] == "-"  # bare digits are refused, as they may be seconds
 
 
 class FastCheck:
@@ -66,7 +57,7 @@ class FastCheck:
             widened = int if scalar_type in _INTEGERS else float  # a float32 would round the bounds
             self.tests[scalar_type] = lambda number: low <= widened(number) <= high
         elif all(isinstance(each, Time) for each in self._column_types):
-            self.tests[scalar_type] = _is_iso_time if isinstance(value, str) else _is_time
+            self.tests[scalar_type] = is_time_text if isinstance(value, str) else _is_time
         elif abs(np.array(value).item()) < EXACT_INTEGERS if is_number else isinstance(value, str | None):
             self.tests[scalar_type] = self._known.__contains__
             if len(self._known) < _MAX_KNOWN:
