@@ -286,6 +286,10 @@ class Accumulator:
             plan = self._plan_for(widths, tuple(saved.labels("categories")))
             self.adopt(plan, StateSet(plan.layout))
             self._remember([(part.value("of", tuple), part.labels("labels")) for part in saved.parts("seen")])
+            try:
+                seen_together(plan, self.seen, self.seen)
+            except ValueError:
+                require(False, "its labels or column names do not fit together")
             with np.errstate(all="ignore"):
                 self.states.restore(saved.part("states"), 1)
 
