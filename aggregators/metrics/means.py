@@ -28,7 +28,7 @@ class OfOneColumn(Metric[float]):
         self, y_true: Any = ABSENT, y_pred: Any = ABSENT, sample_weight: Any = None, **columns: Any
     ) -> None:
         """Count an array, one number, or a table. If it raises, nothing is counted."""
-        if type(y_pred) is int and y_true is not ABSENT:  # other libraries take a batch's size there
+        if isinstance(y_pred, int | np.integer) and y_true is not ABSENT:  # elsewhere, a batch's size
             raise TypeError(f"{type(self).__name__} takes one value; for a weight, pass sample_weight=")
         super().update(y_true, y_pred, sample_weight, **columns)
 

@@ -9,7 +9,7 @@ from typing import Any, Literal
 
 from aggregators._util.options import require_choice
 from aggregators.compose.collection import Several
-from aggregators.core.aggregator import NanPolicy
+from aggregators.core.aggregator import Aggregator, NanPolicy
 from aggregators.core.nodes import Members as MembersNode
 from aggregators.core.plan import Scope
 from aggregators.metrics.classes import class_list
@@ -79,6 +79,12 @@ class Report(Several):
 
     def _members(self) -> Members:
         return self._metrics
+
+    def __getitem__(self, name: str) -> Aggregator:
+        with self._reading() as result:
+            if name in self._metrics and name not in result.node.members:
+                raise KeyError(f"{name!r} needs scores, but this report was given predicted labels")
+        return super().__getitem__(name)
 
     def _meaning(self) -> dict[str, Any]:
         return {"task": self.task, "convention": self.convention, "report": self._metrics}

@@ -64,8 +64,9 @@ def binary(
         "confusion_matrix": labels.ConfusionMatrix(**two_by_two),
     }
     if calibrated:
-        members["log_loss"] = probabilities.LogLoss(**read)
-        members["log_loss_reduction"] = probabilities.LogLossReduction(**read)
+        calibration = read | {"logits": bool(logits)}
+        members["log_loss"] = probabilities.LogLoss(**calibration)
+        members["log_loss_reduction"] = probabilities.LogLossReduction(**calibration)
     return members | {"entropy": entropy}
 
 
@@ -82,8 +83,8 @@ def multiclass(
         "class_accuracy": ratios.Recall(classes=classes, average=None),
     }
     if calibrated:
-        members["log_loss"] = probabilities.LogLoss(classes=classes, logits=logits)
-        members["log_loss_reduction"] = probabilities.LogLossReduction(classes=classes, logits=logits)
+        members["log_loss"] = probabilities.LogLoss(classes=classes, logits=bool(logits))
+        members["log_loss_reduction"] = probabilities.LogLossReduction(classes=classes, logits=bool(logits))
     if top_k is not None:
         members["top_k_accuracy"] = labels.TopKAccuracy(top_k, classes=classes)
     return members | {

@@ -225,6 +225,13 @@ def test_a_threshold_at_a_precision_or_recall_achieves_it(least, logits):
         assert_same(achieved(**cut).evaluate(rows), point.compute())
 
 
+def test_a_cut_at_a_logit_leaves_its_own_row_negative():
+    for logit in RANDOM.normal(0, 8, 40).tolist():
+        threshold = ag.ThresholdAtK(1, logits=True).evaluate([0], [logit])
+        assert threshold == pytest.approx(special.expit(logit), rel=1e-13)
+        assert ag.Accuracy(threshold=threshold, logits=True).evaluate([0], [logit]) == 1
+
+
 def test_no_threshold_reaches_an_impossible_precision():
     assert ag.ThresholdAtPrecision(0.9).evaluate([1, 0], [0.2, 0.8]) == math.inf
 

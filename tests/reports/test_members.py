@@ -23,6 +23,8 @@ def test_predicted_labels_give_what_the_scores_they_came_from_give(options):
     expected = ag.report("multiclass").evaluate(TRUE, CHANCES)
     report = sharded(ag.report("multiclass", **options), y_true=TRUE, y_pred=CHANCES.argmax(axis=1))
     assert_same(ag.from_bytes(report.to_bytes()).compute(), {name: expected[name] for name in OF_LABELS})
+    with pytest.raises(KeyError, match="log_loss"):
+        report["log_loss"]
 
 
 def test_predicted_names_are_listed_in_the_order_of_the_matrix():

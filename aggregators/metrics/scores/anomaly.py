@@ -13,6 +13,7 @@ from aggregators._util.options import require_number
 from aggregators.core.plan import Scope
 from aggregators.metrics.base import Metric, Samples
 from aggregators.metrics.classes import check_labels, positives
+from aggregators.metrics.score_columns import logit
 from aggregators.metrics.scores import bounds
 from aggregators.metrics.scores.base import ScoreMetric
 from aggregators.states.base import State
@@ -81,7 +82,11 @@ class Threshold(Detection):
     lower_is_better = None
 
     def _at_cut(self, normal: Run, anomalies: Run) -> float:
-        return float(self._as_thresholds(self._cut(normal, anomalies)))
+        cut = self._cut(normal, anomalies)
+        threshold = float(self._as_thresholds(cut))
+        while self.logits and logit(threshold) < cut:  # rounding must not put the cut's own row above it
+            threshold = math.nextafter(threshold, 1)
+        return threshold
 
     def _limits(self, scores: ClassScores) -> tuple[float, float]:
         lows, highs = zip(scores.negatives.envelope(), scores.positives.envelope(), strict=True)
