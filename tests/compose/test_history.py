@@ -71,7 +71,7 @@ def bootstrapped(agg):
         (as_it_is, groups_outside, decayed),
         (as_it_is, members, bootstrapped),
         (decayed, windows_outside, as_it_is),
-        (bootstrapped, groups_outside, as_it_is),
+        (lambda agg: bootstrapped(decayed(agg)), groups_outside, as_it_is),
     ],
 )
 def test_every_question_on_each_nesting(outer, nesting, inner):

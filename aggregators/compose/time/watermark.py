@@ -51,6 +51,11 @@ class Watermark:
         """Whether it has heard of no time at all."""
         return self.now == NEVER and not self.pending and self.medians[-1] == NEVER
 
+    @property
+    def has_settled(self) -> bool:
+        """Whether both rules have had all their rows since it started, or last went back."""
+        return self.medians[0] != NEVER
+
     def after(self, times: Array) -> tuple[Watermark, Array]:
         """The watermark after these rows, and where it stood as each of them arrived."""
         watermark, stood, done = self, np.empty(len(times), np.int64), 0

@@ -33,6 +33,11 @@ def read_times(on: Scope, name: Any) -> int:
     return on.read(name, Time())
 
 
+def _key_columns(agg: Aggregator, layout: tuple[Any, ...]) -> tuple[int, ...]:
+    """The columns of the groups at the top of an aggregator that has this layout."""
+    return (*layout[0].columns, *_key_columns(agg.agg, layout[0].layout)) if isinstance(agg, GroupBy) else ()
+
+
 class Windowed(Closing[dict[Any, Value]]):
     """A value for each window `[start, start + size)` of event time that has rows, under its start.
 
@@ -97,7 +102,8 @@ class Windowed(Closing[dict[Any, Value]]):
         layout, node = on.inside(self.agg)
         if self.agg._plan.why_unmergeable and self._grid.slides:
             raise ValueError(f"sliding windows are merged from parts, which {self.agg!r} cannot be")
-        return Windows(read_times(on, self.time), layout, self._grid, self._lateness, self._max_jump), node
+        time, keys = read_times(on, self.time), _key_columns(self.agg, layout)
+        return Windows(time, layout, self._grid, self._lateness, self._max_jump, keys), node
 
     def _node(self, index: int, inner: Node) -> Node:
         return SlidingNode(self, index, inner) if self._grid.slides else super()._node(index, inner)

@@ -36,6 +36,9 @@ class Windows(Guarded):
     grid: Grid
     lateness: int | None
     max_jump: int | None
+    inner_keys: tuple[
+        int, ...
+    ]  # the columns of the groups directly inside, each of which has its own queries
 
     fades = True
 
@@ -57,7 +60,7 @@ class Windows(Guarded):
         self._view: tuple[Keyed, Keyed] | None = None  # sliding windows as last read, and the cells since
         ranked = [state for state in nested_states(self.layout) if state.query_column is not None]
         columns: list[Any] = [state.query_column for state in ranked if not state.queries_recur]
-        self._queries = {column: QueryWindows() for column in columns}
+        self._queries = {column: QueryWindows(len(self.inner_keys)) for column in columns}
         self._whole_queries = all(state.fixed_size for state in ranked)
         # Cells that share a query may refuse to merge. An update must find that out, and not a later read.
         self._is_eager = self.grid.slides and any(state.queries_recur or state.fixed_size for state in ranked)
@@ -96,7 +99,8 @@ class Windows(Guarded):
             if dated:  # windows that start before the year 1 have no datetime, and show as one
                 first = np.maximum(first, _at(self.grid.last, times.FIRST_DATETIME))
         for column, queries in self._queries.items():
-            queries.add(rows.slots, rows[column], first + last, transaction)
+            ids = [rows[each] for each in (column, *self.inner_keys)]
+            queries.add(rows.slots, ids, first + last, transaction)
             if self._whole_queries:  # only the batch's last query can go on, and memory must stay fixed
                 transaction.later(queries.keep, slice(-1, None))
         if self.lateness is not None:
@@ -123,13 +127,27 @@ class Windows(Guarded):
         closed_until = np.minimum(stood - watermark.lateness, self.awaited)
         if (ticks < closed_until).any():
             first = np.maximum(first, self.grid.first(closed_until))
-        open_first, open_last = self.handed_out.removed_from(first, last)
+        handed_out = self.handed_out
+        if handed_out and last.min() < handed_out.edges[-1] and watermark.has_settled:
+            handed_out = self._without_early_windows(watermark)
+            transaction.later(setattr, self, "handed_out", handed_out)
+        open_first, open_last = handed_out.removed_from(first, last)
         if not (is_late := open_first > open_last).any():
             return rows, open_first, open_last
         late, kept = np.flatnonzero(is_late), np.flatnonzero(~is_late)
         slots = np.zeros(len(late), np.intp) if rows.slots is None else rows.slots[late]
         self.count_late(slots, last[late], np.ones(len(late), np.int64), transaction)
         return rows.take(kept), open_first[kept], open_last[kept]
+
+    def _without_early_windows(self, watermark: Watermark) -> Ranges:
+        """The windows handed out, less any that a burst of wrong times closed while the stream was in them.
+
+        The stream is then still in the last of a run of such windows, and would be lost until that ends.
+        """
+        stop = _at(self.grid.last, watermark.now) + 1
+        if stop not in self.handed_out.edges[1::2]:
+            return self.handed_out
+        return self.handed_out & Ranges.outside(_at(self.grid.first, watermark.now), stop)
 
     def count_late(self, slots: Array, windows: Array, rows: Array, transaction: Transaction) -> None:
         counts = StateSet((), len(rows))
@@ -190,11 +208,7 @@ class Windows(Guarded):
             self.elsewhere = other.elsewhere if self.elsewhere is None else self.elsewhere & other.elsewhere
         if self.handed_out or other.handed_out:
             self.handed_out |= other.handed_out
-            slots, first, last = self.cell_ranges()
-            lost = np.greater(*self.handed_out.removed_from(first, last))
-            with Transaction() as transaction:
-                self.count_late(slots[lost], last[lost], self.inner.counts[lost], transaction)
-            self._drop_handed_out()
+            self._drop_handed_out(NEVER)
 
     def drop_closed(self) -> None:
         """Free the closed windows, for good, and the counts of late rows that went with them."""
@@ -205,17 +219,19 @@ class Windows(Guarded):
         self.late_by_window.keep(np.flatnonzero(~went))
         for queries in self._queries.values():  # those of the last closed window could still cross its end
             queries.keep(queries.windows >= 2 * (first_open - 1) - self.grid.size // self.grid.step)
-        self._drop_handed_out()
+        self._drop_handed_out(first_open)
 
-    def _drop_handed_out(self) -> None:
+    def _drop_handed_out(self, late_from: int) -> None:
+        """Rows that this leaves without a window count as late, if their last was `late_from` or later."""
         slots, first, last = self.cell_ranges()
         if self.handed_out.overlaps(first, last + 1).any():
-            first, last = self.handed_out.removed_from(first, last)
-            kept, cells = np.flatnonzero(first <= last), self._no_cells()
+            left_first, left_last = self.handed_out.removed_from(first, last)
+            kept, cells = np.flatnonzero(left_first <= left_last), self._no_cells()
+            lost = np.flatnonzero((left_first > left_last) & (last >= late_from))
             with Transaction() as transaction:
-                cells.take(
-                    self.inner, Moves(kept, slots[kept]), self.cell_keys(first[kept], last[kept]), transaction
-                )
+                keys = self.cell_keys(left_first[kept], left_last[kept])
+                cells.take(self.inner, Moves(kept, slots[kept]), keys, transaction)
+                self.count_late(slots[lost], last[lost], self.inner.counts[lost], transaction)
             self.cells, self._view = cells, None
 
     def read(self) -> Keyed:
@@ -261,8 +277,8 @@ class Windows(Guarded):
         overlap = self.grid.size // self.grid.step
         require(((first <= last) & (last - first <= overlap)).all(), "a row has too many windows")
         require(not self.handed_out.overlaps(first, last + 1).any(), "a held window was handed out")
-        if saved.has("queries"):
-            parts = saved.parts("queries", len(self._queries))
+        parts = saved.parts("queries") if saved.has("queries") else []
+        if len(parts) == len(self._queries):  # otherwise it was saved for other metrics, or kept no ids
             for queries, part in zip(self._queries.values(), parts, strict=True):
                 queries.restore(part, self.slots)
 

@@ -112,6 +112,21 @@ def test_the_stream_recovers_from_a_long_burst(place, ahead, step):
     assert [closed[start] for start in range(2400, 5400, 60)] == [60] * 50
 
 
+def test_a_long_window_that_a_burst_closed_opens_again():
+    live = ag.Windowed(ag.MAE(), "1d", lateness="1h")
+    archive = popped_along(live, np.insert(np.arange(9000.0), 1000, 4e9 + ROWS[:1000]), 500)
+    assert live.late < 2500
+    live.advance(90_000)
+    assert column(archive.merge(live.pop_closed())) == {0: 9000 - live.late}
+
+
+def test_a_replay_of_popped_windows_is_late():
+    live = ag.Windowed(ag.MAE(), "1m", lateness="10s")
+    closed = popped_along(live, ROWS, 1000)
+    assert (popped_along(live, ROWS[:5000], 1000).rows, live.late) == (0, 5000)
+    assert closed.rows + popped_along(live, ROWS + 6000, 1000).rows + live.total().rows == 12_000
+
+
 def test_max_jump_trusts_near_times_at_once():
     live = fed([1, 2, 3, 12, 16, 4, 500, 17], lateness=5, max_jump=15)
     closed = live.pop_closed()

@@ -121,6 +121,15 @@ def test_a_query_across_an_edge_is_refused(whole, step):
     assert (counts(windowed)[0], counts(windowed)[60]) == (2, 1)
 
 
+def test_each_group_has_its_own_queries_and_users_may_return():
+    metrics = ag.Collection({"ndcg": ag.NDCG(), "mae": ag.MAE()})
+    grouped = ag.Windowed(ag.GroupBy(metrics, "key"), 60)
+    grouped.update([1, 1], [0.5, 0.5], query=7, time=[1, 61], key=["a", "b"])
+    assert grouped.read_as(ag.MAE()).compute() == {0: {"a": 0.5}, 60: {"b": 0.5}}
+    users = ag.Windowed(ag.GAUC(), 60)
+    assert users.evaluate([0, 1, 0, 1], [1, 2, 2, 1], query=7, time=[1, 2, 61, 62]) == {0: 1, 60: 0}
+
+
 def test_edges_are_exact():
     tenths = [n / 10 for n in [*range(-50, 50), *range(17_000_000_000, 17_000_000_050)]]
     assert counts(fed(tenths, 0.1)) == dict.fromkeys(tenths, 1)
