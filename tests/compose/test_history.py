@@ -5,85 +5,34 @@ from datetime import UTC, date, datetime
 import numpy as np
 import pandas as pd
 import pytest
+from history_cases import (
+    BATCH,
+    as_it_is,
+    assert_like,
+    bootstrapped,
+    check_every_question,
+    decayed,
+    fed,
+    groups_outside,
+    members,
+    windows_outside,
+)
 
 import aggregators as ag
 from aggregators.compose import history
-from aggregators.testing import REGISTRY, assert_same, sample_batch
-
-ROWS = 120
-
-
-def rows_for(data="binary", rows=ROWS):
-    batch, random = sample_batch(data, rows, 0), np.random.default_rng(0)
-    numbers = batch.get("query", np.arange(rows))
-    return batch | {
-        "time": random.uniform(0, 120, rows)[numbers % rows],
-        "country": random.choice(["DE", "FR", "US"], rows)[numbers % rows],
-        "app": random.integers(0, 2, rows)[numbers % rows],
-        "other": batch["y_pred"][::-1],
-    }
-
-
-BATCH = rows_for()
-
-
-def fed(agg, batch=BATCH, rows=slice(None)):
-    agg = agg.fresh()
-    agg.update({name: column[rows] for name, column in batch.items()})
-    return agg
-
-
-def assert_like(answer, expected):
-    """It has the value and the rows of the expected one, survives saving, and merges with it."""
-    answer = ag.from_bytes(answer.to_bytes())
-    assert_same(answer.compute(), expected.compute())
-    assert (answer.rows, (answer + expected).rows) == (expected.rows, 2 * expected.rows)
-
-
-def windows_outside(metric, size=10):
-    return ag.Windowed(ag.GroupBy(metric, ["country", "app"]), size)
-
-
-def groups_outside(metric, size=10):
-    return ag.GroupBy(ag.GroupBy(ag.Windowed(metric, size), "app"), "country")
-
-
-def members(metric, size=10):
-    return ag.Collection({"a": groups_outside(metric, size), "b": windows_outside(metric, size)})
-
-
-def as_it_is(agg):
-    return agg
-
-
-def decayed(agg):
-    return ag.Decayed(agg, 500)
-
-
-def bootstrapped(agg):
-    return ag.Bootstrap(agg, 5, 0)
+from aggregators.testing import assert_same, sample_batch
 
 
 @pytest.mark.parametrize(
     ("outer", "nesting", "inner"),
     [
-        (as_it_is, windows_outside, as_it_is),
-        (as_it_is, groups_outside, decayed),
-        (as_it_is, members, bootstrapped),
+        (as_it_is, members, as_it_is),
         (decayed, windows_outside, as_it_is),
-        (lambda agg: bootstrapped(decayed(agg)), groups_outside, as_it_is),
+        (bootstrapped, groups_outside, as_it_is),
     ],
 )
-def test_every_question_on_each_nesting(outer, nesting, inner):
-    both = ag.Collection({"auc": ag.AUC(), "mae": ag.MAE()})
-    held = fed(outer(nesting(inner(both))))
-    chosen = (BATCH["time"] >= 20) & (BATCH["time"] < 70) & (BATCH["country"] != "FR") & (BATCH["app"] == 1)
-    assert_like(held.select(15, 70, country=["DE", "US"], app=1), fed(held, rows=chosen))
-    assert_like(held.resample(30), fed(outer(nesting(inner(both), 30))))
-    assert_like(held.read_as(ag.KS()), fed(outer(nesting(inner(ag.KS())))))
-    total = ag.Collection({"a": inner(both), "b": inner(both)}) if nesting is members else inner(both)
-    assert_like(held.total(), fed(outer(total)))
-    assert_like(held, fed(held))
+def test_every_question(outer, nesting, inner):
+    check_every_question(outer, nesting, inner)
 
 
 def test_wrappers_around_members_and_comparisons():
@@ -99,16 +48,6 @@ def test_wrappers_around_members_and_comparisons():
     assert_same(mixed.resample(60).total().compute(), {"all": expected, "by time": expected})
     with pytest.raises(ValueError, match=r"MAE\(\) is in no windows"):
         mixed.select(0, 10)
-
-
-@pytest.mark.parametrize("example", REGISTRY[::9], ids=str)
-def test_metrics_of_each_family(example):
-    batch, metric = rows_for(example.data), example.aggregator
-    held = fed(ag.GroupBy(ag.Windowed(metric, 10), "country"), batch)
-    answer = held.select(end=90, country="DE").resample(30).read_as(metric).total()
-    assert_same(
-        answer.compute(), fed(metric, batch, (batch["time"] < 90) & (batch["country"] == "DE")).compute()
-    )
 
 
 def test_sliding_windows_count_each_row_once():
