@@ -53,6 +53,7 @@ class Plan:
         self.layout: list[State] = []
         self.why_unmergeable: str | None = None
         self.promises_whole_queries = False  # whether the caller must keep each query in one batch
+        self._source_numbers = {(source.role, source.name): at for at, source in enumerate(self.sources)}
         self._columns: dict[Hashable, int] = {}
         self._memories: dict[tuple[ColumnType, int], int] = {}
         self._exact_widths: set[int] = set()
@@ -124,7 +125,7 @@ class Scope:
     one_hot: bool = False  # whether a matrix of labels is one-hot, not multilabel
     above_zero: bool = False  # whether any label above 0 is positive
     labels_optional: bool = False  # whether a clustering may come without labels
-    needs_whole_queries: str | None = None  # the wrapper that does
+    needs_whole_queries: str | None = None  # the name of a wrapper around us that cannot split a query
 
     def but(self, **settings: Any) -> Scope:
         return Scope(**vars(self) | settings)
@@ -159,22 +160,18 @@ class Scope:
         self.layout.append(state)
         return len(self.layout) - 1
 
-    def _find(self, role: str) -> tuple[Any, int | None]:
-        """The name of the column that plays a role here, and its source if it has been declared."""
-        name = self.forced_names.get(role) or self.names.get(role, self.usual_names.get(role, role))
-        for number, source in enumerate(self.plan.sources):
-            if source.role == role and source.name == name:
-                return name, number
-        return name, None
+    def _name(self, role: str) -> Any:
+        """The name of the column that plays a role here."""
+        return self.forced_names.get(role) or self.names.get(role, self.usual_names.get(role, role))
 
     def _source(self, role: str) -> int:
-        name, number = self._find(role)
-        if number is not None:
-            return number
-        assert self.plan.is_blank, "the blank plan must name every source"
-        self.plan.sources.append(Source(role, name, required_in_tables=role in self.names))
-        self.plan.widths.append(0)
-        return len(self.plan.sources) - 1
+        plan, name = self.plan, self._name(role)
+        number = plan._source_numbers.setdefault((role, name), len(plan.sources))
+        if number == len(plan.sources):
+            assert plan.is_blank, "the blank plan must name every source"
+            plan.sources.append(Source(role, name, required_in_tables=role in self.names))
+            plan.widths.append(0)
+        return number
 
     def refuse(self, role: str, problem: str) -> None:
         """Refuse the first batch for the shape of a column."""
@@ -186,8 +183,8 @@ class Scope:
 
     def width(self, role: str) -> int:
         """The columns of a matrix, which every later batch must then have; 0 for a vector."""
-        self.plan._exact_widths.add(self._source(role))
-        return self.plan.widths[self._source(role)]
+        self.plan._exact_widths.add(source := self._source(role))
+        return self.plan.widths[source]
 
     def matrix(self, role: str, holding: str, likely_width: int = 2) -> int:
         """Like `width`, for a column that must be a matrix."""
@@ -227,9 +224,8 @@ class Scope:
         """
         column = self.check(role, column_type, matrix=matrix, optional=optional, memory_of=memory_of)
         if self.plan.is_blank:
-            self.plan.sources[self._source(role)].id_lists.add(
-                id_lists and self.names.get(id_lists, id_lists)
-            )
+            lists = None if id_lists is None else self.names.get(id_lists, id_lists)
+            self.plan.sources[self._source(role)].id_lists.add(lists)
         self.plan.kept_reads.append(column)
         return column
 
@@ -269,7 +265,8 @@ class Scope:
 
     def _pair_by_name(self, source: int, column_type: ColumnType) -> None:
         """Say what a source's column names must agree with: `classes`, `pos_label`, or the labels."""
-        plan, options, labels = self.plan, vars(self.within[-1]), self._find("y_true")[1]
+        plan, options = self.plan, vars(self.within[-1])
+        labels = plan._source_numbers.get(("y_true", self._name("y_true")))
         role, rules = plan.sources[source].role, plan.reader.name_rules
         if plan.widths[source]:
             memory = plan.memory(ColumnOrder(), source if labels is None else labels)

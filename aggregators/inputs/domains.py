@@ -18,7 +18,6 @@ ABOVE_MINUS_ONE = Number(
 )
 POSITIVE = Number(math.ulp(0), LARGEST, f"is not above 0, as this deviance needs; {_OTHER_POWER}")
 NOT_NEGATIVE = Number(0, LARGEST, f"is negative, and has no such deviance; {_OTHER_POWER}")
-RELEVANCE = Number(0, LARGEST, "is negative; relevance must be 0 or more")
 EXPONENT = Number(-LARGEST, 1000, "is too large for gains='exponential'; pass grades such as 0 to 4")
 REPEATS = Whole(2**53, "is not a whole number, as a weight must be to count pairs; for any weights use NMI")
 

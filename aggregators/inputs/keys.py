@@ -88,9 +88,8 @@ def _in_microseconds(value: Any) -> Any:
 
 def _bytes_as_text(raw: bytes) -> str:
     """The text that bytes hold; or else the UUID, if there are 16; or else hexadecimal digits."""
-    with suppress(UnicodeDecodeError):
-        if (text := raw.decode()).isprintable():
-            return text
+    if (text := raw.decode(errors="surrogateescape")).isprintable():
+        return text
     digits = raw.hex()
     if len(raw) != 16:
         return f"0x{digits}"
@@ -110,8 +109,12 @@ def _from_numpy_times(values: Array) -> Array:
 def _keys(values: Array, keep_missing: bool) -> Array:
     if is_repeated(values):
         return np.broadcast_to(_keys(values[:1], keep_missing), values.shape)
-    if values.dtype.kind == "O" and _is_uuid(values[0]) and len(set(map(type, values.tolist()))) == 1:
-        return np.fromiter(map(str, values.tolist()), object, len(values))
+    if values.dtype.kind == "O" and type(values[0]) is not str:  # columns of one type need no search
+        types = set(map(type, items := values.tolist()))
+        if types == {date}:
+            return values
+        if types == {bytes} or (len(types) == 1 and _is_uuid(items[0])):
+            return np.fromiter(map(_bytes_as_text if bytes in types else str, items), object, len(items))
     if values.dtype.kind in "mM":
         keys = _from_numpy_times(values)
         if keep_missing or not np.isnat(values).any():
@@ -130,7 +133,8 @@ class Id(ColumnType):
         ids = _keys(values, keep_missing=False)
         if ids.dtype.kind in "bi" or not _may_need_respelling(ids):
             return ids
-        return discrete(np.fromiter(map(_one_spelling, ids.tolist()), object, len(ids)), _NOT_A_KEY)
+        spelled = {key: _one_spelling(key) for key in set(ids.tolist())}
+        return discrete(np.fromiter(map(spelled.__getitem__, ids.tolist()), object, len(ids)), _NOT_A_KEY)
 
     def takes_any(self, scalar_type: type) -> bool:
         if issubclass(scalar_type, np.timedelta64):  # which NumPy counts among its integers

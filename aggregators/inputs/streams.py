@@ -75,14 +75,20 @@ def _from_duckdb(relation: Any, needed: Needed) -> Tables:
 
 def _from_dataset(dataset: Any, needed: Needed) -> Tables:
     names = dataset.schema.names
-    for table in dataset.to_batches(columns=needed(names), batch_readahead=2, fragment_readahead=1):
+    options = {"columns": needed(names), "batch_readahead": 2, "fragment_readahead": 1}
+    if type(getattr(dataset, "format", None)).__name__ == "ParquetFileFormat":
+        # Without this, all that was fetched of a file stays in memory until its end.
+        scan_options = sys.modules["pyarrow.dataset"].ParquetFragmentScanOptions(pre_buffer=False)
+        options["fragment_scan_options"] = scan_options
+    for table in dataset.to_batches(**options):
         yield Part(table, names)
 
 
 def _from_parquet_file(file: Any, needed: Needed) -> Tables:
     names = file.schema_arrow.names
-    for table in file.iter_batches(BATCH_ROWS, columns=needed(names)):
-        yield Part(table, names)
+    for group in range(file.num_row_groups):  # one at a time, since a reader keeps all that it has fetched
+        for table in file.iter_batches(BATCH_ROWS, row_groups=[group], columns=needed(names)):
+            yield Part(table, names)
 
 
 def _from_arrow_stream(stream: Any, needed: Needed, names: Sequence[Any] = ()) -> Tables:

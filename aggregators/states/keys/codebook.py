@@ -2,75 +2,23 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from contextlib import suppress
 from datetime import date, datetime, timedelta
-from itertools import count
 from typing import Any
 
 import numpy as np
 
 from aggregators._util.arrays import Array
 from aggregators._util.grouping import is_repeated, starts
-from aggregators.inputs.keys import bin_edges, in_utc, spelling
+from aggregators.inputs.keys import bin_edges, in_utc
 from aggregators.states.base import Transaction
 from aggregators.states.dump_reader import DumpReader, require
 from aggregators.states.keys.integer_table import GOLDEN, IntegerTable
+from aggregators.states.keys.object_table import ObjectTable
 
 _LOW_HALF = (1 << 32) - 1
 _JSON_TYPES = {str, int, bool, type(None)}
-_BOOLEAN_TEXTS = {True: ("true", "True", "TRUE"), False: ("false", "False", "FALSE")}
-
-
-def _spellings(key: Any) -> tuple[str, ...]:
-    """The texts that stand for a key."""
-    if key is None:
-        return ()
-    return (spelling(key), *(_BOOLEAN_TEXTS[key] if isinstance(key, bool) else ()))
-
-
-def _preference(key: Any) -> tuple[int, int]:
-    """Of two spellings of a key, the lower is shown, so that the order of arrival does not matter."""
-    return (2, len(key)) if isinstance(key, str) else (not isinstance(key, datetime), 0)
-
-
-def _is_plain_text(key: Any) -> bool:
-    return isinstance(key, str) and not key.startswith(("(", "["))  # a bin has several spellings as text
-
-
-class _ObjectTable(dict[Any, int]):
-    """The code of each key. Another spelling of a known key, such as "7" for 7, gets the same code."""
-
-    def __init__(self, keys: Iterable[Any]) -> None:
-        super().__init__(zip(keys, count()))
-        self.shown: dict[int, Any] = {}  # for a key that came in several spellings
-        self._by_spelling: dict[str, Any] | None = None  # the keys that are not their own spelling
-        self._other_spellings: dict[Any, int] = {}
-        self._is_all_text = all(key is None or _is_plain_text(key) for key in self)
-
-    def __missing__(self, key: Any) -> int:
-        if key is None or (self._is_all_text and type(key) is str and key[:1] not in "(["):
-            return self.setdefault(key, len(self))
-        return self._enter_among_spellings(key)
-
-    def _index_spellings(self) -> dict[str, Any]:
-        if self._by_spelling is None:
-            self._is_all_text = False
-            self._by_spelling = {text: key for key in self for text in _spellings(key) if text != key}
-        return self._by_spelling
-
-    def _enter_among_spellings(self, key: Any) -> int:
-        if key in self._other_spellings:
-            return self._other_spellings[key]
-        key = str.__str__(key) if isinstance(key, str) else key
-        by_spelling, texts = self._index_spellings(), _spellings(key)
-        twins = [by_spelling.get(text, text) for text in texts if text in self or text in by_spelling]
-        if not twins:
-            by_spelling.update((text, key) for text in texts if text != key)
-            return self.setdefault(key, len(self))
-        code = self._other_spellings[key] = self[twins[0]]
-        self.shown[code] = min(self.shown.get(code, twins[0]), key, key=_preference)
-        return code
 
 
 def _repeated_text(text: Array) -> tuple[Array, Array] | None:
@@ -91,7 +39,7 @@ class Codebook:
 
     def __init__(self) -> None:
         self._integers = IntegerTable()
-        self._objects: _ObjectTable | None = None
+        self._objects: ObjectTable | None = None
         self._boolean = False
 
     def __len__(self) -> int:
@@ -115,7 +63,7 @@ class Codebook:
             self._boolean = values.dtype.kind == "b" and (self._boolean or not len(self))
             return self._encode_integers(values.astype(np.int64, copy=False))
         if self._objects is None:
-            self._objects = _ObjectTable(self.values().tolist())
+            self._objects = ObjectTable(self.values().tolist())
             self._integers = IntegerTable()
         if (
             values.dtype.kind == "U"
@@ -136,12 +84,12 @@ class Codebook:
     def start_with(self, values: Array) -> None:
         """Give these values codes as they are spelled: a saved state may hold both 7 and "7"."""
         if values.dtype.kind == "O":
-            self._objects = _ObjectTable(dict.fromkeys(values.tolist()))
+            self._objects = ObjectTable(dict.fromkeys(values.tolist()))
 
     def truncate(self, size: int) -> None:
         """Forget all but the first codes."""
         if size < len(self) and self._objects is not None:
-            self._objects = _ObjectTable(self.values()[:size].tolist())
+            self._objects = ObjectTable(self.values()[:size].tolist())
         elif size < len(self):
             self._integers.rebuild(size)
 
