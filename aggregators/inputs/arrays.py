@@ -277,7 +277,9 @@ def _stack_rows(cells: Array) -> Array:
     if not isinstance(first, list | tuple | np.ndarray):
         return cells
     width = len(first)
-    rows = [[np.nan] * width if is_missing(cell) else cell for cell in cells]
+    is_float = isinstance(first, np.ndarray) and first.dtype.kind == "f"
+    gap = np.full_like(first, np.nan) if is_float else [np.nan] * width
+    rows = [gap if is_missing(cell) else cell for cell in cells]
     for number, row in enumerate(rows):
         if not isinstance(row, list | tuple | np.ndarray) or len(row) != width:
             raise InputError(f"the rows differ in length; give each {width} values", number)

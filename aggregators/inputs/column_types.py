@@ -88,8 +88,9 @@ def as_floats(values: Array) -> Array:
         return values
     code = values.dtype.kind
     if code == "O":
-        if set(map(type, values.flat)) <= {float, bool, type(None)}:
-            return values.astype(np.float64)
+        types = set(map(type, values.flat)) - {type(None)}
+        if types <= {float, bool} or types == {np.float32}:
+            return values.astype(np.float32 if np.float32 in types else np.float64)
         numbers = [_as_float(values, cell, value) for cell, value in enumerate(values.flat)]
         return np.array(numbers).reshape(values.shape)
     if code in "biu":

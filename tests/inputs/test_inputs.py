@@ -217,3 +217,9 @@ def test_the_odd_label_is_blamed():
         ag.AUC(pos_label="spam").update(["spam", "Spamm", "ham", "ham", "spam"], np.zeros(5))
     with pytest.raises(ag.InputError, match="row 0: '1'"):
         ag.Entropy().update(["1", 2, 3])
+
+
+def test_float32_scores_stay_float32_beside_missing_ones():
+    score = np.float32(0.3)
+    for labels, scores in ([0, 0], [score, None]), ([[0, 0]] * 2, [np.array([score, score]), None]):
+        assert value(ag.Accuracy(threshold=0.3, nan_policy="omit"), labels, scores) == 1
