@@ -142,6 +142,59 @@ def fixed_memory(scale: float) -> None:
     )
 
 
+def write_other_forms(folder: str, rows: int) -> dict[str, tuple[int, list[str]]]:
+    """The same rows in each form that the command reads: how many rows each has, and its arguments."""
+    import numpy as np
+    import pandas as pd
+
+    label, score = data.binary(rows)
+    ids = np.random.default_rng(0).permutation(rows)
+    frame = pd.DataFrame({"id": ids, "label": label, "score": score.round(6), "shop": ids % 10})
+    names = np.array(["ham", "spam"])
+    few = min(rows, 100_000)  # writing a workbook is slow
+    frame.to_csv(f"{folder}/plain.csv", index=False)
+    frame[["id", "label"]].sort_values("id").to_csv(f"{folder}/solution.csv", index=False)
+    frame.assign(label=names[label], score=names[(score > 0.5) * 1]).to_csv(
+        f"{folder}/names.csv", index=False
+    )
+    quoted = frame.assign(shop='say "hi", ok')
+    quoted.to_csv(f"{folder}/spark.csv", index=False, doublequote=False, escapechar="\\")
+    frame.to_parquet(f"{folder}/parts", partition_cols=["shop"])
+    frame.to_json(f"{folder}/plain.jsonl", orient="records", lines=True)
+    frame.to_json(f"{folder}/array.json", orient="records")
+    frame[:few].to_excel(f"{folder}/book.xlsx", index=False)
+    return {
+        "CSV": (rows, ["plain.csv"]),
+        "CSV with --save": (rows, ["plain.csv", "--save", "state"]),
+        "CSV with --skip-bad-lines": (rows, ["plain.csv", "--skip-bad-lines"]),
+        "Predicted labels, as names": (rows, ["names.csv", "--pos-label", "spam"]),
+        "--labels, in another order": (rows, ["plain.csv", "--labels", "solution.csv", "--on", "id"]),
+        "CSV with a backslash escape in each row": (rows, ["spark.csv"]),
+        "Partitioned Parquet, by its key": (rows, ["parts", "--by", "shop"]),
+        "JSON Lines": (rows, ["plain.jsonl"]),
+        "JSON array": (rows, ["array.json"]),
+        "Workbook": (few, ["book.xlsx"]),
+    }
+
+
+@section("Command line: each form of input")
+def other_forms(scale: float) -> None:
+    def line(folder: str, name: str, rows: int, arguments: list[str]) -> list[object]:
+        command = [*COMMAND, "evaluate", "binary", *arguments, *OPTIONS, "--metrics", "rows,accuracy"]
+        env = os.environ | {"PYTHONPATH": str(ROOT)}
+        run = partial(subprocess.check_output, [sys.executable, "-c", PEAK, *command], cwd=folder, env=env)
+        seconds, output = min(timed(run) for _ in range(2))
+        report, peak = map(json.loads, output.splitlines())
+        if sum(each["rows"] for each in (report if isinstance(report, list) else [report])) != rows:
+            raise AssertionError("the command did not count every row")
+        return [name, f"{rows:,}", f"{seconds:.2f}", f"{peak / 1e6:.0f}"]
+
+    with scratch() as folder:
+        forms = write_other_forms(folder, round(ROWS * scale / 10))
+        lines = (line(folder, name, *form) for name, form in forms.items())
+        print_table(["Input", "Rows", "Seconds", "Peak resident, MB"], lines)
+
+
 @section("Command line: --help")
 def help_time(scale: float) -> None:
     def line(*arguments: str) -> list[object]:

@@ -16,6 +16,11 @@ def fold(name: str) -> str:
     return " ".join(unicodedata.normalize("NFKC", name).strip().lstrip("#").casefold().split())
 
 
+def loosely(text: str) -> str:
+    """What two keys or labels share if they are probably meant to be one."""
+    return fold(text).removesuffix(".0").rstrip(".")
+
+
 def find(name: str, header: Sequence[str]) -> str | None:
     """The header's spelling of a name. `#3` is the third column, for one that has no name of its own."""
     if re.fullmatch(r"#[1-9]\d{0,5}", name) and name not in header:

@@ -136,8 +136,8 @@ class Outputs(Destinations):
                 say(NOTES[reason].format(counted(count, "row")))
         if bad_lines:
             say(f"skipped {counted(bad_lines, 'bad line')}")
-        for column, one, other in results.look_alikes():
-            say(f"{one!r} and {other!r} in {column!r} are separate groups; spell them alike if they are one")
+        for note in results.look_alikes():
+            say(note)
         if not agg.rows:
             say("there are no rows to evaluate")
         self.gates.test(results)

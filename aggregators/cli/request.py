@@ -175,14 +175,16 @@ class Request:
 
 def _refuse_other_spellings(true: set[float | str], predicted: set[float | str]) -> None:
     """Labels that can never match, such as `Cat` and `cat` or names and ids, would just count as errors."""
-    by_case = {str(label).casefold(): label for label in true - predicted}
-    pairs = [(by_case[name], each) for each in predicted - true if (name := str(each).casefold()) in by_case]
+    labels, in_both = sorted(true | predicted, key=str), true & predicted
+    usual = {names.loosely(str(label)): label for label in [*labels, *in_both]}
+    twins = ((usual[names.loosely(str(label))], label) for label in labels if label not in in_both)
+    pairs = [(one, other) for one, other in twins if one != other]
     same_type = set(map(type, true)) & set(map(type, predicted))
     if true.isdisjoint(predicted) and (not same_type or min(len(true), len(predicted)) > 2):
         pairs.append((min(true, key=str), min(predicted, key=str)))
     for pair in pairs:
-        ours, theirs = (quoted(str(label).removesuffix(".0")) for label in pair)
-        cause = f"the labels are spelled like {ours} but the predictions like {theirs}"
+        one, other = (quoted(str(label).removesuffix(".0")) for label in pair)
+        cause = f"some labels are spelled like {one} and some like {other}"
         raise Problem(f"{cause}; spell them alike, or list all the classes with --classes")
 
 

@@ -156,13 +156,19 @@ class Results:
         metric = value.path[:-1] if self.comparison else value.path
         return set(map(names.fold, [name_of(metric[:1]), name_of(metric), *value.columns()]))
 
-    def look_alikes(self) -> Iterator[tuple[str, Any, Any]]:
-        """For each key column, two keys that differ only in letter case or the like, if there are such."""
-        for column, keys in self.lines.keys.items():
+    @property
+    def classes(self) -> list[Any]:
+        """Those of a multiclass report, in the order of its confusion matrix."""
+        return [value.path[1] for value in self.lines.values if value.path[:-1] == ("class_accuracy",)]
+
+    def look_alikes(self) -> Iterator[str]:
+        """A note on groups or classes whose names differ only in letter case or the like."""
+        columns = {f"in {name!r} are separate groups": keys for name, keys in self.lines.keys.items()}
+        for remark, keys in (columns | {"are separate classes": self.classes}).items():
             seen: dict[str, Any] = {}
             for key in dict.fromkeys(keys):
-                if key is not None and (twin := seen.setdefault(_loosely(key), key)) != key:
-                    yield column, twin, key
+                if key is not None and (twin := seen.setdefault(names.loosely(key_text(key)), key)) != key:
+                    yield f"{twin!r} and {key!r} {remark}; spell them alike if they are one"
                     break
 
 
@@ -187,10 +193,6 @@ def key_text(key: Any, missing: str = "") -> str:
     if isinstance(key, datetime):
         return key.isoformat().replace("+00:00", "Z")
     return key.isoformat() if isinstance(key, date) else str(key)
-
-
-def _loosely(key: Any) -> str:
-    return names.fold(key_text(key)).removesuffix(".0").rstrip(".")
 
 
 def _values(result: Result, interval: Interval | None) -> list[Value]:

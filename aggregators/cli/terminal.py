@@ -121,12 +121,9 @@ def _confusion_matrix(results: Results) -> list[list[float]] | None:
 def _classes(results: Results, size: int) -> list[str]:
     if isinstance(results.metric, ag.Report) and results.metric.task == "binary":
         return ["negative", "positive"]
-    named = [value.path[1] for value in results.lines.values if value.path[:-1] == ("class_accuracy",)]
-    return (
-        [printable(str(label)) for label in named]
-        if len(named) == size
-        else [f"#{n + 1}" for n in range(size)]
-    )
+    if len(results.classes) == size:
+        return [printable(str(label)) for label in results.classes]
+    return [f"#{place + 1}" for place in range(size)]
 
 
 def _by_group(lines: Lines, shown: Sequence[int], width: int, with_rows: bool) -> Iterator[Block]:

@@ -216,7 +216,9 @@ def keys(values: pa.Array) -> pa.Array:
     if not is_text(values):
         cause = f"values of type {values.type} cannot be keys or names; choose another column"
         values = cast(values, pa.string(), lambda row: cause)
-    text = without(pc.utf8_trim_whitespace(values), [""])
+    text = without(
+        pc.utf8_trim_whitespace(pc.ascii_rtrim(values, "\0")), [""]
+    )  # fixed-width exports pad with NUL
     if pc.match_substring_regex(text, "[.,]0+$").true_count:
         text = pc.replace_substring_regex(text, WHOLE_NUMBER.pattern, r"\1")
     return text if pc.all(pc.string_is_ascii(text), min_count=0).as_py() else _respelled(text, composed)
@@ -234,7 +236,10 @@ def label_names(values: pa.Array, listed: Sequence[str]) -> pa.Array:
             return None
         return by_case.get(name.casefold(), name)
 
-    return _respelled(keys(values), spell)
+    if not is_text(values):
+        return _respelled(keys(values), spell)
+    distinct = values.dictionary_encode()  # there are few, so each is read once
+    return _respelled(keys(distinct.dictionary), spell).take(distinct.indices)
 
 
 def _respelled(values: pa.Array, spell: Callable[[str], str | None]) -> pa.Array:

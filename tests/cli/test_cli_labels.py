@@ -70,7 +70,8 @@ def test_the_confusion_matrix_names_the_classes_that_were_found(tmp_path):
     ("arguments", "content", "message"),
     [
         ("multiclass", "Cat,cat\nDog,dog\n", "spell them alike"),
-        ("multiclass", "0,LABEL_0\n1,LABEL_1\n", "spelled like '0' but the predictions like 'LABEL_0'"),
+        ("multiclass", "0,LABEL_0\n1,LABEL_1\n", "spelled like '0' and some like 'LABEL_0'"),
+        ("multiclass", "cat,cat\ncat.,cat\n", "spelled like 'cat' and some like 'cat.'"),
         ("binary", "ham,ham\nspam,ham\n", "--pos-label"),
         ("binary --pos-label spam --metrics auc", "ham,ham\nspam,ham\n", "scores"),
         (

@@ -61,6 +61,8 @@ FORMS = {
     "empty rows": CLEAN.replace("NA\n", "NA\n\n  \n,,,\n"),
     "header": CLEAN.replace("label,score,weight,key", "#Label, SCORE ,Weight,Key "),
     "spaces": CLEAN.replace(",", " , "),
+    "padded": CLEAN.replace("NA\n", "NA\0\n", 1),
+    "json array": json.dumps(RECORDS, indent=1),
     "booleans": CLEAN.replace("\n1,", "\nTRUE,").replace("\n0,", "\nFalse,"),
     "joined files": CLEAN.replace("1,0.25", "label,score,weight,key\n1,0.25"),
     "pandas' index": "," + "".join(f"{row - 1}," * (row > 0) + line for row, line in enumerate(LINES)),

@@ -47,6 +47,6 @@ def open_reader(source: Source, options: ReadOptions, count_absent: CountAbsent)
     if not text.strip() or re.fullmatch(r"\s*\[\s*\]\s*", text):
         source.file.close()
         raise EmptyFile("the file is empty", file=source.name)
-    if re.match(r"\s*(\[\s*)?\{", text) or {".jsonl", ".ndjson"} & set(source.suffixes):
+    if re.match(r"\s*(\[\s*)?\{", text) or {".json", ".jsonl", ".ndjson"} & set(source.suffixes):
         return JsonRecords(source, text, texts, options)
     return Delimited(source, chain([text], texts), options, count_absent)

@@ -52,7 +52,9 @@ class Quotes:
 
     def standard(self, text: str) -> str:
         """Whole rows with their quotes doubled. Arrow's `escape_char` would also act outside quotes."""
-        return self._escaped_field.sub(_doubled, text) if self.backslashes and "\\" in text else text
+        if not self.backslashes:
+            return text
+        return self._escaped_field.sub(_doubled, text) if "\\\\" in text else text.replace('\\"', '""')
 
 
 def _doubled(field: re.Match[str]) -> str:
