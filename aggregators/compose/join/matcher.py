@@ -5,13 +5,14 @@ from __future__ import annotations
 from collections.abc import Sequence
 from functools import partial
 from itertools import compress, product
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 
 from aggregators._util.arrays import Array
 from aggregators._util.errors import InputError
 from aggregators._util.grouping import starts
+from aggregators.compose.closing import Closing
 from aggregators.compose.join.incomplete import (
     closes_windows,
     count_predictions,
@@ -36,7 +37,7 @@ class Matcher:
     """All the data of a join. The lock of `joined` guards it, so signal handlers see whole calls only.
 
     In each call the table changes first, in a way that can be undone, and `joined` last, since it may refuse.
-    `expired` counts the predictions that got no label by group and window, if there are any of those.
+    If `joined` has groups or windows, `counter` is a template that counts predictions by the same ones.
     """
 
     def __init__(
@@ -45,9 +46,9 @@ class Matcher:
         sides: Sequence[Side],
         rules: Rules,
         default_label: Any,
-        expired: Aggregator | None,
+        counter: Aggregator | None,
     ) -> None:
-        self.joined, self.sides, self._rules, self._expired = joined, sides, rules, expired
+        self.joined, self.sides, self._rules, self._counter = joined, sides, rules, counter
         self._accumulator, self._blank = joined._accumulator, joined._plan
         self._default_label, self._default = default_label, list[Any]()
         if rules.counts_at_expiry:
@@ -56,16 +57,14 @@ class Matcher:
         self._start()
 
     def _start(self) -> None:
-        self.table, self._expired = JoinTable(self.sides, self._rules), self._new_counter()
+        self.table = JoinTable(self.sides, self._rules)
+        self._expired: Aggregator | None = self._counter and self._counter.fresh()
         self._shapes = Shapes.unknown(self._blank).including(self._held(), list)[0]
         self._single_readers: dict[int, SingleMessageReader] = {}
         self._expired_since_pruning = 0
 
-    def _new_counter(self) -> Aggregator | None:
-        return None if self._expired is None else self._expired.fresh()
-
     def fresh(self) -> Matcher:
-        return Matcher(self.joined.fresh(), self.sides, self._rules, self._default_label, self._expired)
+        return Matcher(self.joined.fresh(), self.sides, self._rules, self._default_label, self._counter)
 
     def reset(self) -> None:
         self._accumulator.lock.damage = None
@@ -81,9 +80,8 @@ class Matcher:
                 return
             arrays, size = self.sides[side].bind(first, sample_weight, keywords)
             self._expire_overtaken()
-            skipped = (
-                self.sides[side].omitter.omitting(partial(self._enter, side), arrays, size) if size else 0
-            )
+            enter = partial(self._enter, side)
+            skipped = self.sides[side].omitter.omitting(enter, arrays, size) if size else 0
             self._accumulator.skipped += skipped
             if size == 1 and not skipped and not any(self._shapes.plan.widths):
                 if side not in self._single_readers:
@@ -125,8 +123,10 @@ class Matcher:
         """All that the table holds of each side that has come, and the default label."""
         come = compress((PREDICTIONS, LABELS), self.table.has_come)
         stored = [(side, self.table.take(side, self.table.lines(side))) for side in come]
+        if self._rules.counts_at_expiry:
+            stored.append((LABELS, self._default))
         batches = []
-        for side, columns in stored + [(LABELS, self._default)] * bool(self._default):
+        for side, columns in stored:
             batch = self.sides[side].as_batch(columns)
             for number in self._blank.binder.by_role["sample_weight"]:
                 batch[number] = _weights(batch[number], None, None)
@@ -145,9 +145,8 @@ class Matcher:
 
     def _rows(self, lines: Array) -> Columns:
         """The two sides of these lines, as one batch for `joined`."""
-        predictions, labels = (
-            side.as_batch(self.table.take(at, lines)) for at, side in enumerate(self.sides)
-        )
+        predictions = self.sides[PREDICTIONS].as_batch(self.table.take(PREDICTIONS, lines))
+        labels = self.sides[LABELS].as_batch(self.table.take(LABELS, lines))
         return [
             _weights(predictions[at], labels[at], source.name)
             if source.role == "sample_weight"
@@ -186,6 +185,7 @@ class Matcher:
         return True
 
     def _expire(self, transaction: Transaction) -> None:
+        """Drop the lines that are due, having counted them if there is a default label."""
         table = self.table
         due = table.expiry.due()
         predicted, labelled = table.has[due].T
@@ -216,11 +216,11 @@ class Matcher:
             with self._transaction() as transaction:
                 self._expire(transaction)
 
-    def _hold_windows(self, at_most: int = LATEST, joined: Any = None) -> None:
+    def _hold_windows(self, at_most: int = LATEST, joined: Aggregator | None = None) -> None:
         """Keep open the windows of all predictions that may still be counted."""
         if self._rules.holds_windows:
             self.table.hold = min(self.table.oldest_to_come(), at_most, LATEST)
-            (self.joined if joined is None else joined)._hold(self.table.hold)
+            cast(Closing, joined or self.joined)._hold(self.table.hold)
 
     def catch_up(self) -> None:
         """Do what single messages have put off, and free the counts of windows that were handed out."""
@@ -261,10 +261,8 @@ class Matcher:
         """Merge a copy that is ours to change. It counts the new matches, so `joined` changes only once."""
         with self._accumulator.lock:
             self._expire_overtaken()
-            theirs = other._shapes
-            shapes = self._shapes.including(
-                other._held(), self._held, theirs.remembered, theirs.plan.categories
-            )[0]
+            seen, categories = other._shapes.remembered, other._shapes.plan.categories
+            shapes, _ = self._shapes.including(other._held(), self._held, seen, categories)
             with self._transaction() as transaction:
                 self._adopt(shapes, transaction)
                 other._adopt(shapes, transaction)
@@ -279,12 +277,9 @@ class Matcher:
     def copy(self) -> Matcher:
         with self._accumulator.lock:
             self._expire_overtaken()
-            twin = Matcher(self.joined.copy(), self.sides, self._rules, self._default_label, self._expired)
+            twin = Matcher(self.joined.copy(), self.sides, self._rules, self._default_label, self._counter)
             twin.table.restore(DumpReader(self.table.dump()))
-            twin._shapes, twin._expired = (
-                self._shapes,
-                None if self._expired is None else self._expired.copy(),
-            )
+            twin._shapes, twin._expired = self._shapes, self._expired and self._expired.copy()
         twin._hold_windows()
         return twin
 

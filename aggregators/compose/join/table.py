@@ -161,7 +161,7 @@ class JoinTable:
         if not self._rules.counts_at_expiry and (twice := had.all(axis=1) & has.all(axis=1)).any():
             shown = ids.item(twice.argmax())
             raise InputError(f"both sides have counted the id {shown!r:.60}; send each id to one worker")
-        dated = ~had.any(axis=1)  # the lines that take the other's time
+        dated = ~(had[:, PREDICTIONS] | had[:, LABELS])  # the lines that take the other's time
         self._admit(int(np.count_nonzero(dated)), max(self._rules.max_ids, self._rules.keep_last or 0))
         for side in compress((PREDICTIONS, LABELS), other.has_come):
             parts = [column.part(theirs) for column in other.columns[side]]

@@ -115,7 +115,7 @@ class Decayed(KeyedWrapper[Value]):
                 raise ValueError(f"the state {name} has no fixed size, and would grow for ever; {remedy}")
         plan = self.agg._plan
         weights = plan.binder.by_role["sample_weight"]
-        if any(field.source in weights and field.kind != WEIGHT for field in plan.reader.fields):
+        if any(field.source in weights and field.column_type != WEIGHT for field in plan.reader.fields):
             raise ValueError(f"counting pairs takes whole weights; {_INSTEAD}")
 
     def _slices(self, state: Decay) -> Slices:

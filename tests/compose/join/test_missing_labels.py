@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from sklearn.metrics import cohen_kappa_score, precision_score
+from sklearn.metrics import cohen_kappa_score, ndcg_score, precision_score
 
 import aggregators as ag
 from aggregators.testing import assert_same
@@ -384,3 +384,22 @@ def test_a_group_key_may_be_a_date():
     join = ag.from_bytes(join.to_bytes())
     join.update_labels([0, 0, 0], id=[0, 1, 2])
     assert (join.compute(), join.table()["waiting"]) == (dict.fromkeys(days, 1), [0, 1])
+
+
+@pytest.mark.parametrize("batch_size", [1, 7])
+def test_whole_queries_are_right_if_their_labels_come_in_turn_and_refused_if_mixed(batch_size):
+    random, ids = np.random.default_rng(0), np.arange(42)
+    grades, scores = random.integers(0, 3, 42), random.random(42)
+    in_turn = ag.LabelJoin(ag.NDCG(whole_queries=True), on="id")
+    in_turn.update_predictions(scores, id=ids, query=ids // 6)
+    mixed = in_turn.copy()
+
+    def send_labels(join, order):
+        for rows in order if batch_size == 1 else order.reshape(-1, batch_size):
+            join.update_labels(grades[rows], id=rows)
+
+    send_labels(in_turn, ids)
+    assert in_turn.compute() == pytest.approx(ndcg_score(grades.reshape(7, 6), scores.reshape(7, 6)))
+    with pytest.raises(ValueError, match="whole_queries"):
+        send_labels(mixed, ids.reshape(7, 6).T.ravel())
+    assert mixed.rows + mixed.status()["waiting_predictions"] == 42
