@@ -6,17 +6,15 @@ With `predicted_labels`, `Report` leaves out the members that need scores.
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
+import aggregators as ag  # which imports each metric on first use, so that a report pays only for its own
 from aggregators._util.options import require_number
-from aggregators.metrics.classification import labels, probabilities, ratios
-from aggregators.metrics.clustering.information import NMI, AvgMinScore, Normalization
-from aggregators.metrics.regression.basic import MAE, MSE, RMSE, MeanLoss
-from aggregators.metrics.regression.variance import R2
-from aggregators.metrics.scores import anomaly as detection
-from aggregators.metrics.scores.areas import AUC, AUPRC, AveragePrecision
 from aggregators.reports.ranking import ranking
 from aggregators.states.scores.buffers import Buffer
+
+if TYPE_CHECKING:
+    from aggregators.metrics.clustering.information import Normalization
 
 Members = dict[str, Any]  # metrics, by name
 
@@ -42,7 +40,7 @@ def binary(
     predicted_labels: bool = False,
 ) -> Members:
     cut: dict[str, Any] = {"pos_label": pos_label, "classes": classes}
-    entropy = probabilities.Entropy(binary=True, **cut)
+    entropy = ag.Entropy(binary=True, **cut)
     if not predicted_labels:
         cut["threshold"] = _binary_threshold(threshold, logits, calibrated)
         cut["logits"] = logits
@@ -52,21 +50,21 @@ def binary(
     # Given a positive label and no classes, a matrix of predicted labels is always [[TN, FP], [FN, TP]].
     two_by_two = {"pos_label": 1 if pos_label is None else pos_label} if predicted_labels else cut
     members: Members = {
-        "auc": AUC(buffer=buffer, **read),
-        "auprc": AUPRC(buffer=buffer, **read),
-        "average_precision": AveragePrecision(buffer=buffer, **read),
-        "accuracy": labels.Accuracy(**cut),
-        "precision": ratios.Precision(**cut),
-        "recall": ratios.Recall(**cut),
-        "negative_precision": ratios.NegativePrecision(**cut),
-        "negative_recall": ratios.NegativeRecall(**cut),
-        "f1": ratios.F1(**cut),
-        "confusion_matrix": labels.ConfusionMatrix(**two_by_two),
+        "auc": ag.AUC(buffer=buffer, **read),
+        "auprc": ag.AUPRC(buffer=buffer, **read),
+        "average_precision": ag.AveragePrecision(buffer=buffer, **read),
+        "accuracy": ag.Accuracy(**cut),
+        "precision": ag.Precision(**cut),
+        "recall": ag.Recall(**cut),
+        "negative_precision": ag.NegativePrecision(**cut),
+        "negative_recall": ag.NegativeRecall(**cut),
+        "f1": ag.F1(**cut),
+        "confusion_matrix": ag.ConfusionMatrix(**two_by_two),
     }
     if calibrated:
-        calibration = read | {"logits": bool(logits)}
-        members["log_loss"] = probabilities.LogLoss(**calibration)
-        members["log_loss_reduction"] = probabilities.LogLossReduction(**calibration)
+        calibration: dict[str, Any] = read | {"logits": bool(logits)}
+        members["log_loss"] = ag.LogLoss(**calibration)
+        members["log_loss_reduction"] = ag.LogLossReduction(**calibration)
     return members | {"entropy": entropy}
 
 
@@ -78,42 +76,42 @@ def multiclass(
     predicted_labels: bool = False,
 ) -> Members:
     members: Members = {
-        "accuracy": labels.Accuracy(classes=classes),
-        "macro_accuracy": labels.BalancedAccuracy(classes=classes),
-        "class_accuracy": ratios.Recall(classes=classes, average=None),
+        "accuracy": ag.Accuracy(classes=classes),
+        "macro_accuracy": ag.BalancedAccuracy(classes=classes),
+        "class_accuracy": ag.Recall(classes=classes, average=None),
     }
     if calibrated:
-        members["log_loss"] = probabilities.LogLoss(classes=classes, logits=bool(logits))
-        members["log_loss_reduction"] = probabilities.LogLossReduction(classes=classes, logits=bool(logits))
+        members["log_loss"] = ag.LogLoss(classes=classes, logits=bool(logits))
+        members["log_loss_reduction"] = ag.LogLossReduction(classes=classes, logits=bool(logits))
     if top_k is not None:
-        members["top_k_accuracy"] = labels.TopKAccuracy(top_k, classes=classes)
+        members["top_k_accuracy"] = ag.TopKAccuracy(top_k, classes=classes)
     return members | {
-        "f1_micro": ratios.F1(classes=classes, average="micro"),
-        "f1_macro": ratios.F1(classes=classes, average="macro"),
-        "confusion_matrix": labels.ConfusionMatrix(classes=classes),
+        "f1_micro": ag.F1(classes=classes, average="micro"),
+        "f1_macro": ag.F1(classes=classes, average="macro"),
+        "confusion_matrix": ag.ConfusionMatrix(classes=classes),
     }
 
 
 def multilabel(threshold: float = 0.5, logits: bool | None = None) -> Members:
     cut: dict[str, Any] = {"threshold": threshold, "logits": logits}
     return {
-        "accuracy": labels.Accuracy(**cut),
-        "f1_samples": ratios.F1(average="samples", **cut),
-        "f1_micro": ratios.F1(average="micro", **cut),
-        "f1_macro": ratios.F1(average="macro", **cut),
+        "accuracy": ag.Accuracy(**cut),
+        "f1_samples": ag.F1(average="samples", **cut),
+        "f1_micro": ag.F1(average="micro", **cut),
+        "f1_macro": ag.F1(average="macro", **cut),
     }
 
 
 def regression(loss: Any = "squared", multioutput: Any = "uniform_average") -> Members:
-    each = {"mae": MAE, "mse": MSE, "rmse": RMSE, "r2": R2}
+    each = {"mae": ag.MAE, "mse": ag.MSE, "rmse": ag.RMSE, "r2": ag.R2}
     return {
         **{name: metric(multioutput=multioutput) for name, metric in each.items()},
-        "loss": MeanLoss(loss),
+        "loss": ag.MeanLoss(loss),
     }
 
 
 def cluster(normalization: Normalization = "arithmetic", predicted_labels: bool = False) -> Members:
-    return {"nmi": NMI(normalization), "avg_min_score": AvgMinScore()}
+    return {"nmi": ag.NMI(normalization), "avg_min_score": ag.AvgMinScore()}
 
 
 def anomaly(
@@ -125,14 +123,14 @@ def anomaly(
 ) -> Members:
     scored: dict[str, Any] = {"pos_label": pos_label, "buffer": buffer, "logits": logits}
     return {
-        "auc": AUC(**scored),
-        "dr_at_k": detection.DetectionRateAtK(k, **scored),
-        "dr_at_fpr": detection.DetectionRateAtFPR(p, **scored),
-        "dr_at_num_anomalies": detection.DetectionRateAtNumAnomalies(**scored),
-        "threshold_at_k": detection.ThresholdAtK(k, **scored),
-        "threshold_at_fpr": detection.ThresholdAtFPR(p, **scored),
-        "threshold_at_num_anomalies": detection.ThresholdAtNumAnomalies(**scored),
-        "num_anomalies": detection.NumAnomalies(pos_label=pos_label),
+        "auc": ag.AUC(**scored),
+        "dr_at_k": ag.DetectionRateAtK(k, **scored),
+        "dr_at_fpr": ag.DetectionRateAtFPR(p, **scored),
+        "dr_at_num_anomalies": ag.DetectionRateAtNumAnomalies(**scored),
+        "threshold_at_k": ag.ThresholdAtK(k, **scored),
+        "threshold_at_fpr": ag.ThresholdAtFPR(p, **scored),
+        "threshold_at_num_anomalies": ag.ThresholdAtNumAnomalies(**scored),
+        "num_anomalies": ag.NumAnomalies(pos_label=pos_label),
     }
 
 

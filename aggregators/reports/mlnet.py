@@ -5,12 +5,9 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 from typing import Any
 
+import aggregators as ag
 from aggregators._util.options import require_number
 from aggregators.metrics.base import Metric
-from aggregators.metrics.classification import labels, probabilities, ratios
-from aggregators.metrics.classification.predictions import LabelMetric
-from aggregators.metrics.scores import anomaly as detection
-from aggregators.metrics.scores.areas import AUC, AUPRC
 from aggregators.reports import default
 from aggregators.reports.default import Members
 from aggregators.reports.ranking import mlnet_ranking
@@ -27,43 +24,45 @@ def binary(
 ) -> Members:
     cut: dict[str, Any] = {"threshold": threshold, "columns": None if use_raw_score else _PROBABILITY}
     members: Members = {
-        "AUC": AUC(buffer=buffer),
-        "Accuracy": labels.Accuracy(**cut),
-        "Positive precision": ratios.Precision(zero_division=0, **cut),
-        "Positive recall": ratios.Recall(zero_division=0, **cut),
-        "Negative precision": ratios.NegativePrecision(zero_division=0, **cut),
-        "Negative recall": ratios.NegativeRecall(zero_division=0, **cut),
+        "AUC": ag.AUC(buffer=buffer),
+        "Accuracy": ag.Accuracy(**cut),
+        "Positive precision": ag.Precision(zero_division=0, **cut),
+        "Positive recall": ag.Recall(zero_division=0, **cut),
+        "Negative precision": ag.NegativePrecision(zero_division=0, **cut),
+        "Negative recall": ag.NegativeRecall(zero_division=0, **cut),
     }
     if calibrated:
-        members["Log-loss"] = probabilities.LogLoss(base=2, eps=0, columns=_PROBABILITY)
-        members["Log-loss reduction"] = probabilities.LogLossReduction(
-            percent=False, eps=0, columns=_PROBABILITY
-        )
+        members["Log-loss"] = ag.LogLoss(base=2, eps=0, columns=_PROBABILITY)
+        members["Log-loss reduction"] = ag.LogLossReduction(percent=False, eps=0, columns=_PROBABILITY)
     return members | {
-        "Test-set entropy (prior Log-Loss/instance)": probabilities.Entropy(base=2, binary=True),
-        "F1 Score": ratios.F1(zero_division=0, **cut),
-        "AUPRC": AUPRC(buffer=buffer),
+        "Test-set entropy (prior Log-Loss/instance)": ag.Entropy(base=2, binary=True),
+        "F1 Score": ag.F1(zero_division=0, **cut),
+        "AUPRC": ag.AUPRC(buffer=buffer),
     }
 
 
 def with_binary_columns(metric: Metric, use_raw_score: bool) -> Metric:
     """A further metric for the binary report, reading the column that the usual ones of its family read."""
-    cuts_probability = isinstance(metric, LabelMetric) and not use_raw_score
-    reads_probability = cuts_probability or isinstance(metric, probabilities.ProbabilityMetric)
+    from aggregators.metrics.classification.probabilities import ProbabilityMetric
+
+    cuts_probability = "threshold" in metric.options() and not use_raw_score
+    reads_probability = cuts_probability or isinstance(metric, ProbabilityMetric)
     return metric._but(columns=_PROBABILITY) if reads_probability else metric
 
 
 def multiclass(classes: Sequence[Any] | None = None, top_k: int | None = None) -> Members:
+    from aggregators.metrics.classification.probabilities import ClassLogLoss
+
     clamped: dict[str, Any] = {"classes": classes, "eps": _FLOOR, "check_probabilities": False}
     members: Members = {
-        "Accuracy(micro-avg)": labels.Accuracy(classes=classes),
-        "Accuracy(macro-avg)": labels.BalancedAccuracy(classes=classes),
-        "Log-loss": probabilities.LogLoss(**clamped),
-        "Log-loss reduction": probabilities.LogLossReduction(percent=False, **clamped),
+        "Accuracy(micro-avg)": ag.Accuracy(classes=classes),
+        "Accuracy(macro-avg)": ag.BalancedAccuracy(classes=classes),
+        "Log-loss": ag.LogLoss(**clamped),
+        "Log-loss reduction": ag.LogLossReduction(percent=False, **clamped),
     }
     if top_k is not None:
-        members["Top K accuracy"] = labels.TopKAccuracy(top_k, classes=classes)
-    return members | {PER_CLASS: probabilities.ClassLogLoss(**clamped)}
+        members["Top K accuracy"] = ag.TopKAccuracy(top_k, classes=classes)
+    return members | {PER_CLASS: ClassLogLoss(**clamped)}
 
 
 def spread_classes(answer: dict[str, Any]) -> dict[str, Any]:
@@ -87,8 +86,8 @@ def cluster() -> Members:
 def anomaly(k: float = 10, p: float = 0.01, buffer: Buffer | None = None) -> Members:
     require_number("k", k, 0)
     members = default.anomaly(k + 1, p, buffer=buffer)
-    members["dr_at_k"] = detection.DetectionRateAtK(k + 1, unreached=1, buffer=buffer)
-    members["dr_at_fpr"] = detection.DetectionRateAtFPR(p, unreached=1, buffer=buffer)
+    members["dr_at_k"] = ag.DetectionRateAtK(k + 1, unreached=1, buffer=buffer)
+    members["dr_at_fpr"] = ag.DetectionRateAtFPR(p, unreached=1, buffer=buffer)
     cuts = "@K FP", "@P FPR", "@NumPos"
     return _renamed(
         members, "AUC", *(f"{what} {cut}" for what in ("DR", "Threshold") for cut in cuts), "NumAnomalies"
