@@ -29,11 +29,10 @@ def test_each_metric(example):
 
 @pytest.mark.parametrize("nesting", [windows_outside, groups_outside, members])
 @pytest.mark.parametrize("wrapper", [decayed, bootstrapped, ag.Elementwise])
-@pytest.mark.parametrize("inside", [False, True])
-def test_each_wrapper_in_either_place(wrapper, nesting, inside):
-    if (wrapper, nesting, inside) == (bootstrapped, members, False):
-        pytest.skip("its total has a Bootstrap for each member, and a light test of its own")
-    check_every_question(as_it_is if inside else wrapper, nesting, wrapper if inside else as_it_is)
+def test_each_wrapper_in_either_place(wrapper, nesting):
+    check_every_question(as_it_is, nesting, wrapper)
+    if (wrapper, nesting) != (bootstrapped, members):  # whose total has a Bootstrap for each member
+        check_every_question(wrapper, nesting, as_it_is)
 
 
 def test_groups_that_stay_inside_a_decay():
