@@ -58,6 +58,8 @@ class Watermark:
 
     def after(self, times: Array) -> tuple[Watermark, Array]:
         """The watermark after these rows, and where it stood as each of them arrived."""
+        if self.max_jump is None and len(self.pending) + len(times) < BLOCK:
+            return replace(self, pending=(*self.pending, *times.tolist())), np.full(len(times), self.now)
         watermark, stood, done = self, np.empty(len(times), np.int64), 0
         while done < len(times):
             watermark, piece = watermark._until_going_back(times[done : done + PIECE])

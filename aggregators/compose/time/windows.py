@@ -36,9 +36,7 @@ class Windows(Guarded):
     grid: Grid
     lateness: int | None
     max_jump: int | None
-    inner_keys: tuple[
-        int, ...
-    ]  # the columns of the groups directly inside, each of which has its own queries
+    inner_keys: tuple[int, ...]  # the columns of the groups inside, each of which has its own query ids
 
     fades = True
 
@@ -51,11 +49,9 @@ class Windows(Guarded):
         self.dated = False  # whether the times are datetimes; the column type refuses a mix
         self.watermark = Watermark(self.lateness or 0, self.max_jump)
         self.awaited = FOREVER  # rows as old as this are still to come, whatever the watermark says
-        self.handed_out = NOTHING  # windows
+        self.handed_out = NOTHING  # the numbers of the windows that were popped
         self.elsewhere: Ranges | None = None  # times whose rows are in other aggregators; None before any row
-        self.late_by_window = Keyed(
-            (self.time,), ()
-        )  # until they are handed out with the next closed windows
+        self.late_by_window = Keyed((self.time,), ())  # these counts go out with the next closed windows
         self._late = np.zeros(0, np.int64)
         self._view: tuple[Keyed, Keyed] | None = None  # sliding windows as last read, and the cells since
         ranked = [state for state in nested_states(self.layout) if state.query_column is not None]
@@ -142,7 +138,8 @@ class Windows(Guarded):
     def _without_early_windows(self, watermark: Watermark) -> Ranges:
         """The windows handed out, less any that a burst of wrong times closed while the stream was in them.
 
-        The stream is then still in the last of a run of such windows, and would be lost until that ends.
+        That shows as a stream that has settled in the last of a run of popped windows. Its rows would
+        otherwise be late until that window ends, which may take a day or a month.
         """
         stop = _at(self.grid.last, watermark.now) + 1
         if stop not in self.handed_out.edges[1::2]:
@@ -150,6 +147,7 @@ class Windows(Guarded):
         return self.handed_out & Ranges.outside(_at(self.grid.first, watermark.now), stop)
 
     def count_late(self, slots: Array, windows: Array, rows: Array, transaction: Transaction) -> None:
+        """Note so many late `rows` for each of these slots and windows."""
         counts = StateSet((), len(rows))
         counts.counts[:] = rows
         self.late_by_window.take(counts, Moves(np.arange(len(rows)), slots), [windows], transaction)
@@ -159,9 +157,8 @@ class Windows(Guarded):
         np.add.at(self._late, slots, rows)
 
     def advance(self, time: Array, transaction: Transaction) -> None:
-        transaction.later(
-            setattr, self, "watermark", self.watermark.advanced(times.microseconds(time).item())
-        )
+        watermark = self.watermark.advanced(times.microseconds(time).item())
+        transaction.later(setattr, self, "watermark", watermark)
         transaction.later(setattr, self, "_view", None)
         self.inner.advance(time, transaction)
 
@@ -200,10 +197,8 @@ class Windows(Guarded):
 
     def _merge_progress(self, other: Self) -> None:
         self.dated, self._view = self.dated or other.dated, self._view if self._is_eager else None
-        self.watermark, self.awaited = (
-            self.watermark.merged(other.watermark),
-            min(self.awaited, other.awaited),
-        )
+        self.watermark = self.watermark.merged(other.watermark)
+        self.awaited = min(self.awaited, other.awaited)
         if other.elsewhere is not None:
             self.elsewhere = other.elsewhere if self.elsewhere is None else self.elsewhere & other.elsewhere
         if self.handed_out or other.handed_out:

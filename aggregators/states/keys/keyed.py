@@ -45,17 +45,13 @@ class Keyed(Guarded):
         self.inner = StateSet(self.layout)
         self._keys_fade = bool(self.layout) and all(state.fades_away for state in self.layout)
         self._drop_at = 0  # the number of cells at which to look for faded ones again
-        self._decoded: tuple[KeyIndex, Array, list[Array]] | None = None
+        self._decoded: tuple[Array, list[Array]] | None = None
 
     def decoded(self) -> tuple[Array, list[Array]]:
         """The outer slot and the keys of each cell, kept for the next read. Not for use during a change."""
-        if (
-            not self._decoded
-            or self._decoded[0] is not self.index
-            or len(self._decoded[1]) != len(self.index)
-        ):
-            self._decoded = self.index, *self.index.decode()
-        return self._decoded[1:]
+        if self._decoded is None or len(self._decoded[0]) != len(self.index):
+            self._decoded = self.index.decode()
+        return self._decoded
 
     def room(self, weighted: bool) -> int:
         return min(self.max_groups - self.index.distinct_keys, self.inner.room(weighted))
@@ -63,7 +59,7 @@ class Keyed(Guarded):
     def _slots(self, outer: Array | None, keys: Sequence[Array], transaction: Transaction) -> Array:
         if len(self.index) > min(self._drop_at, self.max_groups - len(keys[0])):
             self.drop_faded()
-        slots = self.index.encode(outer, keys, transaction)
+        slots, self._decoded = self.index.encode(outer, keys, transaction), None
         if self.index.distinct_keys > self.max_groups:
             remedy = "group by a coarser key, or merge this into a GroupBy with a higher max_groups"
             raise InputError(f"this would make more than {self.max_groups:,} groups; {remedy}")
@@ -106,7 +102,7 @@ class Keyed(Guarded):
         """Free all other cells."""
         if len(cells) < len(self.index):
             outer, keys = self.index.decode()
-            self.index = KeyIndex(len(self.columns))
+            self.index, self._decoded = KeyIndex(len(self.columns)), None
             slots = self.index.encode(outer[cells], [key[cells] for key in keys], None)
             self.inner = self.inner.moved(Moves(cells, slots), len(self.index))
 
