@@ -40,11 +40,11 @@ def counts(join):
 
 
 def scatter(template, batch, seed):
-    """Send most halves of the rows, some twice, in any order. Compare with one pass over the matched rows."""
+    """Send most sides of the rows, some twice, in any order. Compare with one pass over the matched rows."""
     random, size = np.random.default_rng(seed), len(batch["y_true"])
     ids = list(IDS.values())[seed % len(IDS)](size)
     workers = [ag.LabelJoin(template, on="id") for _ in range(2)]
-    # One id in three has its halves on different workers.
+    # One id in three has its sides on different workers.
     home = random.integers(0, 2, size)
     homes = home, home ^ (random.random(size) < 0.3)
     sent = [random.integers(0, size, 2 * size) for _ in range(2)]
@@ -78,7 +78,7 @@ def scatter(template, batch, seed):
 
 
 @pytest.mark.parametrize("example", REGISTRY, ids=str)
-def test_every_metric_takes_either_half_first(example):
+def test_every_metric_takes_either_side_first(example):
     batch = sample_batch(example.data, 30)
     expected = example.aggregator.fresh()
     expected.update(batch)
@@ -105,7 +105,7 @@ class DictJoin:
     """The rules of expiry, a message at a time. Only `advance` moves time."""
 
     def __init__(self, lifetime, keep_last):
-        self.lifetime, self.keep_last, self.lines, self.clock, self.arrived = lifetime, keep_last, {}, 0, 0
+        self.lifetime, self.keep_last, self.lines, self.now, self.arrived = lifetime, keep_last, {}, 0, 0
         self.errors = []
         self.counts = dict.fromkeys(["repeated", "expired_predictions", "expired_labels"], 0)
 
@@ -114,25 +114,25 @@ class DictJoin:
             line = self.lines.get(name)
             if line and side in line["has"]:
                 self.counts["repeated"] += 1
-            elif not side and time < self.clock - self.lifetime:
+            elif not side and time < self.now - self.lifetime:
                 self.counts["expired_predictions"] += 1
             elif line:
                 line["has"].add(side)
                 line["time"] = line["time"] if side else time
                 self.errors.append(name)
             else:
-                self.lines[name] = {"has": {side}, "time": self.clock if side else time, "at": self.arrived}
+                self.lines[name] = {"has": {side}, "time": self.now if side else time, "at": self.arrived}
                 self.arrived += 1
-        self.clock = max(self.clock, now)
+        self.now = max(self.now, now)
         for name, line in list(self.lines.items()):
-            if line["time"] < self.clock - self.lifetime or line["at"] < self.arrived - self.keep_last:
+            if line["time"] < self.now - self.lifetime or line["at"] < self.arrived - self.keep_last:
                 del self.lines[name]
                 self.counts["expired_labels"] += line["has"] == {1}
                 self.counts["expired_predictions"] += line["has"] == {0}
 
     def status(self):
-        halves = [line["has"] for line in self.lines.values()]
-        waiting = {"waiting_predictions": halves.count({0}), "waiting_labels": halves.count({1})}
+        sides = [line["has"] for line in self.lines.values()]
+        waiting = {"waiting_predictions": sides.count({0}), "waiting_labels": sides.count({1})}
         return {"matched": len(self.errors)} | waiting | self.counts
 
 
@@ -265,7 +265,7 @@ def test_an_omitted_message_may_be_sent_again_complete():
     assert (join.compute(), join.skipped, counts(join)) == (1.5, 3, {"matched": 2, "skipped": 3})
 
 
-def test_a_weight_comes_with_either_half():
+def test_a_weight_comes_with_either_side():
     join = ag.LabelJoin(ag.MAE(), on="id")
     join.update_predictions([1, 2], id=[1, 2])
     join.update_predictions([3, 4, 5], [3, 4, 5], id=[3, 4, 5])
