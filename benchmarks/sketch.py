@@ -11,8 +11,8 @@ import aggregators as ag
 from benchmarks.data import BATCH_ROWS, Batch
 from benchmarks.harness import print_table, section
 
-MAX_BYTES = 1 << 20
-MAX_ERROR, MAX_WIDTH = 2e-5, 2e-3
+MAX_BYTES = 1 << 18
+MAX_AUC_ERROR, MAX_AP_ERROR = 1e-5, 5e-5
 SHAPES = ["overconfident", "heavy-tailed", "heavily tied", "sorted", "weighted", "one in a thousand"]
 
 # Each of a class's `size` places takes 8 bytes in the tail, 16 in the sample and 8 among the waiting rows.
@@ -94,12 +94,12 @@ def over_workers(scale: float) -> None:
                 "64, in pairs": merged_in_pairs(parts),
             }.items():
                 measured = error_and_width(sketched, exact)
-                error, width = measured["AUC"]
+                met = measured["AUC"][0] <= MAX_AUC_ERROR and measured["AP"][0] <= MAX_AP_ERROR
                 figures = [f"{figure:.1e}" for pair in measured.values() for figure in pair]
-                yield [shape, workers, *figures, "yes" if error <= MAX_ERROR and width <= MAX_WIDTH else "no"]
+                yield [shape, workers, *figures, "yes" if met else "no"]
 
     print(
-        f"{rows:,} rows in 1 MiB. The target is an AUC error of {MAX_ERROR:g} and a width of {MAX_WIDTH:g}."
+        f"{rows:,} rows in 256 KiB. The target errors are {MAX_AUC_ERROR:g} (AUC) and {MAX_AP_ERROR:g} (AP)."
     )
     print("AP is average precision, and DR the detection rate at 1% false positives.\n")
     columns = [f"{name} {what}" for name in ("AUC", "AP", "DR") for what in ("error", "width")]
@@ -119,5 +119,5 @@ def beside_others(scale: float) -> None:
             others = abs(reservoir.compute() - exact), abs(even_bins_auc(shape, rows) - exact)
             yield [shape, *(f"{figure:.1e}" for figure in (error, width, *others))]
 
-    print(f"The AUC of {rows:,} rows, in 1 MiB each.\n")
+    print(f"The AUC of {rows:,} rows, in 256 KiB each.\n")
     print_table(["Scores", "Sketch error", "Sketch width", "Reservoir error", "Even bins error"], results())

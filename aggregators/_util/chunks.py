@@ -3,13 +3,11 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from typing import Generic, TypeVar
+from typing import Any, Generic, TypeVar
 
 import numpy as np
 
-from aggregators._util.arrays import Array
-
-Piece = TypeVar("Piece", bound=tuple[Array, ...])
+Piece = TypeVar("Piece", bound=tuple[Any, ...])
 
 
 def joined(pieces: Sequence[Piece]) -> Piece:
@@ -28,7 +26,14 @@ class ChunkBuffer(Generic[Piece]):
     PIECE_COST = 32  # a piece's own memory, in entries
     SLACK = 1 << 13
 
-    def __init__(self, start: Piece, reduce: Callable[[Piece], Piece], growth: float = 0.5) -> None:
+    def __init__(
+        self,
+        start: Piece,
+        reduce: Callable[[Piece], Piece],
+        growth: float = 0.5,
+        join: Callable[[Sequence[Piece]], Piece] = joined,
+    ) -> None:
+        self._join = join
         self._pieces, self._reduce, self._growth, self._waiting = [start], reduce, growth, 0
 
     def add(self, piece: Piece) -> None:
@@ -39,5 +44,5 @@ class ChunkBuffer(Generic[Piece]):
 
     def whole(self) -> Piece:
         if len(self._pieces) > 1:
-            self._pieces, self._waiting = [self._reduce(joined(self._pieces))], 0
+            self._pieces, self._waiting = [self._reduce(self._join(self._pieces))], 0
         return self._pieces[0]

@@ -6,6 +6,7 @@ import math
 import warnings
 from collections.abc import Sequence
 from contextlib import suppress
+from itertools import chain
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -14,7 +15,7 @@ from aggregators._util import options, signals
 from aggregators._util.arrays import Array
 from aggregators.compose.bootstrap.compare import Compare
 from aggregators.core.aggregator import Aggregator
-from aggregators.core.nodes import Key, Path
+from aggregators.core.nodes import Key
 from aggregators.core.questions import BOUNDS_IF_ANY, ESTIMATES, NoClosedForm
 from aggregators.core.results import Result
 from aggregators.core.scalars import metric_name, numbers_in
@@ -26,10 +27,18 @@ from aggregators.stats.levels import Level
 from aggregators.stats.numbering import one_end
 
 _COLUMNS = "metric", "rows", "before", "after", "difference", "low", "high", "p_value", "worse"
-_ABSENT = (np.nan,) * (2 + len(Estimate._fields))
+_NO_ESTIMATE = (math.nan,) * len(Estimate._fields)
 
-# For each single number of one line's result: the value, a sketch's doubt about it, and an `Estimate`.
-Numbers = dict[tuple[Any, ...], tuple[float, ...]]
+
+class _Number(NamedTuple):
+    """A single number of a result, the most that a sketch may have moved it, and the fields of `Estimate`."""
+
+    value: float = math.nan
+    doubt: float = 0.0
+    estimate: tuple[float, ...] = _NO_ESTIMATE
+
+
+Numbers = dict[tuple[Any, ...], _Number]  # of one group and window, by class or output; or else under ()
 
 
 class _Measured(NamedTuple):
@@ -47,8 +56,8 @@ class _Line(NamedTuple):
     name: str
     rows: int
     ideal: float  # the best value, which may be infinite; NaN if no value is better than another
-    before: tuple[float, ...]
-    after: tuple[float, ...]
+    before: _Number
+    after: _Number
 
 
 def diff(
@@ -86,19 +95,24 @@ def diff(
     options.require_count("min_rows", min_rows, low=0)
     # One side is read after the other: holding both locks could deadlock with a merge.
     with current._reading() as result:
-        measured = {path: _measure(path, leaf, min_rows) for path, leaf in _chosen(result, metric).items()}
+        measured = [_measure(name, leaf, min_rows) for name, leaf in _chosen(_named(result), metric).items()]
     with baseline._reading() as result:
-        leaves, disjoint = dict(result.leaves()), dict(result.leaves(each_row_once=True))
+        leaves, disjoint = _named(result), _named(result, each_row_once=True)
         lines = []
-        for path, after in measured.items():
-            _require_same(after.name, after.metric, leaves.get(path))
-            lines += _lines(after, _counterparts(after.keys, leaves[path], disjoint[path]))
-    names = dict.fromkeys(key.name for after in measured.values() for key in after.keys)
+        for after in measured:
+            _require_same(after.name, after.metric, leaves.get(after.name))
+            lines += _lines(after, _counterparts(after.keys, leaves[after.name], disjoint[after.name]))
+    names = dict.fromkeys(key.name for after in measured for key in after.keys)
     if clash := names.keys() & _COLUMNS:
         raise ValueError(f"the table would have two columns named {clash.pop()!r}; rename that key")
-    _warn_of_unjudged(lines, named=metric is not None)
     with np.errstate(all="ignore"):
-        return _table(lines, list(names), level)
+        judged = _judged(lines, level)
+    _warn_of_unjudged(lines, judged["p_value"].tolist(), named=metric is not None)
+    order = judged.pop("order").tolist()
+    table = {name: [line.keys.get(name) for line in lines] for name in names}
+    table |= {"metric": [line.name for line in lines], "rows": [line.rows for line in lines]}
+    table |= {name: column.tolist() for name, column in judged.items()}
+    return {name: [column[at] for at in order] for name, column in table.items()}
 
 
 def _metric_of(leaf: Result) -> Aggregator:
@@ -109,8 +123,11 @@ def _metric_of(leaf: Result) -> Aggregator:
     return metric
 
 
-def _name(path: Path, leaf: Result) -> str:
-    return _indexed(path[0], path[1:]) if path else metric_name(leaf.node)
+def _named(result: Result, each_row_once: bool = False) -> dict[str, Result]:
+    return {
+        _indexed(path[0], path[1:]) if path else metric_name(leaf.node): leaf
+        for path, leaf in result.leaves(each_row_once)
+    }
 
 
 def _indexed(name: str, keys: tuple[Any, ...]) -> str:
@@ -118,30 +135,29 @@ def _indexed(name: str, keys: tuple[Any, ...]) -> str:
     return name + "".join(f"[{key}]" for key in keys)
 
 
-def _chosen(result: Result, metric: str | Sequence[str] | None) -> dict[Path, Result]:
-    leaves = dict(result.leaves())
+def _chosen(leaves: dict[str, Result], metric: str | Sequence[str] | None) -> dict[str, Result]:
+    """The metrics of these names. The name of a nested collection stands for all its members."""
     if metric is None:
         return leaves
     wanted = [metric] if isinstance(metric, str) else list(metric)
-    names = {path: [*path[:1], _name(path, leaf)] for path, leaf in leaves.items()}
-    known = dict.fromkeys(name for each in names.values() for name in each)
-    for name in wanted or [metric]:
-        options.require_choice("metric", name, known)
-    return {path: leaf for path, leaf in leaves.items() if set(names[path]) & set(wanted)}
+    aliases = {name: (name.partition("[")[0], name) for name in leaves}
+    for name in wanted or [str(metric)]:
+        options.require_choice("metric", name, dict.fromkeys(chain.from_iterable(aliases.values())))
+    return {name: leaf for name, leaf in leaves.items() if set(aliases[name]) & set(wanted)}
 
 
 def _require_same(name: str, metric: Aggregator, before: Result | None) -> None:
     if before is None:
         raise ValueError(f"the baseline has no {name}; name the metrics that both sides have with metric=")
     theirs = _metric_of(before)
-    meanings = (each._meaning() | {"buffer": None} for each in (theirs, metric))
-    if type(theirs) is not type(metric) or options.difference(*meanings):
+    earlier, later = (each._meaning() | {"buffer": None} for each in (theirs, metric))
+    if type(theirs) is not type(metric) or options.difference(earlier, later):
         raise ValueError(f"cannot compare {theirs!r} in the baseline with {metric!r} in the current rows")
 
 
-def _measure(path: Path, leaf: Result, min_rows: int) -> _Measured:
+def _measure(name: str, leaf: Result, min_rows: int) -> _Measured:
     leaf = leaf.take(np.flatnonzero(leaf.rows >= min_rows))
-    return _Measured(_name(path, leaf), _metric_of(leaf), leaf.keys, leaf.rows.tolist(), _numbers(leaf))
+    return _Measured(name, _metric_of(leaf), leaf.keys, leaf.rows.tolist(), _numbers(leaf))
 
 
 def _scalars(answer: Any) -> dict[tuple[Any, ...], float]:
@@ -162,14 +178,14 @@ def _numbers(leaf: Result) -> list[Numbers]:
 
 def _numbers_of_line(values: dict[Any, float], estimate: Any, bounds: Any) -> Numbers:
     if () in values and bounds is None and estimate is not None:  # the common case, made quick
-        return {(): (values[()], 0.0, *estimate)}
+        return {(): _Number(values[()], 0.0, estimate)}
     fields = [_scalars(one_end(estimate, at)) if estimate else {} for at in range(len(Estimate._fields))]
     ends = [_scalars(one_end(bounds, side)) if bounds else {} for side in (0, 1)]
     return {
-        place: (
+        place: _Number(
             value,
             max(0.0, *(abs(end.get(place, value) - value) for end in ends)),
-            *(field.get(place, np.nan) for field in fields),
+            tuple(field.get(place, math.nan) for field in fields),
         )
         for place, value in values.items()
     }
@@ -196,7 +212,8 @@ def _counterparts(keys: Sequence[Key], baseline: Result, disjoint: Result) -> di
 
     Keys that only the baseline has are merged away, and those that it lacks all meet the same rows.
     """
-    lines, found = _key_tuples(keys, 1), {}
+    lines = _key_tuples(keys, 1)
+    found: dict[Any, Numbers] = {}
     steps = {key.name: key.step for key in keys}
     same_windows = all(steps.get(key.name) == key.step for key in baseline.keys if key.is_time)
     for source in (baseline, disjoint) if same_windows else (disjoint,):
@@ -216,7 +233,7 @@ def _lines(after: _Measured, before: dict[Any, Numbers]) -> list[_Line]:
             _indexed(after.name, place),
             rows,
             math.nan if ideal is None else ideal,
-            before.get(keys, {}).get(place, _ABSENT),
+            before.get(keys, {}).get(place, _Number()),
             number,
         )
         for keys, rows, numbers in zip(
@@ -226,22 +243,21 @@ def _lines(after: _Measured, before: dict[Any, Numbers]) -> list[_Line]:
     ]
 
 
-def _warn_of_unjudged(lines: list[_Line], named: bool) -> None:
+def _warn_of_unjudged(lines: list[_Line], p_values: list[float], named: bool) -> None:
     """`worse` is False for a metric that cannot be judged, which must not pass for good news."""
-    compared = [line for line in lines if math.isfinite(line.before[0]) and math.isfinite(line.after[0])]
+    compared = [line for line in lines if math.isfinite(line.before.value + line.after.value)]
     if lines and not compared:
         warnings.warn("no line could be compared, since none has a value on both sides", stacklevel=3)
     graded = [line for line in compared if not math.isnan(line.ideal)]
-    tested = {line.name for line in graded if not math.isnan(line.before[3] + line.after[3])}
+    tested = {line.name for line, p_value in zip(lines, p_values, strict=True) if not math.isnan(p_value)}
     if untested := sorted({line.name for line in graded} - tested):
         warnings.warn(
             f"diff has no valid test of {', '.join(untested)}, so it is never reported as worse; "
             "a metric that has an interval under Bootstrap has a test if both sides are wrapped in it",
             stacklevel=3,
         )
-    if (named or not graded) and (
-        neutral := sorted({line.name for line in compared if math.isnan(line.ideal)})
-    ):
+    neutral = sorted({line.name for line in compared if math.isnan(line.ideal)})
+    if neutral and (named or not graded):
         warnings.warn(
             f"neither direction of {', '.join(neutral)} is better, so it is never reported as worse; "
             "read its p_value, or set lower_is_better on your own metric",
@@ -249,23 +265,22 @@ def _warn_of_unjudged(lines: list[_Line], named: bool) -> None:
         )
 
 
-def _table(lines: list[_Line], keys: list[str], level: float) -> Table:
-    before = np.reshape([line.before for line in lines], (-1, len(_ABSENT))).T
-    after = np.reshape([line.after for line in lines], (-1, len(_ABSENT))).T
-    difference = after[0] - before[0]
-    low, high, p_value, distance = separate.compare(
-        Estimate(*before[2:]), Estimate(*after[2:]), difference, before[1] + after[1], level
-    )
-    ideal = np.array([line.ideal for line in lines])
-    further = np.abs(after[0] - ideal) - np.abs(before[0] - ideal)
+def _columns(numbers: list[_Number]) -> tuple[Array, Array, Estimate]:
+    rows = [(number.value, number.doubt, *number.estimate) for number in numbers]
+    value, doubt, *fields = np.reshape(rows, (-1, 2 + len(_NO_ESTIMATE))).T
+    return value, doubt, Estimate(*fields)
+
+
+def _judged(lines: list[_Line], level: float) -> dict[str, Array]:
+    """The table's columns from `before` on, and the `order` that puts the worst line first."""
+    before, doubt, earlier = _columns([line.before for line in lines])
+    after, more_doubt, later = _columns([line.after for line in lines])
+    difference, ideal = after - before, np.array([line.ideal for line in lines])
+    low, high, p_value, distance = separate.compare(earlier, later, difference, doubt + more_doubt, level)
+    further = np.abs(after - ideal) - np.abs(before - ideal)
     worsening = np.sign(np.where(np.isinf(ideal), -np.sign(ideal) * difference, further))
-    judged = ~np.isnan(worsening + p_value)
-    worse = np.zeros(len(lines), bool)
-    worse[judged] = separate.rejected(np.where(worsening > 0, p_value, 1)[judged], level)
-    order = np.lexsort([np.where(judged, -worsening * distance, np.inf), ~worse])
-    lines = [lines[at] for at in order.tolist()]
-    numbers: tuple[Array, ...] = before[0], after[0], difference, low, high, p_value, worse
-    columns = [[line.name for line in lines], [line.rows for line in lines]]
-    columns += [column[order].tolist() for column in numbers]
-    key_columns = {name: [line.keys.get(name) for line in lines] for name in keys}
-    return key_columns | dict(zip(_COLUMNS, columns, strict=True))
+    graded, worse = ~np.isnan(worsening + p_value), np.zeros(len(lines), bool)
+    worse[graded] = separate.rejected(np.where(worsening > 0, p_value, 1)[graded], level)
+    order = np.lexsort([np.where(graded, -worsening * distance, np.inf), ~worse])
+    columns = before, after, difference, low, high, p_value, worse
+    return dict(zip(_COLUMNS[2:], columns, strict=True)) | {"order": order}

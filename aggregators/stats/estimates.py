@@ -37,7 +37,7 @@ class Estimate(NamedTuple):
 
     value: Array
     variance: Array
-    count: Array  # how many equal draws it rests on; for AUC, about the rows of the rarer class
+    draws: Array  # how many equal draws it rests on; for AUC, about the rows of the rarer class
     slope: Array  # how far the metric moves when `value` rises by 1
     complete: Array  # 1 if `value` has all of the metric's noise, which an interval needs; else 0
     step: Array  # the most that one draw can stray: 1 for a share, infinite for another mean, or else NaN

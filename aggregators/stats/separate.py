@@ -28,18 +28,18 @@ def compare(before: Estimate, after: Estimate, difference: Array, doubt: Array, 
     loss at the moment that it occurs, and the common spread stands in where a few rows happen to agree. So
     the tails are no thicker than the normal's, and n rows are never more than root n errors away.
     """
-    gap, weight = after.value - before.value, after.count / (before.count + after.count)
-    earlier = before.variance * before.count + np.square(gap * weight)
-    later = after.variance * after.count + np.square(gap * (1 - weight))
+    gap, weight = after.value - before.value, after.draws / (before.draws + after.draws)
+    earlier = before.variance * before.draws + np.square(gap * weight)
+    later = after.variance * after.draws + np.square(gap * (1 - weight))
     common = (1 - weight) * earlier + weight * later
-    error = np.sqrt(np.maximum(earlier, common) / before.count + np.maximum(later, common) / after.count)
+    error = np.sqrt(np.maximum(earlier, common) / before.draws + np.maximum(later, common) / after.draws)
 
     slope = 2 / (1 / before.slope + 1 / after.slope)  # exact for a root, as of RMSE
     # Where the tested quantity is only part of the metric, as R²'s loss is, both must have moved.
     moved = np.minimum(gap * np.sign(slope * difference), (np.abs(difference) - doubt) / np.abs(slope))
     distance = np.where(moved <= 0, 0 * error, moved / error)
     # Few rows are never many errors away, however wild they are. Two other bounds can still convict them.
-    chebyshev = common * (1 / before.count + 1 / after.count) / np.square(moved)
+    chebyshev = common * (1 / before.draws + 1 / after.draws) / np.square(moved)
     rate = _share_rate(before, moved * weight, common) + _share_rate(after, moved * (1 - weight), common)
     step = np.maximum(before.step, after.step)
     rate, chebyshev = np.where((step == 1) & (distance > 0), rate, 0), np.where(step >= 1, chebyshev, 1)
@@ -58,7 +58,7 @@ def _share_rate(side: Estimate, deviation: Array, spread: Array) -> Array:
     """
     # One heavy row counts for more than 1 / count. It shows as more variance than a share would have.
     count = np.fmin(
-        side.count, np.where(side.variance > 0, side.value * (1 - side.value) / side.variance, np.nan)
+        side.draws, np.where(side.variance > 0, side.value * (1 - side.value) / side.variance, np.nan)
     )
     usual, seen = spread / (spread + 1), np.minimum((spread + deviation) / (spread + 1), 1 - 1e-12)
     rate: Array = count * (seen * np.log(seen / usual) + (1 - seen) * (np.log1p(-seen) - np.log1p(-usual)))

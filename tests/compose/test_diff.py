@@ -171,6 +171,11 @@ def test_a_baseline_with_none_of_the_groups_is_not_good_news():
         ag.diff(fed(template, [1, 2], [0, 0], shop=["a"] * 2), fed(template, [8, 9], [0, 0], shop=["A"] * 2))
 
 
+def test_a_lone_metric_meets_the_member_of_its_name():
+    baseline, current = fed(ag.AUC(), scored(300, 0)), fed(ag.report("binary"), scored(300, 1))
+    assert ag.diff(baseline, current, "auc")["before"] == [baseline.compute()]
+
+
 def test_direction():
     noise = np.random.default_rng(0).normal(size=500)
     for metric in ag.MAE(), ag.Bias(), ag.R2():
@@ -235,7 +240,7 @@ def test_a_bootstrap_gives_a_test_to_a_metric_without_one():
 @pytest.mark.parametrize(
     ("baseline", "current", "options", "error", "message"),
     [
-        (ag.MAE(), ag.MSE(), {}, ValueError, "cannot compare MAE"),
+        (ag.MAE(), ag.MSE(), {}, ValueError, "the baseline has no mse"),
         (ag.Recall(threshold=0.1), ag.Recall(threshold=0.2), {}, ValueError, "cannot compare"),
         (ag.AUC(), ag.report("binary"), {}, ValueError, "the baseline has no"),
         (ag.report("binary"), ag.report("binary"), {"metric": "aux"}, ValueError, "'auc'"),

@@ -146,7 +146,8 @@ def test_accuracy_over_merged_workers(shape):
     sketched = sum(feed(report(ag.Sketch()), *shard) for shard in shards)
     exact = feed(report(), labels, scores, *weights).compute()
     assert_bounds_hold(sketched, exact)
-    assert sketched.compute()["auc"] == pytest.approx(exact["auc"], abs=2e-5)
+    assert sketched.compute()["auc"] == pytest.approx(exact["auc"], abs=2e-6)
+    assert sketched.compute()["ap"] == pytest.approx(exact["ap"], abs=2e-5)
     for name in "auc", "ap":
         low, high = sketched.bounds()[name]
         assert 0 < high - low <= 2e-3
@@ -186,6 +187,19 @@ def test_classes_share_the_bytes():
     assert len(sketched.to_bytes()) < 1 << 16
 
 
+def test_without_a_size_it_grows_with_the_classes():
+    rng, classes = np.random.default_rng(0), 150
+    labels = rng.integers(classes, size=12_000)
+    scores = np.exp(rng.normal(size=(12_000, classes)) + 2.5 * np.eye(classes)[labels])
+    scores /= scores.sum(axis=1, keepdims=True)
+    sketched, exact = (
+        feed(ag.AveragePrecision(average=None, buffer=each), labels, scores, size=4000)
+        for each in (ag.Sketch(), None)
+    )
+    assert sketched.compute() == pytest.approx(exact.compute(), abs=1e-3)
+    assert sketched.bounds() != exact.bounds()
+
+
 def test_too_many_classes_for_the_bytes_are_refused():
     auc = ag.AUC(buffer=ag.Sketch(1000))
     with pytest.raises(ValueError, match="too little for 5 classes"):
@@ -209,6 +223,7 @@ def test_a_saved_sketch_goes_on_as_the_original():
         lambda saved: {"at": -saved["at"]},
         lambda saved: {"up": saved["up"][1:]},
         lambda saved: {"up": saved["up"] * 2},
+        lambda saved: {"between": saved["between"] * 2},
         lambda saved: {"down": saved["down"] + np.inf},
         lambda saved: {"rows": Run(np.zeros(1000)).dump()},
     ],

@@ -68,7 +68,7 @@ class Bootstrap(Resampling[Value]):
             plain = Estimate(*map(numbering.flat, fields))
             variance = np.maximum(plain.variance, np.square(error / plain.slope))
             return numbering.shaped(
-                *plain._replace(variance=variance, count=np.fmin(plain.count, spread.draws))
+                *plain._replace(variance=variance, draws=np.fmin(plain.draws, spread.draws))
             )
         # A total, say, differs between two sets of rows by their sizes alone.
         slots = np.arange(state.slots)

@@ -148,6 +148,7 @@ class Compare(Resampling[dict[Any, Any]]):
             unknown = dict.fromkeys(_VERDICTS, UNKNOWN)
             return [_nested({path: each | unknown for path, each in result.items()}) for result in results]
         spread = Spread(self._results, models, state)
+        names: tuple[str, ...]
         if isinstance(question, Interval):
             level = Level(question.level, question.sequential or self.sequential)
             ends = spread.ends(level)

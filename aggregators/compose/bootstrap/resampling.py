@@ -15,20 +15,29 @@ from aggregators.core.aggregator import Aggregator, Value
 from aggregators.core.nodes import Node, Path
 from aggregators.core.plan import Scope
 from aggregators.core.questions import Question
-from aggregators.inputs.labels import Id
+from aggregators.inputs.keys import Id
 from aggregators.states.base import State
+from aggregators.states.scores.buffers import Exact
 from aggregators.states.state_set import StateSet
 
 MAX_REPLICATES = 10_000
+
+
+def _buffers(node: Node, layout: Sequence[State]) -> set[type]:
+    """The classes of the buffers in which a node's metrics keep their scores."""
+    if node.members:
+        return {kind for member in node.members.values() for kind in _buffers(member, layout)}
+    options = node.aggregator.options()
+    keeps_scores = any(layout[at].approximate or not layout[at].fixed_size for at in node.positions)
+    return {type(options["buffer"] or Exact())} if keeps_scores and "buffer" in options else set()
 
 
 def _must_split(agg: Aggregator) -> bool:
     """Whether a collection's members need a resampling each: some are sliced, or their buffers differ."""
     if not isinstance(agg, Collection):
         return False
-    unbounded = (state for state in agg._plan.layout if state.approximate or not state.fixed_size)
-    buffers = {state.approximate for state in unbounded}
-    return len(buffers) > 1 or any(isinstance(m, Wrapper) or _must_split(m) for m in agg.metrics.values())
+    sliced = any(isinstance(member, Wrapper) or _must_split(member) for member in agg.metrics.values())
+    return sliced or len(_buffers(agg._plan.tree, agg._plan.layout)) > 1
 
 
 @dataclass(frozen=True, eq=False)

@@ -96,7 +96,8 @@ class Spread:
             return np.zeros((2, len(self.values)))
         bounds = self._answers(self._models, self._state.whole, BOUNDS_IF_ANY)
         ends = np.array([self.numbering.flat([one_end(pair, side) for pair in bounds]) for side in (0, 1)])
-        return np.nan_to_num(np.abs(ends - self.values), posinf=np.inf)
+        error: Array = np.nan_to_num(np.abs(ends - self.values), posinf=np.inf)
+        return error
 
     @cached_property
     def named_events(self) -> Array:
@@ -106,9 +107,8 @@ class Spread:
     @cached_property
     def events(self) -> Array:
         """The fewest that the metric, the draws or the replicates suggest."""
-        return np.fmin.reduce(
-            [self.named_events, self.draws, replicates.events(self.values, self.replicates)]
-        )
+        seen = replicates.events(self.values, self.replicates)
+        return np.asarray(np.fmin(np.fmin(self.named_events, self.draws), seen))
 
     def ends(self, level: Level) -> Array:
         """The low and the high end of each value's interval."""

@@ -17,6 +17,7 @@ class Store:
     """The scores of one class."""
 
     certain = True  # whether there is an `envelope`
+    fresh_size = 0  # how many scores a read would have to sort
 
     def add(self, run: Run) -> None:
         """Keep an unsorted run. Its arrays are the store's from now on."""
@@ -70,6 +71,16 @@ class Exact(Buffer):
         return ExactStore()
 
 
+def _joined(pieces: list[Run]) -> list[Run]:
+    """The pieces as one new run without weights and one with: the first kind sorts several times faster."""
+    plain = [run for run in pieces if run.weights is None]
+    if len(plain) == len(pieces):
+        return [runs.concatenate(plain)]
+    return [
+        runs.concatenate(alike) for alike in (plain, [r for r in pieces if r.weights is not None]) if alike
+    ]
+
+
 class ExactStore(Store):
     """New scores wait unsorted until a read. Sorted ones lie in `levels` of sharply falling length.
 
@@ -79,6 +90,7 @@ class ExactStore(Store):
     FIRST_TIE_CHECK = 1 << 16
     PIECE_COST = 16  # a waiting piece's own memory, in scores
     LEVEL_RATIO = 16
+    FEW_PIECES, SHORT_PIECE = 8, 256
 
     def __init__(self) -> None:
         self.levels: list[CumulativeWeights] = []
@@ -105,9 +117,7 @@ class ExactStore(Store):
         """Remove the waiting scores, and return them sorted."""
         if not self._fresh:
             return EMPTY
-        # Scores without weights sort several times faster, so they are sorted apart.
-        kinds = ([run for run in self._fresh if (run.weights is None) == plain] for plain in (True, False))
-        self._fresh = [runs.concatenate(alike) for alike in kinds if alike]
+        self._fresh = _joined(self._fresh)
         self._fresh = [runs.smallest_form(runs.sort_own(run)) for run in self._fresh]
         run = self._fresh[0] if len(self._fresh) == 1 else runs.smallest_form(runs.merge_sorted(*self._fresh))
         self._fresh, self.fresh_size = [], 0
@@ -126,7 +136,8 @@ class ExactStore(Store):
         ]
 
     def run(self) -> Run:
-        self.push(self.take_fresh())
+        if self._fresh:
+            self.push(self.take_fresh())
         while len(self.levels) > 1:
             self._merge_last_levels()
         return self.levels[0].run if self.levels else EMPTY
@@ -134,11 +145,20 @@ class ExactStore(Store):
     def envelope(self) -> tuple[Run, Run]:
         return self.run(), self.run()
 
+    def _join_short_pieces(self) -> None:
+        """Sliding windows merge one store into thousands, each of which would list all its pieces."""
+        short = [run for run in self._fresh if run.size < self.SHORT_PIECE]
+        if len(short) > self.FEW_PIECES:
+            self._fresh = [run for run in self._fresh if run.size >= self.SHORT_PIECE] + _joined(short)
+            self.fresh_size = sum(run.size + self.PIECE_COST for run in self._fresh)
+
     def pieces(self) -> list[Run]:
         return [level.run for level in self.levels] + self._fresh
 
     def merge(self, other: Self, factor: float = 1.0) -> None:
         self._tie_check = max(self._tie_check, other._tie_check)
+        if len(other._fresh) > self.FEW_PIECES:
+            other._join_short_pieces()
         if factor == 1:
             self._fresh += other._fresh
             self.fresh_size += other.fresh_size

@@ -50,7 +50,7 @@ class ClassScores:
     def __init__(self, negatives: Store, positives: Store) -> None:
         self.negatives, self.positives = negatives, positives
         self._results: dict[Any, Any] = {}
-        self._read_before = False
+        self._only_auc_read = False  # whether the last read was of AUC, and needed no more than that
         self._counted: list[float] | None = None  # misordered pairs, and each class's weight, in the levels
 
     @classmethod
@@ -78,9 +78,8 @@ class ClassScores:
 
     def runs(self) -> tuple[Run, Run]:
         """The negatives and the positives, ascending. Read exact stores only through this."""
-        if self._counted:
-            self._count_fresh(self._counted)
-        if min(getattr(store, "fresh_size", 0) for store in (self.negatives, self.positives)) > IN_PARALLEL:
+        self._counted, self._only_auc_read = None, False
+        if min(self.negatives.fresh_size, self.positives.fresh_size) > IN_PARALLEL:
             with helper_thread() as run_beside:  # sorting releases the GIL
                 positives = run_beside(operator.call, [self.positives.run])
                 return self.negatives.run(), next(positives)
@@ -94,21 +93,18 @@ class ClassScores:
         return result
 
     def auc(self) -> float:
-        """From the second read on, exact stores count only the pairs that new scores take part in."""
+        """While nothing else is read, exact stores count only the pairs that new scores take part in."""
         if (
-            not isinstance(self.negatives, ExactStore)
-            or not self._read_before
+            not (self._only_auc_read and isinstance(self.negatives, ExactStore))
             or ordered_share in self._results
         ):
-            self._read_before = True
-            return self.shared(ordered_share)
+            value = self.shared(ordered_share)
+            self._only_auc_read = True
+            return value
         if not self._counted:
             negatives, positives = self.runs()
-            self._counted = [
-                _misordered(CumulativeWeights(negatives), CumulativeWeights(positives)),
-                negatives.total,
-                positives.total,
-            ]
+            misordered = _misordered(CumulativeWeights(negatives), CumulativeWeights(positives))
+            self._counted, self._only_auc_read = [misordered, negatives.total, positives.total], True
         self._count_fresh(self._counted)
         misordered, negative, positive = self._counted
         if negative and positive and not 1e-200 < negative * positive < 1e200:
@@ -171,8 +167,7 @@ class Scores(PerCell[ClassScores]):
             stores, scores = self.tagged(rows)
             self._wait(stores, Run(scores.flatten(), None if weights is None else weights.copy()))
             return
-        positive, scores = rows[self.positive].ravel(), rows[self.scores]
+        positive, run = rows[self.positive].ravel(), Run(rows[self.scores].ravel(), weights)
         for side, chosen in enumerate((~positive, positive)):
-            run = Run(scores.compress(chosen), None if weights is None else weights.compress(chosen))
-            if run.size:
-                self._hand_over(side, run)
+            if len(positions := chosen.nonzero()[0]):
+                self._hand_over(side, run.gathered(positions))

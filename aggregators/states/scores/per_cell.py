@@ -28,7 +28,7 @@ Cell = TypeVar("Cell", bound=Keeper)
 class PerCell(Plain, Generic[Cell]):
     """Each slot has `per_slot` cells, made when first needed. Rows are handed over by `owner` numbers."""
 
-    ROWS_PER_OWNER = 256  # scattered rows wait until each owner's share is worth a call
+    ROWS_PER_OWNER = 512  # scattered rows wait until each owner's share is worth a call
     MAX_WAITING = 1 << 20
 
     buffer: Buffer
@@ -78,7 +78,8 @@ class PerCell(Plain, Generic[Cell]):
 
     def _wait(self, owners: Array, run: Run) -> None:
         """Keep rows, whose arrays are ours from now on, to be dealt out later."""
-        self._waiting.append((owners, run))
+        narrowest = np.min_scalar_type(self.slots * self._owners_per_slot)  # less to hold, join and sort
+        self._waiting.append((owners.astype(narrowest), run))
         self._waiting_size += run.size + 32
         worth_dealing = self.ROWS_PER_OWNER * self.slots * self._owners_per_slot
         if self._waiting_size > min(self.MAX_WAITING // run.scores[0].size, worth_dealing):
@@ -90,12 +91,13 @@ class PerCell(Plain, Generic[Cell]):
         owners = np.concatenate([owners for owners, _ in self._waiting])
         order = stable_order(owners, self.slots * self._owners_per_slot)
         scores, weights, _ = concatenate([run for _, run in self._waiting])
-        self._waiting, self._waiting_size, owners = [], 0, owners.take(order)
+        self._waiting, self._waiting_size, owners = [], 0, owners.take(order, mode="clip")
         firsts = starts(owners)
         edges = [*firsts.tolist(), len(owners)]
         for owner, start, end in zip(owners[firsts].tolist(), edges, edges[1:], strict=False):
             rows = order[start:end]
-            self._hand_over(owner, Run(scores.take(rows, 0), None if weights is None else weights.take(rows)))
+            own = None if weights is None else weights.take(rows, None, None, "clip")
+            self._hand_over(owner, Run(scores.take(rows, 0, None, "clip"), own))
 
     def merge(self, other: Self, moves: Moves) -> None:
         other._deal()

@@ -20,6 +20,10 @@ _ROWS_TO_RESOLVE = 100  # sampled rows above a cut that place it to about a tent
 class Reservoir(Buffer):
     """Keep, for each class, its `size` highest scores exactly and a fair sample of `size` of the others.
 
+    Args:
+        size: How many scores of each class are kept exactly, and how many more are sampled.
+        seed: Makes the sample repeat, given the same batches. Workers still draw independently.
+
     >>> auc = ag.AUC(buffer=ag.Reservoir(1000, seed=0))
     >>> auc.update([0, 0, 1, 1], [0.1, 0.4, 0.35, 0.8])
     >>> auc.compute()

@@ -14,6 +14,7 @@ from aggregators._util.threads import helper_thread
 from aggregators.states.dump_reader import DumpReader, require
 
 IN_PARALLEL = 1 << 17  # scores in a class above which a read shares its work with a second thread
+_WORTH_COLLAPSING = 64  # fewer scores take less memory than the objects around them
 SCAN_BLOCK = 1 << 14  # scores looked up at a time, so that a read needs little memory
 
 
@@ -66,6 +67,12 @@ class Run(NamedTuple):
         squares = weights if self.unweighted else None if self.squares is None else self.squares[index]
         return Run(self.scores[index], weights, squares)
 
+    def gathered(self, positions: Array) -> Run:
+        """Like `take`, and faster, for positions that are known to be in range."""
+        weights = None if self.weights is None else self.weights.take(positions, mode="clip")
+        squares = weights if self.unweighted else None if self.squares is None else self.squares[positions]
+        return Run(self.scores.take(positions, mode="clip"), weights, squares)
+
     def scaled(self, factor: float) -> Run:
         if factor == 1:
             return self
@@ -93,6 +100,8 @@ EMPTY = Run(np.zeros(0, np.float32))
 
 def concatenate(runs: Sequence[Run]) -> Run:
     """The runs end to end, in new arrays."""
+    if len(runs) == 1 and runs[0].weights is None:
+        return Run(runs[0].scores.copy())
     scores = np.concatenate([run.scores for run in runs])
     if all(run.weights is None for run in runs):
         return Run(scores)
@@ -123,7 +132,7 @@ def sort_own(run: Run) -> Run:
     words |= np.arange(run.size)
     words.sort()
     words &= (1 << position_bits) - 1
-    run = run.take(words)
+    run = run.gathered(words)
     del words
     # Scores that differ only in their low bits may be out of order. Mostly they are few.
     wrong = run.scores[1:] < run.scores[:-1]
@@ -154,7 +163,7 @@ def merge_sorted(long: Run, short: Run) -> Run:
     if not short.size:
         return long
     if long.weights is None and short.weights is None:
-        run = concatenate([long, short])
+        run = Run(np.concatenate((long.scores, short.scores)))
         run.scores.sort(kind="stable")  # this sort finds the two runs, and merges them
         return run
     places = long.scores.searchsorted(short.scores) + np.arange(short.size)
@@ -190,6 +199,8 @@ def collapse(run: Run) -> Run:
 
 def smallest_form(run: Run) -> Run:
     """A sorted run with its ties collapsed or spelled out, whichever takes less memory."""
+    if run.weights is None and run.size < _WORTH_COLLAPSING:
+        return run
     width = run.scores.itemsize
     distinct = 1 + np.count_nonzero(run.scores[1:] != run.scores[:-1])
     if not run.unweighted:
@@ -275,6 +286,16 @@ def pairs_above(others: CumulativeWeights, run: Run) -> float:
 
 
 def _pairs_above(others: CumulativeWeights, run: Run) -> float:
+    theirs, ours = others.run.scores, run.scores
+    if (
+        run.weights is others.run.weights is None
+        and len(theirs)
+        and len(ours) <= SCAN_BLOCK
+        and ours.dtype == theirs.dtype
+    ):
+        below = theirs.searchsorted(ours)
+        if not np.count_nonzero(theirs.take(below, mode="clip") == ours):  # no ties, as is usual
+            return 2 * (len(theirs) * len(ours) - int(np.add.reduce(below)))
     doubled: float = 0
     for block in blocks(run):
         above, at_or_above = others.above(block.scores)

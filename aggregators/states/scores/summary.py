@@ -188,7 +188,7 @@ def _are_probabilities(scores: Array) -> bool:
 def _evened(scores: Array, probabilities: bool) -> Array:
     """Scores on a scale where their density changes slowly, and where no difference overflows."""
     if not probabilities:
-        return scores.clip(-_LARGEST, _LARGEST) / 2
+        return np.asarray(scores.clip(-_LARGEST, _LARGEST) / 2)
     inside = scores.clip(1e-300, 1 - 2**-53)
     log_odds: Array = np.log(inside / (1 - inside))
     return log_odds

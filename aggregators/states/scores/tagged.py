@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple, Self, cast
 
 import numpy as np
 
 from aggregators._util.arrays import Array
+from aggregators._util.chunks import ChunkBuffer
 from aggregators._util.grouping import stable_order, starts
 from aggregators.states.base import Moves, Plain, State
 from aggregators.states.dump_reader import DumpReader, require
@@ -16,12 +17,19 @@ from aggregators.states.rows import Rows
 from aggregators.states.scores import runs
 from aggregators.states.scores.runs import EMPTY, Run
 
-_SHORT_PIECE = 1024  # a shorter one costs too much in Python objects
-
 
 class _Piece(NamedTuple):
     tags: Array
     run: Run
+
+
+def _joined(pieces: Sequence[_Piece]) -> _Piece:
+    tags, parts = zip(*pieces, strict=True)
+    return _Piece(np.concatenate(tags), runs.concatenate(parts))
+
+
+def _as_it_is(piece: _Piece) -> _Piece:
+    return piece
 
 
 @dataclass(eq=False)
@@ -35,42 +43,31 @@ class Tagged(Plain):
 
     def __post_init__(self) -> None:
         self.serves, self.may_be_missing = self.state.serves, self.state.may_be_missing
-        self._pieces = [_Piece(np.zeros(0, np.int64), EMPTY)]
-
-    def _join(self, first: int = 0) -> _Piece:
-        if len(self._pieces[first:]) > 1:
-            tags, parts = zip(*self._pieces[first:], strict=True)
-            self._pieces[first:] = [_Piece(np.concatenate(tags), runs.concatenate(parts))]
-        return self._pieces[-1]
-
-    def _keep(self, tags: Array, run: Run) -> None:
-        self._pieces.append(_Piece(tags, run))
-        if self._pieces[-2].run.size < _SHORT_PIECE:
-            self._join(-2)
+        self._chunks = ChunkBuffer(_Piece(np.zeros(0, np.int64), EMPTY), _as_it_is, growth=3, join=_joined)
 
     def add(self, rows: Rows) -> None:
         rows, weights = rows.weighted(self.state.weights)
         if rows.size:
             tags, scores = self.state.tagged(rows)
             weights = None if weights is None else weights.repeat(scores.size // rows.size)
-            self._keep(tags, Run(scores.flatten(), weights))
+            self._chunks.add(_Piece(tags, Run(scores.flatten(), weights)))
 
     def merge(self, other: Self, moves: Moves) -> None:
-        tags, run = other._join()
+        tags, run = other._chunks.whole()
         slots, places = np.divmod(tags, self.state.stores_per_slot)
         entries, slots, factor = moves.of_entries(slots)
         tags, run = slots * self.state.stores_per_slot + places[entries], run.take(entries)
         if factor is not None:
             weights = run.each_weight() * factor
             tags, run = tags[weights > 0], Run(run.scores, weights).take(weights > 0)
-        self._keep(tags, run)
+        self._chunks.add(_Piece(tags, run))
 
     def resampler(self, outer: Array, slots: int) -> Callable[[Array], State]:
         """Sort once. The result makes replicates from how often each takes each of our slots.
 
         `outer` says which of a replicate's `slots` slots each of ours belongs to.
         """
-        (tags, run), per_slot = self._join(), self.state.stores_per_slot
+        (tags, run), per_slot = self._chunks.whole(), self.state.stores_per_slot
         order = run.scores.argsort()
         owners, places = np.divmod(tags.take(order), per_slot)
         tags = outer.take(owners) * per_slot + places
@@ -91,14 +88,14 @@ class Tagged(Plain):
         return resample
 
     def dump(self) -> dict[str, Any]:
-        tags, run = self._join()
+        tags, run = self._chunks.whole()
         return {"tags": tags, "run": run.dump()}
 
     def restore(self, saved: DumpReader) -> None:
         run = Run.restore(saved.part("run"))
         require(run.squares is None, "resampled scores are not single rows")
         tags = saved.array("tags", "i", (run.size,), 0, self.slots * self.state.stores_per_slot - 1)
-        self._pieces = [_Piece(tags, run)]
+        self._chunks.add(_Piece(tags, run))
 
 
 def _reweighted(run: Run, times: Array) -> Run:

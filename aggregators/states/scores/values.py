@@ -118,7 +118,7 @@ class Values(PerCell[Store]):
         if owners is None:
             self._hand_over(0, run)
         else:
-            self._wait(owners.astype(np.int64), concatenate([run]))
+            self._wait(owners, concatenate([run]))
 
     def _hand_over(self, owner: int, run: Run) -> None:
         weights = None if run.weights is None else run.weights.copy()
