@@ -15,6 +15,7 @@ _THREAD_VALUES = 1 << 20  # a single pass over fewer does not repay a thread
 # BLAS is several times faster than NumPy's own loops, but on longer calls it starts threads, which
 # cost far more than they save whenever the cores are busy, as they are on an engine's workers.
 _BLAS_VALUES = 9000
+_GIL_FREE_PRODUCTS = 512  # `@` lets other threads run only during a stack of so many
 
 
 def reduced_in_pieces(reduction: Callable[..., Any], *arrays: Array) -> list[Any]:
@@ -40,10 +41,11 @@ def dot(left: Array, right: Array) -> float:
 
 
 def _long_dot(left: Array, right: Array) -> float:
-    width = len(left) // (len(left) // _BLAS_VALUES + 1)
+    least = _GIL_FREE_PRODUCTS if len(left) >= 1 << 16 else 0
+    width = len(left) // max(least, len(left) // _BLAS_VALUES + 1)
     whole = len(left) - len(left) % width
     products = left[:whole].reshape(-1, 1, width) @ right[:whole].reshape(-1, width, 1)
-    total: float = sum(products.ravel().tolist())
+    total = float(np.add.reduce(products, axis=None))
     return total + float(left[whole:].dot(right[whole:])) if whole < len(left) else total
 
 

@@ -41,14 +41,15 @@ def thread_count() -> int:
     return min(cores, MAX_THREADS, (int(limit) if limit.isdecimal() else 0) or cores)
 
 
+def _prepare_helper(numpy_warnings: dict[str, Any]) -> None:
+    np.seterr(**numpy_warnings)  # each thread has its own setting
+    _single_threaded.set(True)
+
+
 def _pool(threads: int) -> Any:
     from concurrent.futures import ThreadPoolExecutor
 
-    def start(warnings: Any = np.geterr()) -> None:  # noqa: B008 (each thread has its own setting)
-        np.seterr(**warnings)
-        _single_threaded.set(True)
-
-    return ThreadPoolExecutor(threads, initializer=start)
+    return ThreadPoolExecutor(threads, initializer=_prepare_helper, initargs=(dict(np.geterr()),))
 
 
 def pieces(length: int, wanted: int) -> list[slice]:

@@ -9,6 +9,7 @@ from scipy import special
 
 import aggregators as ag
 from aggregators._util import threads
+from aggregators._util.arrays import dot, row_sums
 from aggregators._util.scratch import scratch
 from aggregators.metrics.rowwise import cross_entropy, first_best
 from aggregators.states import pieces
@@ -63,6 +64,14 @@ def test_pieces_give_the_same_bits_on_any_number_of_threads(template, data, four
     with threads.single_threaded():
         assert_same(template.evaluate(rows), shared, tolerance=0)
     assert_same(shared, whole)
+
+
+@pytest.mark.parametrize("length", [9001, 70_001, 2_100_003])
+def test_long_reductions_miss_no_value(length):
+    values = np.arange(length) % 7.0
+    assert dot(values, values) == (values * values).sum()
+    matrix = values[: length // 3 * 3].reshape(-1, 3)
+    assert (row_sums(matrix) == matrix.sum(axis=1)).all()
 
 
 def test_scratch_memory_is_used_again_only_when_no_view_is_left():
