@@ -31,7 +31,7 @@ class ElementBatch(Batch):
     """Rows that are the elements from `start` on, of labels of this `shape`; or only those in `kept`."""
 
     shape: Shape
-    start: int
+    start = 0
     kept: Array | None = None
 
     def located(self, error: InputError) -> InputError:
@@ -51,36 +51,33 @@ class Elements:
 
     def batches(self, binder: Binder, given: Sequence[Any]) -> Iterator[tuple[Batch, int]]:
         """Batches and their sizes, in the order of the elements. Large ones are views of the tensors."""
-        narrow = [
-            at for role in ("y_true", "y_pred") for at in binder.by_role[role] if _is_bfloat16(given[at])
-        ]
-        converted = binder.converted(
-            [_bfloat16_bits(each) if at in narrow else each for at, each in enumerate(given)]
-        )
+        # NumPy lacks bfloat16, so such a tensor is viewed as integers, and widened a part at a time.
+        own_roles = *binder.by_role["y_true"], *binder.by_role["y_pred"]
+        as_bits = {at: _bfloat16_bits(given[at]) for at in own_roles if _is_bfloat16(given[at])}
+        converted = binder.converted([as_bits.get(at, value) for at, value in enumerate(given)])
         if all(array is None or array.shape == (0,) for array in converted):
             return
-        names = _names(binder.sources, converted, self.class_axis)
-        tensors, shape = self._aligned(binder.sources, converted)
-        labels = [at for at in binder.by_role["y_true"] if tensors[at] is not None]
-        if self.ignore_index is not None and not labels:
-            raise InputError("is needed, since ignore_index is a value of the labels", column="y_true")
-        known = ElementBatch()
-        known.names, known.categories, known.shape, known.start = names, converted.categories, shape, 0
-        for piece, size in _flattened(tensors, shape) if math.prod(shape) else ():
-            batch = known.holding(
-                [
-                    each if each is None or at not in narrow else _from_bfloat16_bits(each)
-                    for at, each in enumerate(piece)
-                ]
-            )
+        whole = ElementBatch()
+        whole.names = _pair_frames(binder.sources, converted, self.class_axis)
+        tensors, whole.shape = self._aligned(binder.sources, converted)
+        whole.categories = converted.categories
+        for rows, size in _flattened(tensors, whole.shape) if math.prod(whole.shape) else ():
+            for at in as_bits:
+                rows[at] = _from_bfloat16_bits(rows[at])
+            batch = whole.holding(rows)
             if self.ignore_index is None:
                 yield batch, size
             else:
-                ignored = reduce(np.logical_or, [self._is_ignored(batch[at]) for at in labels])
-                yield from _kept_rows(batch, (~ignored).nonzero()[0], size)
-            known.start += size
+                yield from _kept_rows(batch, self._kept([rows[at] for at in binder.by_role["y_true"]]), size)
+            whole.start += size
 
-    def _is_ignored(self, labels: Any) -> Array:
+    def _kept(self, labels: Tensors) -> Array:
+        """The positions of the rows that are not ignored."""
+        if not (ignored := [self._is_ignored(each) for each in labels if each is not None]):
+            raise InputError("is needed, since ignore_index is a value of the labels", column="y_true")
+        return np.flatnonzero(~reduce(np.logical_or, ignored))
+
+    def _is_ignored(self, labels: Array) -> Array:
         if labels.ndim > 1:
             raise InputError("has a value for each class, so ignore_index cannot mark it", column="y_true")
         if self.ignore_index != self.ignore_index:
@@ -146,11 +143,10 @@ def _is_bfloat16(values: Any) -> bool:
 
 
 def _bfloat16_bits(tensor: Any) -> Array:
-    """A view of a bfloat16 tensor, which NumPy lacks, as integers, for `_from_bfloat16_bits`."""
     return as_array(tensor.detach().view(sys.modules["torch"].int16))
 
 
-def _from_bfloat16_bits(bits: Array) -> Array:
+def _from_bfloat16_bits(bits: Any) -> Array:
     return np.left_shift(bits, 16, dtype=np.int32).view(np.float32)
 
 
@@ -171,8 +167,8 @@ def _spread(array: Array, shape: Shape, source: Source) -> Array:
     return np.broadcast_to(array.reshape(array.shape + (1,) * (len(shape) - array.ndim)), shape)
 
 
-def _names(sources: Sequence[Source], converted: Batch, class_axis: int | None) -> dict[int, Any]:
-    """The names of columns that stay classes. Frames whose cells become rows are first put in one order."""
+def _pair_frames(sources: Sequence[Source], converted: Batch, class_axis: int | None) -> dict[int, Any]:
+    """Put the columns of frames whose cells become rows in one order. Returns the names that still count."""
     if class_axis in (1, -1):
         return dict(converted.names)
     frames = {at: names for at, names in converted.names.items() if len(names) > 1}

@@ -33,10 +33,6 @@ class Field(NamedTuple):
     column_type: ColumnType
     memory: int | None
 
-    @property
-    def kind(self) -> ColumnType:
-        return self.column_type
-
 
 def width_of(array: Array | None) -> int:
     """The columns of a matrix; 0 for a vector."""

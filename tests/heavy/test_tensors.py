@@ -57,3 +57,16 @@ def test_mean_iou_of_images_is_that_of_scikit_learn():
     iou = ag.Elementwise(ag.Jaccard(average="macro"), class_axis=1, ignore_index=255)
     for scores in logits, logits.to(memory_format=torch.channels_last), logits.double():
         assert iou.evaluate(labels, scores) == pytest.approx(expected)
+
+
+@pytest.mark.parametrize("column", [torch.clone, list])
+@pytest.mark.parametrize(
+    ("dtype", "limit"), [(torch.float32, 2**24), (torch.float16, 2048), (torch.bfloat16, 256)]
+)
+def test_keys_that_a_narrow_float_may_have_rounded_are_refused(dtype, limit, column):
+    groups, zeros = ag.GroupBy(ag.MAE(), "key"), torch.zeros(2)
+    for _ in range(3):
+        groups.update(zeros, zeros, key=column(torch.tensor([1, limit - 1], dtype=dtype)))
+    with pytest.raises(ag.InputError, match=r"'key'.*too large for b?float"):
+        groups.update(zeros, zeros, key=column(torch.tensor([1, limit + 1], dtype=dtype)))
+    assert groups.counts() == {1: 3, limit - 1: 3}

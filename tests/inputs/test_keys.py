@@ -9,7 +9,6 @@ import pandas as pd
 import polars as pl
 import pyarrow as pa
 import pytest
-import torch
 from sharding import value
 
 import aggregators as ag
@@ -86,13 +85,11 @@ def test_one_id_is_spelled_as_in_a_column():
         pl.Series([None, 2**24 + 1], dtype=pl.Float32),
         [1, np.float32(2**24 + 1)],
         np.float16([1, 2049]),
-        torch.tensor([1, 2049], dtype=torch.float16),
-        torch.tensor([1, 257], dtype=torch.bfloat16),
         np.float64([1, 2**53]),
     ],
 )
 def test_floats_that_may_be_rounded_ids_are_refused(keys):
-    with pytest.raises(ag.InputError, match=r"'key', row 1: .*too large for b?float"):
+    with pytest.raises(ag.InputError, match=r"'key', row 1: .*too large for float"):
         grouped(keys)
 
 
