@@ -6,7 +6,7 @@ that was not retrieved has the score -inf, and so has the padding, which therefo
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping, Sequence, Set
+from collections.abc import Callable, Iterator, Mapping, Sequence, Set
 from itertools import chain
 from typing import TYPE_CHECKING, Any, NamedTuple
 
@@ -118,7 +118,7 @@ def _cells(name: Any, value: Any) -> Any:
     if isinstance(value, Iterator) or not _is_list(value):
         raise InputError(f"must be a list of ids, or one for each query, not {value!r:.40}", column=name)
     if isinstance(value, Mapping):
-        if any(map(_is_list, value.values())):
+        if _is_list(next(iter(value.values()), None)):
             problem = "maps queries to their ids; pass lists, with the queries in one order in both"
             raise InputError(problem, column=name)
         return value
@@ -161,11 +161,16 @@ def _flattened(name: Any, cells: Any, is_ranked: bool) -> _Lists:
     try:
         if graded.any():
             values = list(chain.from_iterable(cell.values() for cell in cells if isinstance(cell, dict)))
-            grades[graded.repeat(lengths)] = as_floats(np.fromiter(values, object, len(values)))
+            grades[graded.repeat(lengths)] = as_floats(_flat_array(values, as_array))
     except InputError as error:
         raise lists.refuse(np.flatnonzero(graded.repeat(lengths))[error.row or 0], error.problem) from None
-    is_flat = not any(issubclass(each, Sequence) and each is not str for each in set(map(type, ids)))
-    return _checked(lists._replace(ids=as_keys(ids) if is_flat else np.fromiter(ids, object, len(ids))))
+    return _checked(lists._replace(ids=_flat_array(ids, as_keys)))
+
+
+def _flat_array(values: list[Any], convert: Callable[[Any], Array]) -> Array:
+    """A vector, even if the values are themselves lists, which are then refused one by one."""
+    is_plain = all(issubclass(each, int | float | np.number) for each in set(map(type, values)))
+    return convert(values) if is_plain else np.fromiter(values, object, len(values))
 
 
 def _one_list(name: Any, query: int, cell: Any, is_ranked: bool) -> Any:

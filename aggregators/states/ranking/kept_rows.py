@@ -3,107 +3,30 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator, Sequence
 from functools import partial
-from typing import Any, Generic
+from typing import Any
 
 import numpy as np
 
-from aggregators._util.arrays import Array
-from aggregators._util.chunks import joined
-from aggregators._util.grouping import grown, starts
+from aggregators._util.arrays import Array, extremes
+from aggregators._util.grouping import grown
+from aggregators._util.threads import map_in_threads
 from aggregators.states.dump_reader import DumpReader, require
-from aggregators.states.ranking.measures import Rankings
+from aggregators.states.ranking.best_entries import BLOCK_BITS, BestEntries, by_block
+from aggregators.states.ranking.measures import Measure, Rankings, measured
 from aggregators.states.ranking.top_rows import (
-    Entries,
     Gains,
     Scored,
     best_gains,
     best_rows,
     contenders,
-    numbered_locally,
     taken,
     top_gains,
 )
 
+_BLOCKS_AT_ONCE = 16
 _WHOLE, _REAL = np.zeros(0, np.int64), np.zeros(0)
-
-
-class _BestEntries(Generic[Entries]):
-    """Each query's entries, as `best` ranks and cuts them. The work is in proportion to what is new.
-
-    New entries wait. Then the queries that they belong to are ranked again, and written after all others.
-    """
-
-    PIECE_COST = 32  # a waiting piece's own memory, in entries
-
-    def __init__(self, nothing: Entries, best: Callable[[Entries], Entries]) -> None:
-        self._columns: Entries = nothing
-        self._best: Callable[[Entries], Entries] = best
-        self._waiting: list[Entries] = []
-        self._start = self._length = _WHOLE  # of each query's entries in the columns
-        self._end = self._live = self._waiting_size = 0
-        self._is_in_order = True  # whether the columns hold the queries in turn, and nothing else
-
-    def add(self, entries: Entries, room: int) -> None:
-        """Take over the arrays. About `room` entries may wait, however few are ranked."""
-        if len(entries.query):
-            self._waiting.append(entries)
-            self._waiting_size += len(entries.query) + self.PIECE_COST
-            if self._waiting_size > max(room, 2 * self._live):
-                self._settle()
-
-    def _settle(self) -> None:
-        if not self._waiting:
-            return
-        new, self._waiting, self._waiting_size = joined(self._waiting), [], 0
-        if self._live:
-            touched, local = numbered_locally(new.query)
-            touched = touched[(np.bincount(local) > 0) & (touched < len(self._start))]
-            old = taken(self._columns, self._positions(touched)[1])
-            new, self._live = joined([old, new]), self._live - len(old.query)
-        with np.errstate(all="ignore"):
-            self._write(self._best(new))
-        if self._end > 2 * self._live:
-            self._compact()
-
-    def _write(self, ranked: Entries) -> None:
-        size, firsts = len(ranked.query), starts(ranked.query)
-        if self._live:
-            self._is_in_order = False
-            self._columns = type(ranked)(*(grown(column, self._end + size) for column in self._columns))
-            for column, values in zip(self._columns, ranked, strict=True):
-                column[self._end : self._end + size] = values
-        else:
-            self._columns, self._end, self._is_in_order = ranked, 0, True
-        query = ranked.query[firsts]
-        self._start, self._length = (grown(each, query[-1] + 1) for each in (self._start, self._length))
-        self._start[query], self._length[query] = firsts + self._end, np.diff(firsts, append=size)
-        self._end, self._live = self._end + size, self._live + size
-
-    def _compact(self) -> None:
-        entries, self._live = taken(self._columns, self._positions(np.arange(len(self._start)))[1]), 0
-        self._write(entries)
-
-    def _positions(self, queries: Array) -> tuple[Array, Array]:
-        """Where these queries' entries are, each with its query's position in `queries`."""
-        lengths = self._length.take(queries)
-        owner = np.arange(len(queries)).repeat(lengths)
-        shift = self._start.take(queries) - (lengths.cumsum() - lengths)
-        return owner, np.arange(len(owner)) + shift.take(owner)
-
-    def of(self, queries: Array | slice, count: int) -> Entries:
-        """The ranked entries of some of `count` queries, which are numbered afresh from 0."""
-        self._settle()
-        if isinstance(queries, slice):
-            if not self._is_in_order:
-                self._compact()
-            rows = slice(*self._columns.query.searchsorted([queries.start, queries.stop]))
-            query, *others = (column[rows] for column in self._columns)
-            return type(self._columns)(query - queries.start, *others)
-        self._start, self._length = grown(self._start, count), grown(self._length, count)
-        owner, positions = self._positions(queries)
-        return type(self._columns)(owner, *(column.take(positions) for column in self._columns[1:]))
 
 
 class KeptRows:
@@ -115,8 +38,8 @@ class KeptRows:
         self.k, self.worst_first, self.count = k, worst_first, 0
         self._relevant = _WHOLE
         best = partial(best_rows, k=k, worst_first=worst_first)
-        self._scored = _BestEntries(Scored(_WHOLE, _REAL, _REAL, _WHOLE), best)
-        self._gains = _BestEntries(Gains(_WHOLE, _REAL), partial(best_gains, k=k))
+        self._scored = BestEntries(Scored(_WHOLE, _REAL, _REAL, _WHOLE), best)
+        self._gains = BestEntries(Gains(_WHOLE, _REAL), partial(best_gains, k=k))
 
     def _keep(self, scored: Scored, gains: Gains) -> None:
         # Ranking pays only once it drops rows, which short queries never have to spare.
@@ -129,44 +52,54 @@ class KeptRows:
 
     def add(self, query: Array, scores: Array, gains: Array) -> None:
         """Count rows of queries below `count`. A row that is scored -inf was not retrieved."""
-        gains = gains.astype(np.float64, copy=False)
-        numbers, local = numbered_locally(query)
-        if len(query) > 2 * self.k * len(numbers):
-            top, relevant = top_gains(local, len(numbers), gains, self.k)
-            best = Gains(numbers.take(top.query), top.gain)
-            self._relevant[numbers] += relevant
-            rows = contenders(local, len(numbers), scores, self.k)
-            query, scores, gains = query.take(rows), scores.take(rows), gains.take(rows)
+        least, greatest = extremes(query)
+        count = greatest + 1 - least
+        if len(query) > 2 * self.k * count:  # long queries, most of whose rows can go at once
+            local = query - least
+            top, relevant = top_gains(local, count, gains, self.k)
+            self._relevant[least : least + count] += relevant
+            scored = _single_rows(query, scores, gains, contenders(local, count, scores, self.k))
+            best = Gains(top.query + least, top.gain)
         else:
-            best = taken(Gains(query, gains), np.flatnonzero(gains > 0))
+            scored = _single_rows(query, scores, gains, by_block(query))
+            best = taken(Gains(scored.query, scored.gain), np.flatnonzero(scored.gain > 0))
             np.add.at(self._relevant, best.query, 1)
-        scored = Scored(query.copy(), scores.astype(np.float64), gains.copy(), np.ones(len(query), np.int64))
-        if scores.min() == -math.inf:
-            scored = taken(scored, np.flatnonzero(scores > -math.inf))
+        if scored.score.min() == -math.inf:
+            scored = taken(scored, np.flatnonzero(scored.score > -math.inf))
         self._keep(scored, best)
 
     def merge(self, other: KeptRows, source: Array, target: Array) -> None:
         """Add each `source` query of the other to its `target`."""
         np.add.at(self._relevant, target, other._relevant[source])
-        scored, gains = other._scored.of(source, other.count), other._gains.of(source, other.count)
+        scored, gains = other._scored.of(source), other._gains.of(source)
         self._keep(scored._replace(query=target[scored.query]), gains._replace(query=target[gains.query]))
 
-    def rankings(self, queries: Array | slice) -> Rankings:
-        scored, gains = self._scored.of(queries, self.count), self._gains.of(queries, self.count)
+    def rankings(self, queries: Array) -> Rankings:
+        scored, gains = self._scored.of(queries), self._gains.of(queries)
         return Rankings(scored, gains, self._relevant[queries], self.k, self.worst_first)
 
-    def in_blocks(self, queries: Array | None, size: int) -> Iterator[tuple[int, Rankings]]:
-        """The rankings of `size` queries at a time, which fit the processor's cache; each with its start."""
-        for start in range(0, self.count if queries is None else len(queries), size):
-            block = slice(start, min(start + size, self.count))
-            yield start, self.rankings(block if queries is None else queries[block])
+    def values(self, measures: Sequence[Measure]) -> Iterator[tuple[slice, Array]]:
+        """Of all queries, a range at a time. It keeps no ranking, which is quickest for a single read."""
+
+        def measure(block: slice) -> Array:
+            ends = block.start, block.stop
+            scored, gains = self._scored.of_block(*ends), self._gains.of_block(*ends)
+            return measured(Rankings(scored, gains, self._relevant[block], self.k, self.worst_first), measures)
+
+        self._scored.join_small()
+        self._gains.join_small()
+        size = 1 << BLOCK_BITS
+        blocks = [slice(start, min(start + size, self.count)) for start in range(0, self.count, size)]
+        for first in range(0, len(blocks), _BLOCKS_AT_ONCE):
+            some = blocks[first : first + _BLOCKS_AT_ONCE]
+            yield from zip(some, map_in_threads(measure, some), strict=True)
 
     def dump(self) -> dict[str, Any]:
         return {
             "k": self.k,
             "relevant": self._relevant[: self.count].copy(),
-            "scored": self._scored.of(slice(0, self.count), self.count)._asdict(),
-            "gains": self._gains.of(slice(0, self.count), self.count)._asdict(),
+            "scored": self._scored.of(np.arange(self.count))._asdict(),
+            "gains": self._gains.of(np.arange(self.count))._asdict(),
         }
 
     def restore(self, saved: DumpReader, count: int) -> None:
@@ -180,3 +113,13 @@ class KeptRows:
         owner = part.array("query", "i", low=0, high=count - 1)
         gains = Gains(owner, part.array("gain", "d", owner.shape, math.ulp(0)))
         self._keep(Scored(query, score, gain, rows), gains)
+
+
+def _single_rows(query: Array, scores: Array, gains: Array, rows: Array | None) -> Scored:
+    """A copy of some rows (None: all), in the narrowest types that hold them, since they may wait long."""
+    query, scores, gains = (
+        each.copy() if rows is None else each.take(rows) for each in (query, scores, gains)
+    )
+    narrow = gains.astype(np.float32)
+    ones = np.broadcast_to(np.int64(1), len(query))
+    return Scored(query.astype(np.int32), scores, narrow if (narrow == gains).all() else gains, ones)

@@ -13,7 +13,7 @@ from aggregators._util.grouping import grown
 from aggregators.states.base import Guarded, Moves, State, Transaction
 from aggregators.states.dump_reader import DumpReader, require
 from aggregators.states.ranking.kept_rows import KeptRows
-from aggregators.states.ranking.measures import Measure, measured
+from aggregators.states.ranking.measures import Measure
 from aggregators.states.rows import Rows
 from aggregators.states.sums import Sums
 
@@ -99,7 +99,7 @@ class QueryMeans(Guarded):
                 kept.add(
                     np.arange(block.size).repeat(scores.shape[1]), scores.ravel(), block[self.gains].ravel()
                 )
-                values = measured(kept.rankings(slice(0, block.size)), self.measures)
+                values = np.concatenate([values for _, values in kept.values(self.measures)], axis=1)
                 count_queries(self._sums, block.slots, values, weights)
 
     def merge(self, other: Self, moves: Moves, transaction: Transaction) -> None:

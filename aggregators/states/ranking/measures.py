@@ -55,7 +55,8 @@ class Rankings:
         tied = np.zeros(len(position), bool) if self._worst_first else is_tied(ranked)
         alone = np.flatnonzero((ranked.gain != 0) & ~tied)
         query, gain, at = ranked.query.take(alone), ranked.gain.take(alone), position.take(alone)
-        single = Places(query, at, gain.clip(0), gain.clip(None, 0), gain > 0, at, np.ones(len(at), np.int8))
+        positive = np.maximum(gain, 0)
+        single = Places(query, at, positive, gain - positive, gain > 0, at, np.ones(len(at), np.int8))
         if not len(rest := np.flatnonzero(tied)):
             return single
         return joined([single, _shared_places(taken(ranked, rest), position[rest], self._k)])

@@ -18,7 +18,6 @@ from aggregators.states.ranking.measures import measured
 from aggregators.states.rows import BLOCK_ROWS, Rows
 from aggregators.states.sums import Sums
 
-_BLOCK_QUERIES = 8192
 _ONE_WEIGHT = "a weight belongs to the query, so give all rows of a query the same one"
 
 
@@ -86,13 +85,10 @@ class Queries(QueryMeans):
         revised.revise(queries, values, self._weight[queries] * self._factor[queries], self._slot[:count])
         return revised.sums
 
-    def _count(self, sums: Sums, queries: Array | None) -> None:
-        """Measure some queries (None: all), and add their values to `sums`."""
-        for start, rankings in self._kept.in_blocks(queries, _BLOCK_QUERIES):
-            block: Any = slice(start, start + len(rankings.relevant))
-            block = block if queries is None else queries[block]
-            weights = self._weight[block] * self._factor[block]
-            values = measured(rankings, self.measures)
+    def _count(self, sums: Sums, chosen: Array | None) -> None:
+        """Measure the queries, and add the values of those that are `chosen` (None: all) to `sums`."""
+        for block, values in self._kept.values(self.measures):
+            weights = self._weight[block] * self._factor[block] * (1 if chosen is None else chosen[block])
             count_queries(sums, self._slot[block], values, None if (weights == 1).all() else weights)
 
     def add(self, rows: Rows, transaction: Transaction) -> None:

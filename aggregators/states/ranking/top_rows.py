@@ -7,9 +7,7 @@ from typing import NamedTuple, TypeVar
 import numpy as np
 
 from aggregators._util.arrays import Array, extremes
-from aggregators._util.grouping import distinct, starts, totals
-
-_BLOCK = 1 << 16  # rows that `contenders` sorts at a time; their queries take at most 17 of a word's 32 bits
+from aggregators._util.grouping import starts, totals
 
 
 class Scored(NamedTuple):
@@ -43,14 +41,6 @@ def places(query: Array, rows: Array | None = None) -> Array:
     return before
 
 
-def numbered_locally(query: Array) -> tuple[Array, Array]:
-    """Some query numbers that include all of these, and each row's position among them."""
-    least, greatest = extremes(query)
-    if greatest - least < len(query):
-        return np.arange(least, greatest + 1), query - least
-    return distinct(query, greatest + 1)
-
-
 def _falling(values: Array) -> Array:
     """Unsigned 32-bit integers that never rise as the values do, and are equal where those are."""
     bits = np.add(values, 0, dtype=np.float32).view(np.uint32)  # adding turns -0.0 into 0.0
@@ -64,12 +54,6 @@ def contenders(query: Array, count: int, values: Array, k: int) -> Array:
     Queries are numbered below `count`. One quick sort of 32-bit words, each a query and a rounded value,
     finds every query's k-th value. Rounding only adds ties, and all of those stay.
     """
-    if count > _BLOCK:
-        found = []
-        for start in range(0, len(query), _BLOCK):
-            numbers, local = numbered_locally(query[start : start + _BLOCK])
-            found.append(contenders(local, len(numbers), values[start : start + _BLOCK], k) + start)
-        return np.concatenate(found)
     query_bits = count.bit_length()
     words = query.astype(np.uint32)
     words <<= 32 - query_bits
@@ -136,6 +120,8 @@ def is_tied(ranked: Scored) -> Array:
 
 def best_rows(entries: Scored, k: int, worst_first: bool) -> Scored:
     """The entries that reach the top k, ranked. Tied rows come by rising gain, or else stay together."""
+    if len(entries.query) > 2 * k * (count := int(entries.query.max(initial=0)) + 1):
+        entries = taken(entries, contenders(entries.query, count, entries.score, k))
     if worst_first:
         entries = taken(entries, entries.gain.argsort())
     order, query, score = _ranked(entries.query, entries.score)
@@ -169,11 +155,14 @@ def _cut_at_ties(ranked: Scored, k: int) -> Scored:
 
 def best_gains(gains: Gains, k: int) -> Gains:
     """The k highest gains of each query, ranked."""
+    if len(gains.query) > 2 * k * (count := int(gains.query.max(initial=0)) + 1):
+        gains = top_gains(gains.query, count, gains.gain, k)[0]
     narrow = gains.gain.astype(np.float32)
     if (narrow == gains.gain).all():  # then a word holds the gain itself, and nothing need be gathered
         words = gains.query << 32
         words |= ~narrow.view(np.uint32)
-        words.sort()
+        if (words[1:] < words[:-1]).any():
+            words.sort()
         ranked = Gains(words >> 32, (~words.astype(np.uint32)).view(np.float32).astype(np.float64))
     else:
         ranked = Gains(*_ranked(*gains)[1:])

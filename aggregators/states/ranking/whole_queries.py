@@ -124,7 +124,7 @@ class WholeQueries(Queries):
         if stays.all():
             return
         done, kept, before = np.flatnonzero(~stays), np.flatnonzero(stays), copy.copy(self)
-        self._count(self._sums, done)
+        self._count(self._sums, ~stays)
         self._seen = self._seen.plus(Ranges.single(self._slot[done], self._code[done]))
         self._forget_queries()
         with Transaction() as transaction:
