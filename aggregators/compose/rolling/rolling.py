@@ -7,8 +7,8 @@ from typing import Any, Self, cast
 
 from aggregators._util.options import require_count
 from aggregators.compose.rolling.kept_columns import kept_columns
+from aggregators.compose.rolling.pair_count import PairCount
 from aggregators.compose.rolling.recent import Recent
-from aggregators.compose.rolling.rolling_auc import PairCount
 from aggregators.compose.wrapper import Wrapper
 from aggregators.core.aggregator import Aggregator, NanPolicy, Value
 from aggregators.core.nodes import Nested, Node, Slices
@@ -106,9 +106,9 @@ class Rolling(Wrapper[Value]):
         """The result for the rows in the window."""
         if (pairs := self._pairs) is not None:  # if only single rows have come, NumPy can be skipped
             with self._accumulator.lock.threads:
-                value: Any = pairs.catch_up()
-            if value is not None:
-                return value  # type: ignore[no-any-return]
+                readings: Any = pairs.readings  # it is running if a signal handler is the caller
+                if not readings.gi_running and (value := next(readings, None)) is not None:
+                    return value  # type: ignore[no-any-return]
         accumulator = self._accumulator
         with accumulator.lock:
             value = super().compute()

@@ -2,16 +2,13 @@
 
 from __future__ import annotations
 
-import bisect
 import math
-from collections import deque
-from collections.abc import Callable
-from typing import TYPE_CHECKING, Any, NamedTuple, cast
+from typing import TYPE_CHECKING, NamedTuple, cast
 
 import numpy as np
 
 from aggregators._util.arrays import Array
-from aggregators.core.buffers import PairFeed
+from aggregators.compose.rolling.pair_count import PairCount
 from aggregators.states.rows import Rows
 from aggregators.states.scores import runs
 from aggregators.states.scores.by_class import Scores
@@ -19,96 +16,6 @@ from aggregators.states.scores.runs import CumulativeWeights, Run, pairs_above
 
 if TYPE_CHECKING:
     from aggregators.compose.rolling.recent import Recent
-
-
-def _insert(scores: list[float], score: float) -> None:
-    at = bisect.bisect_left(scores, score)
-    scores[at:at] = (score,)  # moves the tail in one piece, where `insort` moves it item by item
-
-
-class PairCount:
-    """The last `size` unweighted rows, and their pairs in order: an integer, so subtracting is exact.
-
-    It takes rows without holding signals back, which would cost more than a row does. If it is interrupted,
-    it stays `in_use`, and is thrown away: the window itself still has every row.
-    """
-
-    LONG = 50_000  # in a shorter window, shifting a plain list beats a SortedList's bookkeeping
-
-    def __init__(self, size: int, positive: Array, scores: Array, arrived: int) -> None:
-        self.in_use = False
-        self._room = size - len(scores)
-        self._labels, self._scores = deque(positive.tolist()), deque(scores.tolist())
-        negatives, positives = (runs.sort([Run(scores[side])]) for side in (~positive, positive))
-        self._doubled = int(pairs_above(CumulativeWeights(positives), negatives))  # a tie counts half
-        container: Any = list
-        operations: tuple[Callable[..., Any], ...] = _insert, bisect.bisect_left, bisect.bisect_right
-        if size > self.LONG:
-            from sortedcontainers import SortedList
-
-            container = SortedList
-            operations = SortedList.add, SortedList.bisect_left, SortedList.bisect_right
-        lists = (container(run.scores.tolist()) for run in (negatives, positives))
-        self._sorted: tuple[Any, ...] = *lists, *operations
-        self._before, self._read = arrived, 0
-        self.follow(PairFeed([], live=False), True)
-
-    @property
-    def arrived(self) -> int:
-        return self._before + self._read // 2
-
-    def follow(self, feed: PairFeed, pos_label: Any) -> None:
-        """Take the next rows from this feed."""
-        self._before, self._read = self.arrived, 0
-        self._feed, self._pos_label = feed, pos_label
-
-    def take(self, positive: Array, scores: Array) -> float | None:
-        """The AUC, after counting these rows."""
-        self.follow(feed := PairFeed(np.column_stack([positive, scores]).ravel().tolist()), True)
-        auc, feed.live = self.catch_up(), False
-        return auc
-
-    def catch_up(self) -> float | None:
-        """The AUC, after counting the feed's new rows; None if rows may have come by another way.
-
-        Everything is inline, since a call costs a tenth of a row.
-        """
-        if self.in_use:
-            return None
-        self.in_use = True
-        new = self._feed.values[self._read :]
-        if not self._feed.live:
-            self.in_use = False
-            return None
-        negatives, positives, insert, below, up_to = self._sorted
-        doubled, labels, scores = self._doubled, self._labels, self._scores
-        self._read += len(new)
-        for label in (values := iter(new)):
-            score = float(next(values))
-            scores.append(score)
-            if label == self._pos_label:
-                labels.append(True)
-                insert(positives, score)
-                lower = below(negatives, score)
-                doubled += lower + up_to(negatives, score)
-            else:
-                labels.append(False)
-                insert(negatives, score)
-                lower = below(positives, score)
-                doubled += 2 * len(positives) - lower - up_to(positives, score)
-            if self._room:
-                self._room -= 1
-                continue
-            score = scores.popleft()
-            if labels.popleft():
-                del positives[below(positives, score)]
-                doubled -= below(negatives, score) + up_to(negatives, score)
-            else:
-                del negatives[below(negatives, score)]
-                doubled -= 2 * len(positives) - below(positives, score) - up_to(positives, score)
-        self._doubled, pairs = doubled, len(negatives) * len(positives)
-        self.in_use = False
-        return doubled / (2 * pairs) if pairs else math.nan
 
 
 class _Sides(NamedTuple):
@@ -155,7 +62,7 @@ class RollingAUC:
     def value(self, window: Recent) -> float | None:
         """The AUC of the window's one state, or None if it is best computed from all the rows."""
         state = cast(Scores, window.layout[0])
-        if self.pairs and self.pairs.in_use:
+        if self.pairs and self.pairs.is_worn_out:
             self.pairs = None
         new = window.arrived - (self.pairs.arrived if self.pairs else self._last_read)
         self._last_read, price = window.arrived, 4 + min(window.size, window.arrived) / self.ROWS_PER_READ
@@ -196,5 +103,5 @@ def _unweighted(window: Recent, state: Scores, count: int) -> tuple[Array, Array
         return np.zeros(0, bool), np.zeros(0)
     order = np.concatenate([serials for serials, _ in batches]).argsort(kind="stable")
     positive = np.concatenate([rows[state.positive] for _, rows in batches])
-    scores = np.concatenate([rows[state.scores] for _, rows in batches])
+    scores = np.concatenate([rows[state.scores] for _, rows in batches], dtype=np.float64)
     return positive[order], scores[order]

@@ -13,7 +13,7 @@ from sklearn.metrics import roc_auc_score
 
 import aggregators as ag
 from aggregators.compose.rolling.recent import Recent
-from aggregators.compose.rolling.rolling_auc import PairCount, RollingAUC
+from aggregators.compose.rolling.rolling_auc import RollingAUC
 from aggregators.testing import REGISTRY, assert_same, check_aggregator, sample_batch
 
 seeds = st.integers(0, 2**32)
@@ -37,7 +37,6 @@ def tiny_windows(tiny_blocks, monkeypatch, request):
     if request.node.callspec.params["tiny_blocks"] == "tiny blocks":
         monkeypatch.setattr(Recent, "SLACK", 3)
         monkeypatch.setattr(Recent, "block_size", lambda self: 2)
-        monkeypatch.setattr(PairCount, "LONG", 0)
         monkeypatch.setattr(RollingAUC, "FEW_ROWS", 3)
 
 
