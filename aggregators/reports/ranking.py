@@ -5,12 +5,16 @@ from __future__ import annotations
 import math
 from collections.abc import Callable, Mapping
 from functools import partial
+from typing import TYPE_CHECKING
 
+import aggregators as ag
 from aggregators._util.options import require_count
 from aggregators.core.aggregator import Aggregator
-from aggregators.metrics.ranking.base import Empty, Ties
-from aggregators.metrics.ranking.gain import DCG, NDCG, Gains
-from aggregators.metrics.ranking.retrieval import MAP, MRR, Denominator, RecallAtK
+
+if TYPE_CHECKING:
+    from aggregators.metrics.ranking.base import Empty, Ties
+    from aggregators.metrics.ranking.gain import Gains
+    from aggregators.metrics.ranking.retrieval import Denominator
 
 MAX_REPORTED_K = 1000
 
@@ -35,11 +39,11 @@ def ranking(
     denominator: Denominator = "relevant",
 ) -> dict[str, Aggregator]:
     metrics: dict[str, Callable[..., Aggregator]] = {
-        "ndcg": partial(NDCG, gains=gains, base=base),
-        "dcg": partial(DCG, gains=gains, base=base),
-        "recall": RecallAtK,
-        "mrr": MRR,
-        "map": partial(MAP, denominator=denominator),
+        "ndcg": partial(ag.NDCG, gains=gains, base=base),
+        "dcg": partial(ag.DCG, gains=gains, base=base),
+        "recall": ag.RecallAtK,
+        "mrr": ag.MRR,
+        "map": partial(ag.MAP, denominator=denominator),
     }
     return _at_each_depth(k, metrics, ties=ties, empty=empty, whole_queries=whole_queries)
 
@@ -47,5 +51,5 @@ def ranking(
 def mlnet_ranking(
     k: int = 10, gains: Gains = (0, 3, 7, 15, 31), whole_queries: bool = False
 ) -> dict[str, Aggregator]:
-    metrics = {"NDCG": NDCG, "DCG": DCG}
+    metrics = {"NDCG": ag.NDCG, "DCG": ag.DCG}
     return _at_each_depth(k, metrics, gains=gains, base=math.e, ties="worst", whole_queries=whole_queries)

@@ -84,7 +84,8 @@ class KeptRows:
         def measure(block: slice) -> Array:
             ends = block.start, block.stop
             scored, gains = self._scored.of_block(*ends), self._gains.of_block(*ends)
-            return measured(Rankings(scored, gains, self._relevant[block], self.k, self.worst_first), measures)
+            rankings = Rankings(scored, gains, self._relevant[block], self.k, self.worst_first)
+            return measured(rankings, measures)
 
         self._scored.join_small()
         self._gains.join_small()
