@@ -10,7 +10,7 @@ from aggregators.compose.closing import never_closing as never_closing
 from aggregators.compose.groupby import GroupBy
 from aggregators.compose.read_as import member as member
 from aggregators.compose.read_as import read_as as read_as
-from aggregators.compose.selection import Selection, selected
+from aggregators.compose.selection import Selection, selected, template_for
 from aggregators.compose.time.windowed import Windowed
 from aggregators.core.aggregator import Aggregator
 from aggregators.core.nodes import Node
@@ -41,9 +41,11 @@ def _require_keys(agg: Aggregator, names: Sequence[str]) -> None:
         raise ValueError(f"the rows are not grouped by {unknown[0]!r}: {keys}")
 
 
-def _require_mergeable(agg: Aggregator) -> None:
-    if agg._plan.why_unmergeable and agg._plan.tree.is_keyed:
-        raise ValueError(f"cannot merge groups or windows: {agg._plan.why_unmergeable}")
+def _merged(agg: Aggregator, selection: Selection) -> Aggregator:
+    template = template_for(agg, selection)
+    if template is not agg and template._plan.why_unmergeable:
+        raise ValueError(f"cannot merge groups or windows: {template._plan.why_unmergeable}")
+    return selected(agg, selection, template)
 
 
 def select(agg: Aggregator, start: Any, end: Any, keys: Mapping[str, Any]) -> Aggregator:
@@ -67,20 +69,17 @@ def resample(agg: Aggregator, size: Duration, tz: Any = None) -> Aggregator:
     """A copy with coarser windows, which never close. Without `tz`, they keep the zone that they had."""
     if not any(isinstance(each, Windowed) for each in _wrappers(agg._plan.tree)):
         raise ValueError(f"cannot resample: {agg!r} has no windows")
-    _require_mergeable(agg)
     options = {"size": plain_duration("size", size), "step": None, "lateness": None, "max_jump": None}
-    return selected(agg, Selection(window_options=options | ({} if tz is None else {"tz": zone_name(tz)})))
+    return _merged(agg, Selection(window_options=options | ({} if tz is None else {"tz": zone_name(tz)})))
 
 
 def rollup(agg: Aggregator, by: Sequence[str] = ()) -> Aggregator:
     """A copy with the same windows, grouped only by these keys, wherever in the nesting they are."""
     _require_keys(agg, by)
-    _require_mergeable(agg)
-    return selected(agg, Selection(by=tuple(by)))
+    return _merged(agg, Selection(by=tuple(by)))
 
 
 def total(agg: Aggregator, by: Sequence[str] = ()) -> Aggregator:
     """A copy with all windows merged, and all groups but those of these keys. Each row counts once."""
     _require_keys(agg, by)
-    _require_mergeable(agg)
-    return selected(agg, Selection(by=tuple(by), merges_windows=True))
+    return _merged(agg, Selection(by=tuple(by), merges_windows=True))

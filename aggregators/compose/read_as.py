@@ -15,7 +15,7 @@ from typing import Any, NamedTuple, cast
 from aggregators._util.errors import InputError
 from aggregators._util.options import difference
 from aggregators.compose.collection import Collection, Several
-from aggregators.compose.selection import selected_member, suffices, with_options
+from aggregators.compose.selection import Selection, selected, selected_member, suffices, with_options
 from aggregators.compose.wrapper import Wrapper, template
 from aggregators.core.aggregator import Aggregator
 from aggregators.core.nodes import Node
@@ -59,10 +59,9 @@ class _ComparingPlan(Plan):
 
 def read_as(agg: Aggregator, metric: Aggregator) -> Aggregator:
     """The same rows, groups and windows under another metric, if the states that are held suffice."""
-    metric, dump = template(metric), agg._dump()
-    if agg._plan.why_unmergeable:
-        raise ValueError("cannot read a Rolling as another metric, since it keeps rows for its own alone")
-    problems = []
+    if agg._plan.why_unmergeable:  # a `Rolling` keeps only the columns of its own metric
+        agg = selected(agg, Selection(stops_rolling=True))
+    metric, dump, problems = template(metric), agg._dump(), []
     for each in _variants(metric, agg):
         try:
             return _restored(agg, dump, each, _with_innermost)

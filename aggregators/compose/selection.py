@@ -36,6 +36,7 @@ class Selection:
     merges_windows: bool = False
     window_options: Mapping[str, Any] | None = None  # to change on the outermost windows
     is_shallow: bool = False  # whether `by` concerns the outermost groups alone
+    stops_rolling: bool = False  # whether each `Rolling` gives way to what it wraps, with its present rows
 
     @property
     def has_period(self) -> bool:
@@ -49,9 +50,11 @@ class Cells(NamedTuple):
     outer: Array
     keys: Sequence[Array]
     late: Array | int = 0  # for each outer slot: the late rows whose count is to be copied too
+    left_out: tuple[int, ...] = ()  # the edges of the times that an earlier selection left out
 
     def take(self, index: Array) -> Cells:
-        return Cells(self.slots[index], self.outer[index], [key[index] for key in self.keys], self.late)
+        keys = [key[index] for key in self.keys]
+        return self._replace(slots=self.slots[index], outer=self.outer[index], keys=keys)
 
 
 class KeyedWrapper(Wrapper[Value]):
@@ -97,6 +100,11 @@ def has_wrapped_members(agg: Aggregator) -> bool:
     return agg._plan.tree.is_keyed
 
 
+def _rolls(agg: Aggregator) -> bool:
+    """Whether this is the wrapper that keeps the last rows. A part of those cannot go on rolling."""
+    return isinstance(agg, Wrapper) and bool(agg._plan.why_unmergeable and not agg.agg._plan.why_unmergeable)
+
+
 def template_for(agg: Aggregator, selection: Selection) -> Aggregator:
     """An aggregator with the options that the copy has: `agg` itself, if those are its own."""
     if isinstance(agg, Collection):
@@ -105,7 +113,9 @@ def template_for(agg: Aggregator, selection: Selection) -> Aggregator:
     if not isinstance(agg, Wrapper):
         return agg
     changes: Mapping[str, Any] | None = {}
-    if isinstance(agg, KeyedWrapper):
+    if _rolls(agg) and _is_concerned(agg._plan.tree, selection):
+        changes, inner = None, template_for(agg.agg, selection)
+    elif isinstance(agg, KeyedWrapper):
         changes, inner = agg._changes(selection), template_for(agg.agg, agg._passed_on(selection))
     else:
         inner = template_for(agg.agg, selection)
@@ -148,10 +158,13 @@ class _Part(NamedTuple):
 
     rows: Array
     copy: Callable[[Node, StateSet, Array], None]
+    left_out: tuple[int, ...] = ()
 
 
 def _is_concerned(node: Node, selection: Selection) -> bool:
-    if not node.is_keyed:
+    if selection.stops_rolling and _rolls(node.aggregator):
+        return True
+    if not (node.is_keyed or selection.stops_rolling):
         return False
     if not isinstance(wrapper := node.aggregator, KeyedWrapper):
         return any(_is_concerned(child, selection) for child in node.children)
@@ -172,11 +185,9 @@ class _Copier:
             return self._members(node, states, wanted, selection)
         if isinstance(node.aggregator, KeyedWrapper):
             return self._keyed(node, states.states[node.positions[0]], wanted, selection)
-        name = type(node.aggregator).__name__
-        raise ValueError(
-            f"the groups and windows inside {name} share its rows, and cannot be taken apart; "
-            f"put {name} inside them"
-        )
+        inside = node.opened(states, each_row_once=True)  # the states of a `Rolling`'s present rows
+        assert inside is not None
+        return self.part(inside[0], inside[1].states, wanted, selection)
 
     def _whole(self, node: Node, states: StateSet, selection: Selection) -> _Part:
         for name in selection.keys:
@@ -202,16 +213,20 @@ class _Copier:
             name: self.part(each, states, wanted, selection) for name, each in sorted(node.members.items())
         }
         rows = np.array([part.rows * wanted for part in parts.values()])
-        if selection.merges_windows and (rows != rows[0]).any():
+        left_out = {part.left_out for part in parts.values()}
+        # Members that lose their wrappers come to share states, and so they must hold the same rows.
+        if (selection.by is not None or selection.stops_rolling) and (
+            len(left_out) > 1 or (rows != rows[0]).any()
+        ):
             raise ValueError(
-                "the members hold different rows, so they have no common total; take one of them"
+                'the members hold different rows; take one of them first, as in collection["name"]'
             )
 
         def copy(target: Node, target_states: StateSet, targets: Array) -> None:
             for name, part in parts.items():
                 part.copy(target.members[name], target_states, targets)
 
-        return _Part(rows.max(axis=0), copy)
+        return _Part(rows.max(axis=0), copy, left_out.pop())
 
     def _keyed(self, node: Node, state: Any, wanted: Array, selection: Selection) -> _Part:
         wrapper: KeyedWrapper = node.aggregator
@@ -235,7 +250,7 @@ class _Copier:
             inner_targets[kept.slots] = slots
             return inner.copy(target.children[0], new.inner, inner_targets)
 
-        return _Part(np.where(rows > 0, rows + cells.late, 0), copy)
+        return _Part(np.where(rows > 0, rows + cells.late, 0), copy, cells.left_out or inner.left_out)
 
 
 def suffices(held: State, wanted: State) -> bool:

@@ -50,6 +50,29 @@ def test_wrappers_around_members_and_comparisons():
         mixed.select(0, 10)
 
 
+def test_questions_to_a_rolling_concern_its_present_rows():
+    last = np.arange(len(BATCH["time"])) >= 70
+    held = fed(ag.Rolling(windows_outside(ag.AUC()), 50))
+    assert_like(held.select(app=1), fed(windows_outside(ag.AUC()), rows=last & (BATCH["app"] == 1)))
+    assert_like(held.resample(30), fed(windows_outside(ag.AUC(), 30), rows=last))
+    assert_like(held.total(), fed(ag.AUC(), rows=last))
+    assert_like(fed(ag.Rolling(ag.AUC(), 50)).read_as(ag.KS()), fed(ag.KS(), rows=last))
+    assert_like(fed(bootstrapped(held)).total(), fed(bootstrapped(ag.AUC()), rows=last))
+    groups = fed(ag.GroupBy(ag.Rolling(ag.AUC(), 20), "app"))
+    assert_same(groups.select(app=1).compute(), {1: groups.compute()[1]})
+    assert_same(groups.read_as(ag.KS()).compute(), fed(ag.GroupBy(ag.Rolling(ag.KS(), 20), "app")).compute())
+
+
+def test_members_with_different_rows_are_not_pooled():
+    both = ag.Collection({"short": ag.Windowed(ag.MAE(), 10), "long": ag.Windowed(ag.MAE(), 20)})
+    both.update(np.zeros(60), np.arange(60), time=np.arange(60))
+    assert both.select(20, 40).total().compute() == {"short": 29.5, "long": 29.5}
+    rolling = fed(ag.Collection({"all": ag.MAE(), "last": ag.Rolling(ag.MAE(), 5)}))
+    for question in both.select(10, 30).total, lambda: rolling.read_as(ag.MAE()):
+        with pytest.raises(ValueError, match="different rows"):
+            question()
+
+
 def test_sliding_windows_count_each_row_once():
     held = fed(ag.Windowed(ag.AUC(), 30, 10))
     part = held.select(20, 50)

@@ -44,7 +44,10 @@ def cells(state: Windows, wanted: Array, selection: Selection) -> Cells:
     slots = np.flatnonzero((last >= low) & (first < high) & wanted[outer] & (low < high))
     late_slots, _, late = _late_rows(state, selection, low, high)
     ranges = [np.maximum(first[slots], low), np.minimum(last[slots], high - 1)]
-    return Cells(slots, outer[slots], ranges, totals(late_slots, late, len(wanted)).astype(np.int64))
+    late = totals(late_slots, late, len(wanted)).astype(np.int64)
+    return Cells(
+        slots, outer[slots], ranges, late, tuple(state.elsewhere.edges.tolist()) if state.elsewhere else ()
+    )
 
 
 def place(
