@@ -93,11 +93,11 @@ def with_options(agg: Aggregator, outer: Aggregator | None = None, /, **changes:
     return changed if columns == (changed.columns or {}) else changed._but(columns=columns)
 
 
-def has_wrapped_members(agg: Aggregator) -> bool:
-    """Whether this is, or wraps, a collection whose members have groups or windows of their own."""
+def _has_wrapped_members(agg: Aggregator) -> bool:
+    """Whether this is, or wraps, a collection whose members have wrappers that a selection may remove."""
     while isinstance(agg, Wrapper):
         agg = agg.agg
-    return agg._plan.tree.is_keyed
+    return agg._plan.tree.is_keyed or bool(agg._plan.why_unmergeable)
 
 
 def _rolls(agg: Aggregator) -> bool:
@@ -120,7 +120,7 @@ def template_for(agg: Aggregator, selection: Selection) -> Aggregator:
     else:
         inner = template_for(agg.agg, selection)
         # A wrapper that was planned once for each member has as many states, and so it must stay that way.
-        if inner is not agg.agg and has_wrapped_members(agg) and (nesting := agg._real_nesting()):
+        if inner is not agg.agg and _has_wrapped_members(agg) and (nesting := agg._real_nesting()):
             return with_options(template_for(nesting, selection), agg)
     if changes is None:
         return with_options(inner, agg)
@@ -162,6 +162,7 @@ class _Part(NamedTuple):
 
 
 def _is_concerned(node: Node, selection: Selection) -> bool:
+    """Whether a selection changes anything in a tree. If not, its states are copied by a plain merge."""
     if selection.stops_rolling and _rolls(node.aggregator):
         return True
     if not (node.is_keyed or selection.stops_rolling):
@@ -179,6 +180,7 @@ class _Copier:
         self._sources: dict[State, State] = {}  # of the new states; several metrics may share one
 
     def part(self, node: Node, states: StateSet, wanted: Array, selection: Selection) -> _Part:
+        """What is selected of a node, in those of its slots that are `wanted` by the wrappers around it."""
         if not _is_concerned(node, selection):
             return self._whole(node, states, selection)
         if node.members:
@@ -190,7 +192,8 @@ class _Copier:
         return self.part(inside[0], inside[1].states, wanted, selection)
 
     def _whole(self, node: Node, states: StateSet, selection: Selection) -> _Part:
-        for name in selection.keys:
+        if selection.keys:
+            name = next(iter(selection.keys))
             raise ValueError(f"cannot select by {name!r}: {node.aggregator!r} is not grouped by it")
         if selection.has_period:
             raise ValueError(f"cannot select by time: {node.aggregator!r} is in no windows")
@@ -214,13 +217,9 @@ class _Copier:
         }
         rows = np.array([part.rows * wanted for part in parts.values()])
         left_out = {part.left_out for part in parts.values()}
-        # Members that lose their wrappers come to share states, and so they must hold the same rows.
-        if (selection.by is not None or selection.stops_rolling) and (
-            len(left_out) > 1 or (rows != rows[0]).any()
-        ):
-            raise ValueError(
-                'the members hold different rows; take one of them first, as in collection["name"]'
-            )
+        may_share_states = selection.by is not None or selection.stops_rolling  # once their wrappers are gone
+        if may_share_states and (len(left_out) > 1 or (rows != rows[0]).any()):
+            raise ValueError('the members hold different rows; take one first, as in collection["name"]')
 
         def copy(target: Node, target_states: StateSet, targets: Array) -> None:
             for name, part in parts.items():
