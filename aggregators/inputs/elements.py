@@ -147,7 +147,7 @@ def _bfloat16_bits(tensor: Any) -> Array:
 
 
 def _from_bfloat16_bits(bits: Any) -> Array:
-    return np.left_shift(bits, 16, dtype=np.int32).view(np.float32)
+    return np.asarray(np.left_shift(bits, 16, dtype=np.int32).view(np.float32))
 
 
 def _without_ones(shape: Shape) -> Shape:
