@@ -23,7 +23,7 @@ from aggregators.inputs.pairing import order_like
 Shape = tuple[int, ...]
 Tensors = list["Array | None"]  # for each source: the elements' axes, and then any axis of classes
 
-MAX_COPY = 1 << 20  # values of a tensor that are copied at a time, where a view will not do
+MAX_COPY = 2_250_000  # values copied at a time where a view will not do; enough to share among threads
 MIN_VIEW = 1 << 16  # values from which a batch of their own costs less than copying them
 
 

@@ -235,11 +235,3 @@ class OneHot(ColumnType):
             raise InputError(problem, int(bad.argmax()))
         positions: Array = marks.argmax(axis=1)
         return positions
-
-
-def __getattr__(name: str) -> Any:
-    if name in ("Id", "Key"):
-        from aggregators.inputs import keys
-
-        return getattr(keys, name)
-    raise AttributeError(name)

@@ -175,7 +175,7 @@ def test_nestings_that_could_not_be_fed_are_refused():
         pixels(pixels(ag.Accuracy()))
 
 
-@pytest.mark.parametrize(("shape", "axis"), [((8, 16, 512, 256), 1), ((4, 257, 16384), -1)])
+@pytest.mark.parametrize(("shape", "axis"), [((8, 32, 512, 256), 1), ((4, 257, 32768), -1)])
 def test_a_large_tensor_is_never_copied_whole(shape, axis):
     logits = np.zeros(shape, np.float32)[..., :-1, :]
     labels = RANDOM.integers(-1, 9, np.delete(logits.shape, axis), np.int8)

@@ -34,8 +34,8 @@ def test_lists_of_tensors_and_reused_tensors():
 def test_perplexity_of_shifted_bfloat16_logits_is_that_of_torch():
     torch.manual_seed(0)
     logits, labels = (
-        torch.randn(2, 257, 32_000, requires_grad=True).bfloat16(),
-        torch.randint(32_000, (2, 257)),
+        torch.randn(4, 257, 32_000, requires_grad=True).bfloat16(),
+        torch.randint(32_000, (4, 257)),
     )
     labels[0, 200:] = labels[1, :30] = -100
     perplexity = ag.Elementwise(ag.Perplexity(logits=True), class_axis=-1, ignore_index=-100)
