@@ -8,7 +8,7 @@ import aggregators as ag
 from aggregators.cli import names
 from aggregators.cli.errors import Problem, reworded
 from aggregators.cli.options import TASKS
-from aggregators.cli.results import innermost
+from aggregators.cli.output.results import innermost
 from aggregators.reports.catalogue import metrics_for
 
 
@@ -60,9 +60,10 @@ def list_metrics(given: Namespace) -> int:
     lines = []
     for task in [given.task] if given.task else TASKS:
         known = metrics_for(task)
-        usual = ag.report(task)._plan.tree.members
-        width = max(map(len, known), default=0) + 2
-        lines += [f"{task}", f"  Shown by default: {', '.join(usual)}"]
+        usual = ag.Report(task)._plan.tree.members
+        width = max(map(len, known)) + 2
+        shown = dict.fromkeys(re.sub(r"@\d+", "@k", name) for name in usual)
+        lines += [task, f"  Shown by default: {', '.join(shown)}"]
         lines += [f"  {name:{width}}{_summary(metric)}" for name, metric in sorted(known.items())] + [""]
     print("\n".join(lines), end="", flush=True)
     return 0

@@ -5,13 +5,15 @@ from argparse import Namespace
 from collections.abc import Callable
 
 import aggregators as ag
-from aggregators.cli import catalogue, formats, names, states
+from aggregators.cli import catalogue, names
 from aggregators.cli.errors import Problem, counted, library_refusals, say
 from aggregators.cli.evaluate import evaluate
-from aggregators.cli.outputs import Destinations, Outputs
+from aggregators.cli.output import formats
+from aggregators.cli.output.outputs import Destinations, Outputs
+from aggregators.cli.output.results import Lines, Value, innermost, key_text
 from aggregators.cli.paths import title
-from aggregators.cli.results import Lines, Value, innermost
-from aggregators.cli.selection import same_groups, selected, takes_part
+from aggregators.cli.saved import states
+from aggregators.cli.saved.selection import same_groups, selected, takes_part
 
 
 def merge(given: Namespace) -> int:
@@ -23,6 +25,10 @@ def merge(given: Namespace) -> int:
     results = outputs.results(catalogue.read_with(total.agg, outputs.named), total.inputs, final=True)
     for gate in outputs.gates.conditions:
         gate.check(results)
+    for column, keys in results.lines.keys.items() if len(paths) > 1 else ():
+        texts = set(map(key_text, keys))
+        for key in texts.intersection(f"{text}.0" for text in texts):  # from Python, or from release 0.1
+            raise Problem(f"{column!r} has both {key!r} and {key[:-2]!r}; make the states with one spelling")
     text = outputs.text(results)
     if given.save:
         total.save(given.save)
@@ -62,7 +68,7 @@ def diff(given: Namespace) -> int:
         outputs.write_page(page(current, title=heading, diff=table))
     left_out = {reason: count for reason, count in current.status().items() if count}
     if given.format == "table":
-        from aggregators.cli.terminal import as_ranked_table
+        from aggregators.cli.output.terminal import as_ranked_table
 
         footer = ", ".join([summary, *(f"{count:,} {reason}" for reason, count in left_out.items())])
         outputs.write(as_ranked_table(lines, footer, for_file=bool(given.output)))

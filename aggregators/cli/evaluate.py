@@ -10,14 +10,15 @@ from itertools import chain
 from typing import Any
 
 import aggregators as ag
-from aggregators.cli import advice, label_file, states
-from aggregators.cli.columns import Columns
 from aggregators.cli.errors import EmptyFile, LateWeights, Problem, counted, library_refusals, say
-from aggregators.cli.feed import Feed
-from aggregators.cli.outputs import Outputs
+from aggregators.cli.output.outputs import Outputs
 from aggregators.cli.paths import input_files, title
 from aggregators.cli.request import Request, Roles
-from aggregators.cli.saving import Saving
+from aggregators.cli.rows import advice, label_file
+from aggregators.cli.rows.columns import Columns
+from aggregators.cli.rows.feed import Feed
+from aggregators.cli.saved import states
+from aggregators.cli.saved.saving import Saving
 from aggregators.inputs.durations import length
 
 CHECKPOINT_SECONDS = 10  # under --resume, where --every names no period
@@ -168,7 +169,7 @@ class Evaluation:
         if not (self.given.every or self.given.resume):
             if not sys.stderr.isatty():
                 return nullcontext(lambda file, share: None)
-            from aggregators.cli.terminal import progress_bar
+            from aggregators.cli.output.terminal import progress_bar
 
             return progress_bar(self.agg)
         due, seen = time.monotonic() + self._period, 0

@@ -52,7 +52,11 @@ OF_THE_TASK = [
     Option("--pos-label", "LABEL", "The positive label.", ("binary", "anomaly")),
     Option("--classes", "A,B,C", "The class of each score, in order.", ("binary", "multiclass")),
     Option(
-        "--logits", None, "The scores are log-odds, or are not.", CLASSIFYING, action=BooleanOptionalAction
+        "--logits",
+        None,
+        "Whether the scores are log-odds, or are to be taken as they stand.",
+        CLASSIFYING,
+        action=BooleanOptionalAction,
     ),
     Option("--uncalibrated", None, "The scores have any range. It needs --threshold.", BINARY),
     Option(

@@ -6,11 +6,12 @@ from collections.abc import Sequence
 from typing import Any
 
 import aggregators as ag
-from aggregators.cli import catalogue, mlnet, names
+from aggregators.cli import catalogue, names
 from aggregators.cli.errors import Problem, flag, quoted, reworded
 from aggregators.cli.readers import ReadOptions
-from aggregators.cli.times import DAY_ORDERS, MICROSECONDS
-from aggregators.cli.values import BOOLEANS
+from aggregators.cli.rows import mlnet
+from aggregators.cli.rows.times import DAY_ORDERS, MICROSECONDS
+from aggregators.cli.rows.values import BOOLEANS
 from aggregators.inputs.column_types import SCORES_HINT
 from aggregators.reports.mlnet import COLUMNS as MLNET_COLUMNS
 
@@ -142,8 +143,7 @@ class Request:
             options["predicted_labels"] = True
         ours = columns.pop("y_pred") if other else ""
         try:
-            agg: ag.Aggregator = ag.report(self.task, given.convention, **options)
-            agg = catalogue.extended(agg, also)
+            agg: ag.Aggregator = catalogue.extended(ag.report(self.task, given.convention, **options), also)
             if other:
                 agg = ag.Compare(agg, ours, other, sequential=bool(given.every))
             if given.window:

@@ -298,6 +298,9 @@ def test_keys_from_python_are_the_same_keys(tmp_path, key):
     groups.save(theirs)
     (group,) = values("merge", ours, theirs, "--metrics mae")
     assert (str(group["k"]), group["rows"], group["mae"]) == ("7", 3, 2)
+    groups.update([1], [5], k=["7.0"])
+    groups.save(theirs)
+    assert "has both '7.0' and '7'" in fault("merge", ours, theirs)
 
 
 def test_two_values_never_share_a_gauge(tmp_path):

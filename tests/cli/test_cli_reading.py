@@ -125,6 +125,34 @@ def test_ids_stored_as_floats_are_the_same_keys(tmp_path):
     assert found == [{"id": "10000000000", "rows": 3}, {"id": None, "rows": 3}]
 
 
+def test_one_id_has_one_spelling(tmp_path):
+    keys = ["100000", "100000.0", "1e+05", "007", "7", "7.00", "1.1", "1.10", "1e5"]
+    path = write(tmp_path, "label,score,id\n" + "".join(f"1,1,{key}\n" for key in keys))
+    found = {group["id"]: group["rows"] for group in values("evaluate regression", path, COLUMNS, "--by id")}
+    assert found == {"100000": 3, "7": 2, "007": 1, "1.1": 1, "1.10": 1, "1e5": 1}
+
+
+@pytest.mark.parametrize(
+    "content",
+    [
+        "label,score,id\n1,1,1.23457E+15\n",
+        parquet(pa.table({"label": [1], "score": [1], "id": pa.array([2.0**24], pa.float32())})),
+        parquet(pa.table({"label": [1], "score": [1], "id": [2.0**53]})),
+    ],
+    ids=["spreadsheet", "float32", "float64"],
+)
+def test_ids_that_have_lost_digits_are_refused(tmp_path, content):
+    assert "has lost digits" in fault("evaluate regression", write(tmp_path, content), COLUMNS, "--by id")
+
+
+def test_a_score_at_the_threshold_is_negative_in_any_format(tmp_path):
+    narrow = parquet(pa.table({"label": [0], "score": pa.array([0.3], pa.float32())}))
+    for content in narrow, "label,score\n0,0.3\n":
+        assert (
+            values("evaluate binary", write(tmp_path, content), COLUMNS, "--threshold 0.3")["accuracy"] == 1
+        )
+
+
 def test_a_folder_as_spark_writes_it(tmp_path):
     (tmp_path / "day=1").mkdir()
     write(tmp_path, "", "_SUCCESS")

@@ -10,7 +10,7 @@ import pyarrow as pa
 from aggregators.cli.errors import Problem
 from aggregators.cli.readers.base import Piece, Reader, ReadOptions
 from aggregators.cli.readers.source import BLOCK_BYTES, Source
-from aggregators.cli.values import is_spark_vector
+from aggregators.cli.rows.values import is_spark_vector
 
 BATCH_VALUES = 1 << 19
 

@@ -54,6 +54,7 @@ class Source:
         # Unbuffered, so that rows are seen as they arrive and a blocked read holds no lock at exit.
         self.file = io.FileIO(0, closefd=False) if path == "-" else io.FileIO(path)
         self.is_pipe = not self.file.seekable()
+        self.is_stream = self.is_pipe or path == "-"  # whether it has no name by which to find it again
         self.size = os.fstat(self.file.fileno()).st_size
         self.share_read = 0.0
 

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from itertools import islice
 
 from aggregators.cli.errors import Problem, counted, say
-from aggregators.cli.results import Results, key_text
+from aggregators.cli.output.results import Results, key_text
 
 COMPARISONS = {">=": operator.ge, "<=": operator.le, "==": operator.eq, ">": operator.gt, "<": operator.lt}
 CONDITION = re.compile(r"\s*(.*?[^<>=\s])\s*([<>=]=|[<>])\s*([-+]?(?:\d+\.?\d*|\.\d+)(?:[eE][-+]?\d+)?)\s*")

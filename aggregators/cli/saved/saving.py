@@ -10,12 +10,12 @@ from dataclasses import replace
 from pathlib import Path
 
 import aggregators as ag
-from aggregators.cli import states
 from aggregators.cli.errors import Problem, counted
-from aggregators.cli.provenance import Holdings, Input
-from aggregators.cli.results import key_text
-from aggregators.cli.selection import seconds
-from aggregators.cli.states import PARTIAL, State
+from aggregators.cli.output.results import key_text
+from aggregators.cli.saved import states
+from aggregators.cli.saved.provenance import Holdings, Input
+from aggregators.cli.saved.selection import seconds
+from aggregators.cli.saved.states import PARTIAL, State
 
 
 class Saving:
@@ -76,7 +76,7 @@ class Saving:
 
     def cut_short(self, agg: ag.Aggregator, inputs: Sequence[Input], by_request: bool) -> str:
         """Save a run that failed or was stopped. Returns words that say where, unless that is STATE."""
-        if not self.path or not (agg.rows or self.is_live or by_request):
+        if not self.path or not (agg.rows or self.is_live):
             return ""
         # A signal is the usual end of a pipe, so those rows get the name, unless it is taken.
         if self.is_live or (by_request and self._from_pipe and not self.path.is_file()):

@@ -14,10 +14,10 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from aggregators import InputError
-from aggregators.cli.columns import LABEL_PREFIX, Batch, Columns
 from aggregators.cli.errors import BadValue, Problem, say
-from aggregators.cli.provenance import Fingerprint, Input
 from aggregators.cli.readers import Piece
+from aggregators.cli.rows.columns import LABEL_PREFIX, Batch, Columns
+from aggregators.cli.saved.provenance import Fingerprint, Input
 
 POLL = 0.05  # seconds
 MOST_BAD_LINES = 100  # in a row: more than that is a wrong option, not a torn line
@@ -85,9 +85,8 @@ class Feed:
             for columns in self._files:
                 self._in_pipe = columns.source.is_pipe
                 fingerprint, pieces = Fingerprint(_new_input(columns)), columns.pieces()
-                this = fingerprint.input
-                if earlier := [each for each in self._earlier if each.keys == this.keys]:
-                    pieces = fingerprint.after_replay(pieces, earlier, columns.source.is_pipe)
+                if earlier := list(filter(fingerprint.input.shares_keys, self._earlier)):
+                    pieces = fingerprint.after_replay(pieces, earlier, columns.source.is_stream)
                 for number, piece in enumerate(pieces):
                     batch = self._pool.submit(columns.batch, piece)
                     if not self._put(Parsing(columns, fingerprint, piece, batch)):
@@ -160,7 +159,7 @@ def _new_input(columns: Columns) -> Input:
     keys = {name: [value or ""] for name, value in columns.from_folders.items()}
     keys["--y-pred"] = [columns.spelling(name) for name in columns.roles.get("y_pred", ())]
     keys["--sheet"] = [request.reading.sheet] if request.reading.sheet else []
-    name = "standard input" if source.is_pipe else os.path.realpath(source.name)
+    name = "a pipe" if source.is_stream else os.path.realpath(source.name)
     may_be_labels = request.task == "binary" and not (request.predicts_labels or request.says_scores)
     return Input(name, {key: each for key, each in keys.items() if each}, only_labels=may_be_labels)
 

@@ -21,6 +21,7 @@ RESPELLINGS = {
     "\u221e$": "inf",
     r"[\s\x{a0}\x{202f}]*%$": "e-2",
 }
+ROUNDED_ID = "has lost digits, so different ids may have become one; write the column as integers or text"
 SPARK_VECTOR = ["type", "size", "indices", "values"]
 LIKE_A_NUMBER = r"(?i)^\s*(\[|(true|false)\s*$|[-+\x{2212}]?(inf|[\d.,'\s]*\d[.,]?(e[-+]?\d+)?[\s%]*$))"
 LIKE_A_TIME = r"\s*\d{1,4}([-/.]\d\d?[-/.]|:)\d"
@@ -211,6 +212,9 @@ def item(lists: pa.Array, position: int) -> pa.Array:
 def keys(values: pa.Array) -> pa.Array:
     """Text as written, but for spaces around it, the way its accents are stored, and `7.0` for `7`."""
     if pa.types.is_floating(values.type):  # as pandas stores a column of ids with gaps
+        floats = np.asarray(values)
+        if (row := first(pa.array(np.isfinite(floats) & (np.spacing(np.abs(floats)) > 1)))) is not None:
+            raise BadValue(row, f"{quoted(values[row])} {ROUNDED_ID}")
         text = without(values.cast(pa.string()), ["nan"])
         return _respelled(text, lambda key: repr(float(key)).removesuffix(".0"))
     if not is_text(values):
@@ -219,8 +223,13 @@ def keys(values: pa.Array) -> pa.Array:
     text = without(
         pc.utf8_trim_whitespace(pc.ascii_rtrim(values, "\0")), [""]
     )  # fixed-width exports pad with NUL
-    if pc.match_substring_regex(text, "[.,]0+$").true_count:
+    if pc.match_substring_regex(text, r"[.,]0+$|[eE]\+").true_count:
+        if (row := first(pc.match_substring_regex(text, r"^\d[.,]\d+E\+[1-9]\d$"))) is not None:
+            raise BadValue(row, f"{quoted(text[row])} {ROUNDED_ID}")  # as a spreadsheet shows a long one
         text = pc.replace_substring_regex(text, WHOLE_NUMBER.pattern, r"\1")
+        if (powers := pc.match_substring_regex(text, r"^-?\d(\.\d)?e\+(0[1-9]|1[0-4])$")).true_count:
+            whole = pc.if_else(powers, text, None).cast(pa.float64()).cast(pa.int64())  # R's 1e+05
+            text = pc.coalesce(whole.cast(pa.string()), text)
     return text if pc.all(pc.string_is_ascii(text), min_count=0).as_py() else _respelled(text, composed)
 
 

@@ -9,10 +9,10 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from aggregators._util.arrays import Array
-from aggregators.cli.columns import LABEL_PREFIX, Batch, Columns
 from aggregators.cli.errors import Problem, counted, quoted
-from aggregators.cli.feed import explained
 from aggregators.cli.request import Roles
+from aggregators.cli.rows.columns import LABEL_PREFIX, Batch, Columns
+from aggregators.cli.rows.feed import explained
 
 EITHER_FILE = "by", "time", "sample_weight", "query"  # these are taken from the labels' file if it has them
 ID = "--on"

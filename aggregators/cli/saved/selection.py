@@ -5,11 +5,12 @@ from dataclasses import replace
 from datetime import datetime
 from typing import Any
 
-from aggregators.cli import names, values
+from aggregators.cli import names
 from aggregators.cli.errors import Problem, choices, library_refusals
-from aggregators.cli.provenance import Input
-from aggregators.cli.results import key_text
-from aggregators.cli.states import State
+from aggregators.cli.output.results import key_text
+from aggregators.cli.rows import values
+from aggregators.cli.saved.provenance import Input
+from aggregators.cli.saved.states import State
 from aggregators.compose import history
 from aggregators.core.nodes import Key
 from aggregators.inputs.keys import spelling

@@ -39,10 +39,11 @@ class Input:
     bad_lines: int = 0
     only_labels: bool = False  # whether a binary model's scores were all 0 or 1
 
+    def shares_keys(self, other: "Input") -> bool:
+        return not any(set(each).isdisjoint(other.keys.get(key, each)) for key, each in self.keys.items())
+
     def overlaps(self, other: "Input") -> bool:
-        if any(set(values).isdisjoint(other.keys.get(key, values)) for key, values in self.keys.items()):
-            return False
-        if max(self.span[0], other.span[0]) >= min(self.span[1], other.span[1]):
+        if not (_intersect(self.span, other.span) and self.shares_keys(other)):
             return False
         shared = min(len(self.prefixes), len(other.prefixes), CONVINCING)
         same_start = shared > 0 and self.prefixes[shared - 1] == other.prefixes[shared - 1]
@@ -53,6 +54,10 @@ class Input:
     def _clues(self) -> list[str]:
         """Inputs that overlap share one of these."""
         return [self.run, self.digest, *(self.name + prefix for prefix in self.prefixes[:1])]
+
+
+def _intersect(one: Sequence[float], other: Sequence[float]) -> bool:
+    return max(one[0], other[0]) < min(one[1], other[1])
 
 
 def inputs_from(saved: Any) -> list[Input]:
@@ -70,11 +75,14 @@ class Holdings:
     def __init__(self) -> None:
         self.inputs: list[Input] = []
         self._by_clue: dict[str, list[tuple[str, Input]]] = {}
+        # An archive's states all come from one run, and each lies after the span of those before it.
+        self._spans: dict[str, tuple[float, float]] = {}
 
     def overlap(self, inputs: Sequence[Input]) -> tuple[str, Input] | None:
         """A state that already holds some of these rows, and the input in question."""
         for each in inputs:
-            for state, held in chain.from_iterable(self._by_clue.get(clue, ()) for clue in each._clues()):
+            clues = [clue for clue in each._clues() if _intersect(each.span, self._spans.get(clue, (0, 0)))]
+            for state, held in chain.from_iterable(map(self._by_clue.__getitem__, clues)):
                 if each.overlaps(held):
                     return state, each
         return None
@@ -84,6 +92,8 @@ class Holdings:
         for each in inputs:
             for clue in each._clues():
                 self._by_clue.setdefault(clue, []).append((state, each))
+                start, end = self._spans.get(clue, each.span)
+                self._spans[clue] = min(start, each.span[0]), max(end, each.span[1])
 
 
 class Fingerprint:
@@ -129,7 +139,7 @@ class Fingerprint:
                     (attempt := probe.copy()).add(piece.text[:at])
                     if attempt.input.digest == each.digest:
                         if is_pipe or each.name != name:
-                            say(f"{name} starts with rows that the state holds; going on after them")
+                            say(f"{name} starts with rows that the state holds, which are passed over")
                         self.input, self._hash = copy.deepcopy(each), attempt._hash
                         return chain([piece.cut(at)[1]] if at < len(piece.text) else [], pieces)
             probe.add(piece.text)

@@ -13,7 +13,7 @@ import aggregators as ag
 from aggregators import storage
 from aggregators.cli.errors import Problem, reworded, say
 from aggregators.cli.paths import input_files
-from aggregators.cli.provenance import Holdings, Input, inputs_from
+from aggregators.cli.saved.provenance import Holdings, Input, inputs_from
 from aggregators.compose.selection import Selection, selected
 
 PARTIAL = ".partial"  # ends the name under which a run that did not finish saves its rows

@@ -11,7 +11,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from aggregators.cli.errors import BadValue, quoted, say
-from aggregators.cli.values import MISSING, Numbers, cast_if_clean, first, is_text, keys
+from aggregators.cli.rows.values import MISSING, Numbers, cast_if_clean, first, is_text, keys
 
 NAIVE, UTC = pa.timestamp("us"), pa.timestamp("us", "UTC")
 MICROSECONDS = {"s": 1e6, "ms": 1e3, "us": 1.0, "ns": 1e-3, "excel": 86_400e6}

@@ -8,11 +8,12 @@ from importlib.util import find_spec
 from pathlib import Path
 
 import aggregators as ag
-from aggregators.cli import catalogue, formats
+from aggregators.cli import catalogue
 from aggregators.cli.errors import Problem, counted, library_refusals, printable, say
-from aggregators.cli.gates import Gates
-from aggregators.cli.provenance import Input
-from aggregators.cli.results import Results
+from aggregators.cli.output import formats
+from aggregators.cli.output.gates import Gates
+from aggregators.cli.output.results import Results
+from aggregators.cli.saved.provenance import Input
 from aggregators.core.questions import Interval
 from aggregators.storage import atomic
 
@@ -105,7 +106,7 @@ class Outputs(Destinations):
                 results.shown.by_metric() if results.comparison else results.shown, results.left_out
             )
         if self.format == "table":
-            from aggregators.cli.terminal import as_table
+            from aggregators.cli.output.terminal import as_table
 
             return as_table(results, for_file=bool(self.output))
         from aggregators import prometheus

@@ -15,7 +15,7 @@ from rich.text import Text
 
 import aggregators as ag
 from aggregators.cli.errors import counted, printable
-from aggregators.cli.results import ENDS, Lines, Results, Value, key_text
+from aggregators.cli.output.results import ENDS, Lines, Results, Value, key_text
 
 MOST_LINES = 200
 LARGEST_MATRIX = 20

@@ -9,13 +9,14 @@ from typing import Any
 
 import pyarrow as pa
 
-from aggregators.cli import advice, mlnet, names, values
+from aggregators.cli import names
 from aggregators.cli.errors import BadValue, LateWeights, Problem
 from aggregators.cli.paths import partition_columns
 from aggregators.cli.readers import Piece, Source, open_reader
 from aggregators.cli.request import Request, Roles
-from aggregators.cli.summary_rows import refuse_summary
-from aggregators.cli.times import Times
+from aggregators.cli.rows import advice, mlnet, values
+from aggregators.cli.rows.summary_rows import refuse_summary
+from aggregators.cli.rows.times import Times
 
 LABEL_PREFIX = "label:"  # on the columns from --labels, since both files may use one name
 PREDICTIONS = "y_pred", "compare"
@@ -90,13 +91,15 @@ class Columns:
             self._add(score, "y_pred")
             self._add(label, "y_true")
         true, predicted = ({self._stored.get(n) for n in self.roles.get(r, ())} for r in ("y_true", "y_pred"))
-        for name in true & predicted:
+        for both in true & predicted:
             remedy = "if the labels are in another file, name it with --labels FILE --on ID"
-            raise Problem(f"--y-true and --y-pred both name the column {name!r}; {remedy}")
+            raise Problem(f"--y-true and --y-pred both name the column {both!r}; {remedy}")
 
     def _add(self, name: str, role: str) -> None:
         column = names.split_item(name, self.header)[0] if role in PREDICTIONS else name
         stored = names.find(column, self.header)
+        if stored not in self.header and not self.reader.delimiter:
+            stored = None  # only CSV can be read by position
         may_be_missing = role == "by" or self.request.given.nan_policy == "omit" or self.request.is_mlnet
         if stored is None and not (self.reader.may_gain_columns and may_be_missing):
             raise Problem(advice.no_column(column, role, self.header))

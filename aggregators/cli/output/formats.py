@@ -8,7 +8,7 @@ from collections.abc import Mapping
 from types import SimpleNamespace
 from typing import Any
 
-from aggregators.cli.results import Cells, Lines, Path, key_text
+from aggregators.cli.output.results import Cells, Lines, Path, key_text
 
 FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r", "\n")
 

@@ -1,0 +1,1 @@
+"""Results as tables, exports and pages, and the gates on them."""
