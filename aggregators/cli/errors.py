@@ -26,7 +26,12 @@ KEYWORDS = (
     "base|classes|gains|k|lateness|logits|max_groups|nan_policy|normalization|p|pos_label|predicted_labels|"
     "size|step|threshold|top_k|tz"
 )
-FLAGS = {"calibrated": "--uncalibrated", "use_raw_score": "--threshold-probability", "size": "--window"}
+FLAGS = {
+    "calibrated": "--uncalibrated",
+    "use_raw_score": "--threshold-probability",
+    "buffer": "--fixed-memory",
+    "size": "--window",
+}
 QUOTED = r"""(?<!\w)(?:'(?:[^'\\]|\\.)*'|"(?:[^"\\]|\\.)*")"""
 
 

@@ -54,7 +54,7 @@ OF_THE_TASK = [
     Option(
         "--logits",
         None,
-        "Whether the scores are log-odds, or are to be taken as they stand.",
+        "Scores are log-odds, or stand as they are.",
         CLASSIFYING,
         action=BooleanOptionalAction,
     ),

@@ -138,12 +138,12 @@ class Request:
         options: dict[str, Any] = self.options | {"columns": columns, "nan_policy": given.nan_policy}
         if self.is_mlnet and self.task == "binary" and (other or not probability):
             options["calibrated"] = False
-        if self.predicts_labels:
-            options.pop("buffer", None)
+        # The other reports tell labels by their shape, and so merge with those that Python makes by default.
+        if given.predicted_labels or (self.predicts_labels and self.task == "binary"):
             options["predicted_labels"] = True
         ours = columns.pop("y_pred") if other else ""
         try:
-            agg: ag.Aggregator = catalogue.extended(ag.report(self.task, given.convention, **options), also)
+            agg: ag.Aggregator = self._report(options, also)
             if other:
                 agg = ag.Compare(agg, ours, other, sequential=bool(given.every))
             if given.window:
@@ -154,6 +154,13 @@ class Request:
                 under = " under --convention mlnet" * self.is_mlnet
                 raise Problem(f"{flag(unknown[1])} is not an option of the {self.task} task{under}") from None
             raise Problem(self.reworded(str(error))) from None
+
+    def _report(self, options: dict[str, Any], also: Sequence[str]) -> ag.Report:
+        report = catalogue.extended(ag.report(self.task, self.given.convention, **options), also)
+        members = (node.aggregator for node in report._plan.tree.members.values())
+        if self.given.fixed_memory and any("buffer" in member.options() for member in members):
+            return report._but(settings={**(report.settings or {}), "buffer": ag.Sketch()})
+        return report
 
     def reworded(self, message: str) -> str:
         """A message of the library's, naming only options that this task has."""
@@ -200,8 +207,6 @@ def _report_options(given: Namespace) -> dict[str, Any]:
         options["pos_label"] = _label(options["pos_label"])
     if re.search(r"\d", options.get("gains", "")):
         options["gains"] = [_label(gain) for gain in options["gains"].split(",")]
-    if given.fixed_memory and given.task in ("binary", "anomaly"):
-        options["buffer"] = ag.Sketch()
     return options
 
 

@@ -121,7 +121,9 @@ def test_rows_can_be_asked_for_in_json():
 def test_the_other_tasks(tmp_path):
     path = write(tmp_path, "q,a,b,x,y\n07,1,0,0.9,0.2\n07,0,1,0.95,0.7\n7,1,1,0.8,0.6\n7,0,0,0.1,0.3\n")
     assert values("evaluate multilabel", path, "--y-true a,b --y-pred x,y")["accuracy"] == 0.75
-    assert values("evaluate ranking", path, "--y-true a --y-pred x --query q --k 1 --gains 0,3") == {
+    assert values(
+        "evaluate ranking", path, "--y-true a --y-pred x --query q --k 1 --gains 0,3 --metrics ndcg@1,dcg@1"
+    ) == {
         "ndcg@1": 0.5,
         "dcg@1": pytest.approx(1.5),
     }

@@ -5,6 +5,8 @@ import pytest
 from cli_support import COLUMNS, EXAMPLE, fault, run, values, write
 from sklearn import metrics
 
+import aggregators as ag
+
 TRUE, PREDICTED = np.array([0, 0, 0, 1, 1, 1, 1, 2]), np.array([0, 1, 0, 1, 1, 2, 0, 2])
 PAIR = "--y-true y --y-pred p"
 
@@ -58,6 +60,14 @@ def test_multiclass_and_cluster_labels(tmp_path, names, options):
         "nmi": pytest.approx(metrics.normalized_mutual_info_score(TRUE, PREDICTED)),
         "adjusted_rand_index": pytest.approx(metrics.adjusted_rand_score(TRUE, PREDICTED)),
     }
+
+
+def test_predicted_labels_merge_with_those_from_python(tmp_path):
+    report = ag.report("multiclass")
+    report.update([2, 2], [2, 2])
+    report.save(tmp_path / "theirs")
+    run("evaluate multiclass", labels_file(tmp_path, [0, 1, 2]), PAIR, "--save", tmp_path / "ours")
+    assert values("merge", tmp_path / "ours", tmp_path / "theirs")["accuracy"] == 0.7
 
 
 def test_the_confusion_matrix_names_the_classes_that_were_found(tmp_path):

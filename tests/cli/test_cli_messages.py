@@ -38,7 +38,7 @@ MESSAGES = {
     "multilabel y,y p,q --logits --threshold 2": "a probability with --logits, must be from 0 to 1",
     "multilabel y,y p,q --convention mlnet": "for the multilabel task, must be one of 'default', not 'mlnet'",
     "multiclass y p --logits": "one column of fractions",
-    "multiclass y two --metrics auc": "auc needs scores, but --y-pred holds labels",
+    "binary two y --pos-label 2 --metrics ks": "ks needs scores, but --y-pred holds labels",
     "multilabel y p": "name several columns, or a list column, with a column for each label",
     "cluster y p": "with a distance to each centroid",
     "cluster y p,q --normalization x": "--normalization of NMI must be one of",

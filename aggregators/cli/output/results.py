@@ -150,7 +150,10 @@ class Results:
             if not found and self.agg.rows:
                 raise self._unknown(metric)
             kept |= {value.path: value for value in found}
-        self.shown = replace(self.lines, values=list(kept.values()))
+        in_order = (
+            [each for each in self.lines.values if each.path in kept] if self.comparison else kept.values()
+        )
+        self.shown = replace(self.lines, values=list(in_order))
 
     def _spellings(self, value: Value) -> set[str]:
         metric = value.path[:-1] if self.comparison else value.path

@@ -64,7 +64,7 @@ def merged(paths: Sequence[str], allow_overlap: bool, for_saving: bool = False) 
     for path in paths:
         part = load(path)
         if not allow_overlap and (overlap := holdings.overlap(part.inputs)):
-            cause = f"{overlap[0]} and {path} hold the same rows, from {overlap[1].name}"
+            cause = f"{overlap[0]} and {path} hold the same rows, from {os.path.basename(overlap[1].name)}"
             raise Problem(f"{cause}; leave one out, or pass --allow-overlap if the rows only look alike")
         holdings.add(path, part.inputs)
         if total is not None and "lateness" in (
