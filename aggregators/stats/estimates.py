@@ -21,7 +21,7 @@ from aggregators.states.label_table import LabelTable, Pairs
 from aggregators.states.scores.runs import Run
 from aggregators.states.scores.values import Values, quantiles
 from aggregators.states.sums import Sums
-from aggregators.stats.intervals import mean_variance
+from aggregators.stats.intervals import mean_variance, row_draws
 from aggregators.stats.numbering import Numbering
 
 Formula = Callable[..., Any]
@@ -29,7 +29,8 @@ Held = TypeVar("Held", bound=State)
 
 _STEP = 1e-5  # of a standard error, for derivatives by finite differences
 _MAX_DIRECTIONS = 128  # in which a table of labels is nudged
-_FAR = 5  # standard errors; about as far out as a test of thousands of lines looks
+_MARGIN = 1.25  # the largest of many bins' gaps exceeds the largest of their errors
+FAR = 5  # standard errors; about as far out as a test of thousands of lines looks
 
 
 class Estimate(NamedTuple):
@@ -134,14 +135,35 @@ def _one_row_a_class(slot: Array, true: Array, predicted: Array, classes: int) -
     return slots, labels, np.where(first < last, following, (labels + 1) % classes)
 
 
+def of_ratio(formula: Formula, below: Sums, above: Sums) -> list[Any]:
+    """For one mean over another, tested by their difference. Their covariance is taken to be the worst."""
+    (of_below, draws), (of_above, _) = mean_variance(below), mean_variance(above)
+    gap, variance = above.mean - below.mean, np.square(np.sqrt(of_below) + np.sqrt(of_above))
+    fields = gap, variance, draws, 1 / below.mean, np.zeros_like(gap), np.full_like(gap, np.inf)
+    return Numbering(formula(below, above)).shaped(*(field[:, 0] for field in fields))
+
+
+def of_calibration(formula: Formula, came_true: Sums, chances: Sums) -> list[Any]:
+    """For a norm of the gaps in bins. Its noise, bias and all, is about that norm of the bins' own errors."""
+    numbering, dump = Numbering(formula(came_true, chances)), came_true.dump()
+    spread = np.maximum(*(each.mean * (1 - each.mean) for each in (came_true, chances)))
+    errors = np.sqrt(spread / mean_variance(came_true)[1])
+    dump["sums"][1] = np.nan_to_num(chances.mean + errors) * came_true.weight
+    noise, draws = (
+        _MARGIN * numbering.flat(formula(_restored(came_true, dump), chances)),
+        row_draws(came_true),
+    )
+    return of_itself(numbering, noise * noise + numbering.values / draws, draws)
+
+
 def _quantile_noise(run: Run, share: float) -> tuple[float, float]:
     """A standard error, from the order statistics far out on the side where they spread more; and a count."""
     if not run.draws:
         return math.nan, math.nan
     draws = run.draws
-    shares = share + _FAR * math.sqrt(share * (1 - share) / draws) * np.array([-1, 0, 1])
+    shares = share + FAR * math.sqrt(share * (1 - share) / draws) * np.array([-1, 0, 1])
     low, high = quantiles(run, shares.clip(0, 1))
-    return max(high[1] - low[0], high[2] - low[1]) / _FAR, draws * min(share, 1 - share)
+    return max(high[1] - low[0], high[2] - low[1]) / FAR, draws * min(share, 1 - share)
 
 
 def of_quantile(formula: Formula, values: Values, share: float) -> list[Any]:

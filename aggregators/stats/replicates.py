@@ -17,7 +17,8 @@ from aggregators.stats.levels import share_below, student_quantile
 _LEAST_DEFINED = 0.9  # if more replicates are undefined, the value rests on a row or two
 _ROUNDING = 1e-12
 _MOST_BIAS, _LEAST_SIGNAL = 1, 7  # in standard errors
-_PILED_UP = 0.12
+_LEAST_DRAWS = 80  # on fewer, a biased metric may be so inflated that resampling adds nothing
+_PILED_UP = 0.12  # the share of replicates; the second highest row is the highest in about a quarter
 
 _probit = np.vectorize(NormalDist().inv_cdf, otypes=[np.float64])
 
@@ -94,21 +95,22 @@ def _mean_and_deviation(replicates: Array) -> tuple[Array, Array]:
     return mean, np.sqrt(np.square(replicates - mean).sum(axis=0, where=defined) / (count - 1))
 
 
-def events(values: Array, replicates: Array) -> Array:
+def events(values: Array, replicates: Array, is_loss: Array) -> Array:
     """How many rare outcomes each value rests on, at most: k of them put it root k errors from 0, or from 1.
 
-    If replicates lie on both sides of that number, it is no end of the metric's range, and says nothing.
+    That number says nothing unless it ends the metric's range: no replicate crosses it, and 1 ends no loss.
     """
     from_zero = np.where((replicates < 0).any(axis=0), np.inf, values)
-    from_one = np.where((replicates > 1).any(axis=0), np.inf, 1 - values)
+    from_one = np.where(is_loss | (replicates > 1).any(axis=0), np.inf, 1 - values)
     return np.square(np.minimum(from_zero, from_one) / _mean_and_deviation(replicates)[1])
 
 
-def uncorrected_bias(values: Array, replicates: Array) -> Array:
+def uncorrected_bias(values: Array, replicates: Array, draws: Array) -> Array:
     """For a metric that noise alone lifts above 0: how far off it may be. The replicates show only a part.
 
     It is NaN where the value is so near 0, or so biased, that it may be mostly noise.
     """
     mean, deviation = _mean_and_deviation(replicates)
     bias = np.abs(mean - values)
-    return np.where((bias < _MOST_BIAS * deviation) & (values > _LEAST_SIGNAL * deviation), 2 * bias, np.nan)
+    clear = (bias < _MOST_BIAS * deviation) & (values > _LEAST_SIGNAL * deviation) & (draws >= _LEAST_DRAWS)
+    return np.where(clear, 2 * bias, np.nan)

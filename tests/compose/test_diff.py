@@ -208,6 +208,28 @@ def test_a_class_that_is_absent_by_chance_is_no_fall(metric):
     assert not any(ag.diff(fed(metric, batch), parts)["worse"])
 
 
+@pytest.mark.parametrize(
+    "wrap", [lambda agg: agg, lambda agg: ag.Bootstrap(agg, 50, 0)], ids=["plain", "bootstrap"]
+)
+def test_calibration_is_worse_where_it_broke_and_not_where_rows_are_few(wrap):
+    random = np.random.default_rng(0)
+    chances, part = random.random(30_000), np.r_[np.arange(3000) // 60 + 1, np.zeros(27_000, int)]
+    labels = random.random(30_000) < chances
+    baseline = fed(wrap(ag.CalibrationError()), labels, chances)
+    current = fed(ag.GroupBy(baseline, "part"), labels, np.where(part == 0, chances**2, chances), part=part)
+    table = ag.diff(baseline, current)
+    assert (table["part"][0], sum(table["worse"])) == (0, 1)
+
+
+def test_a_calibration_ratio_is_worse_when_only_the_predictions_move():
+    random = np.random.default_rng(0)
+    chances = random.random(20_000) / 4
+    labels = random.random(20_000) < chances
+    before = fed(ag.CalibrationRatio(), labels[::2], chances[::2])
+    found = [ag.diff(before, fed(before, labels[1::2], chances[1::2] * by))["worse"] for by in (0.7, 1, 1.3)]
+    assert found == [[True], [False], [True]]
+
+
 def test_units_that_repeat_their_rows_add_no_certainty():
     template, random = ag.Bootstrap(ag.MAE(), seed=0, unit="user"), np.random.default_rng(0)
     errors = (random.exponential(size=100) * [[1], [1.1]]).repeat(100, axis=1)

@@ -16,11 +16,9 @@ from aggregators.core.nodes import Node
 from aggregators.core.questions import ESTIMATES, VALUE, Interval, NoClosedForm, Question
 from aggregators.states.base import Moves
 from aggregators.stats import replicates
-from aggregators.stats.estimates import Estimate, of_itself
+from aggregators.stats.estimates import FAR, Estimate, of_itself
 from aggregators.stats.levels import student_quantile
 from aggregators.stats.numbering import one_end
-
-_FAR = 4.5  # standard errors; about as far out as a test of thousands of lines looks
 
 
 class Bootstrap(Resampling[Value]):
@@ -62,7 +60,8 @@ class Bootstrap(Resampling[Value]):
         spread = Spread(self._results, models, state)
         numbering = spread.numbering
         error, freedom = replicates.standard_error(spread.replicates, spread.draws, np.abs(spread.values))
-        error = (error * student_quantile(_FAR, freedom) + spread.bias) / _FAR
+        bias = np.where(np.isnan(spread.bias), np.abs(spread.values), spread.bias)  # it may be all noise
+        error = error * student_quantile(FAR, freedom) / FAR + bias / 2  # in full from the 95% level on
         if own:
             fields = ([one_end(each, at) for each in own] for at in range(len(Estimate._fields)))
             plain = Estimate(*map(numbering.flat, fields))

@@ -27,13 +27,22 @@ def _if_resamplable(formulas: Formulas, states: Sequence[Any]) -> Any:
     return VALUE(formulas, states) if fair else [math.nan] * states[0].slots
 
 
-def _if_biased(formulas: Formulas, states: Sequence[Any]) -> Any:
-    biased = formulas._bootstrap == "biased"
-    return VALUE(formulas, states) if biased else [math.nan] * states[0].slots
+def _is_biased(formulas: Formulas, states: Sequence[Any]) -> Any:
+    return _each_value(formulas, states, formulas._bootstrap == "biased")
+
+
+def _is_loss(formulas: Formulas, states: Sequence[Any]) -> Any:
+    return _each_value(formulas, states, getattr(formulas, "lower_is_better", None) is True)
 
 
 def _events(formulas: Formulas, states: Sequence[Any]) -> Any:
-    return list(map(filled, by_slot(VALUE(formulas, states)), events_of(formulas, states).tolist()))
+    return _each_value(formulas, states, events_of(formulas, states))
+
+
+def _each_value(formulas: Formulas, states: Sequence[Any], numbers: Array | bool) -> list[Any]:
+    """The metric's results, with the number of their slot in place of each value."""
+    of_slots = np.broadcast_to(numbers, states[0].slots).astype(np.float64).tolist()
+    return list(map(filled, by_slot(VALUE(formulas, states)), of_slots))
 
 
 class Spread:
@@ -86,8 +95,8 @@ class Spread:
     @cached_property
     def bias(self) -> Array:
         """How far off each value of a biased metric may be; NaN if that is past measuring."""
-        biased = ~np.isnan(self._numbers(self._state.whole, _if_biased))
-        return np.where(biased, replicates.uncorrected_bias(self.values, self.replicates), 0)
+        biased = self._numbers(self._state.whole, _is_biased) == 1
+        return np.where(biased, replicates.uncorrected_bias(self.values, self.replicates, self.draws), 0)
 
     @cached_property
     def sketch_error(self) -> Array:
@@ -107,7 +116,9 @@ class Spread:
     @cached_property
     def events(self) -> Array:
         """The fewest that the metric, the draws or the replicates suggest."""
-        seen = replicates.events(self.values, self.replicates)
+        seen = replicates.events(
+            self.values, self.replicates, self._numbers(self._state.whole, _is_loss) == 1
+        )
         return np.asarray(np.fmin(np.fmin(self.named_events, self.draws), seen))
 
     def ends(self, level: Level) -> Array:
