@@ -87,10 +87,7 @@ class Binder:
         for number, source in enumerate(sources):
             self.by_role.setdefault(source.role, []).append(number)
         self.list_names = list_names(sources)
-        self.names = {
-            *(name for source in sources for name in source.names),
-            *self.list_names,
-        }  # all it reads
+        self.names = {name for source in sources for name in source.names}.union(self.list_names)
         self._list_keywords = {*self.list_names, "relevant", "retrieved"} if self.list_names else set()
         self.roles = [*self.by_role, *(("relevant", "retrieved") if self.list_names else ())]  # for columns=
         self._keywords = {*self.by_role, *self.names, *self._list_keywords}
@@ -120,8 +117,13 @@ class Binder:
         table = names = None
         if y_pred is ABSENT and (names := column_names(y_true)) is not None:
             table, arguments["y_true"] = y_true, ABSENT
-            if library_of(table) == "pandas" and sample_weight is None and not keywords:  # only one index
-                table = {name: pandas_column(table, name) for name in self.names if name in names}
+            # Alone in a call, a pandas frame has no other index to be compared with.
+            if library_of(table) == "pandas" and sample_weight is None and not keywords:
+                table = {
+                    name: table[name] if name in self.list_names else pandas_column(table, name)
+                    for name in self.names
+                    if name in names
+                }
         elif not self.by_role["y_true"]:
             if y_pred is ABSENT:
                 arguments["y_pred"] = y_true  # a lone array or number, for a metric that needs no labels
@@ -130,6 +132,8 @@ class Binder:
         arguments.update(keywords)
 
         lists = bind_id_lists(self.sources, arguments, table, ABSENT) if self.list_names else {}
+        if lists:  # they are plain matrices by now, so the indexes of what was passed are compared here
+            require_same_row_order([*arguments.items(), *(table.items() if isinstance(table, dict) else ())])
         given = []
         for number, source in enumerate(self.sources):
             value = arguments.get(source.role, ABSENT)

@@ -223,3 +223,8 @@ def test_float32_scores_stay_float32_beside_missing_ones():
     score = np.float32(0.3)
     for labels, scores in ([0, 0], [score, None]), ([[0, 0]] * 2, [np.array([score, score]), None]):
         assert value(ag.Accuracy(threshold=0.3, nan_policy="omit"), labels, scores) == 1
+
+
+def test_a_pandas_frame_of_arrow_lists_gives_id_lists():
+    table = pa.table({"relevant": [[1], [2, 3]], "retrieved": [[1, 5], [2, 3, 4]]})
+    assert value(ag.NDCG(), table.to_pandas(types_mapper=pd.ArrowDtype)) == 1

@@ -240,3 +240,10 @@ def test_names_hold_across_the_sides_of_a_join():
 def test_every_family_refuses_the_score_of_the_other_label(metric):
     with pytest.raises(ag.InputError, match="score of 'ham'"):
         metric(pos_label="spam").update(["ham", "spam"], pd.Series([0.9, 0.2], name="p_ham"))
+
+
+def test_id_lists_with_one_index_in_two_orders_are_refused():
+    lists = pd.Series([["a"], ["b"]], ["q1", "q2"])
+    assert ag.NDCG().evaluate(relevant=lists, retrieved=lists) == 1
+    with pytest.raises(ag.InputError, match="another order"):
+        ag.NDCG().update(relevant=lists, retrieved=lists[::-1])
