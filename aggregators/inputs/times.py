@@ -95,10 +95,7 @@ def _from_objects(values: Array) -> Array:
 
 
 def _ticks_of_one_layout(texts: list[Any]) -> Array | None:
-    """Times that differ from the first only in the digits of their date and clock time; otherwise None.
-
-    NumPy parses those several times as fast as Python, but by itself would accept much that is no time.
-    """
+    """Times that differ from the first only in the digits of their date and clock time; otherwise None."""
     match = _DATE_AND_CLOCK.match(texts[0]) if isinstance(texts[0], str) else None
     if match is None or (first := _tick(texts[0])) is None:
         return None
@@ -109,10 +106,33 @@ def _ticks_of_one_layout(texts: list[Any]) -> Array | None:
         is_digit = lines - np.uint8(ord("0")) < 10
         may_differ = is_digit[0] & (np.arange(lines.shape[1]) < match.end())
         if ((lines == lines[0]) | (is_digit & may_differ)).all():
-            width = min(match.end(), len("2025-03-01T12:00:00.000000"))
-            ticks = lines[:, :width].copy().view(f"S{width}").astype("M8[us]").view(np.int64).ravel()
-            return ticks + (first - ticks[0]) if ticks.min() >= FIRST_DATETIME else None
+            ticks = _ticks_of_digits(lines[:, : match.end()])
+            return None if ticks is None else ticks + (first - ticks[0])
     return None
+
+
+def _ticks_of_digits(lines: Array) -> Array | None:
+    """Lines of ASCII that start as 2025-03-01T12:00:00.000000 does; None if one is no real time.
+
+    NumPy's own cast from bytes to datetime64 crashes the interpreter on a long array with a bad date.
+    """
+
+    def number(start: int, stop: int) -> Array:
+        value = np.zeros(len(lines), np.int64)
+        for place in range(start, min(stop, lines.shape[1])):
+            value += (lines[:, place].astype(np.int64) - ord("0")) * 10 ** (stop - 1 - place)
+        return value
+
+    year, month, day = number(0, 4), number(5, 7), number(8, 10)
+    hour, minute, second = number(11, 13), number(14, 16), number(17, 19)
+    months = (year - 1970) * 12 + month - 1
+    least, most = extremes(months)
+    firsts = np.arange(least, most + 2).astype("M8[M]").astype("M8[D]").view(np.int64)  # in days since 1970
+    days = firsts.take(months - least) + day - 1
+    is_date = (year > 0) & (month > 0) & (month <= 12) & (day > 0) & (days < firsts.take(months - least + 1))
+    if not (is_date & (hour < 24) & (minute < 60) & (second < 60)).all():
+        return None
+    return np.asarray((((days * 24 + hour) * 60 + minute) * 60 + second) * SECOND + number(20, 26))
 
 
 def _ticks_of_one_type(items: list[Any]) -> list[int | None]:

@@ -335,6 +335,24 @@ def test_a_long_column_of_text_reads_as_its_rows_do(layout):
             fed([*texts, bad])
 
 
+@pytest.mark.parametrize(
+    "bad",
+    [
+        "02-29T00:00:00",
+        "04-31T00:00:00",
+        "13-01T00:00:00",
+        "00-01T00:00:00",
+        "01-00T00:00:00",
+        "01-01T25:00:00",
+        "01-01T00:60:00",
+        "01-01T00:00:60",
+    ],
+)
+def test_one_impossible_time_in_a_large_batch_is_named(bad):
+    with pytest.raises(ValueError, match=r"row 2000: .* not a time"):
+        fed(["2024-02-29T23:59:59"] * 2000 + [f"2025-{bad}"])
+
+
 def test_many_sliding_windows_are_read_in_parts(monkeypatch):
     windowed = ag.Windowed(ag.GroupBy(BOTH, "key"), 20, 2)
     windowed.update(timed("binary", np.arange(200) % 50))
