@@ -8,7 +8,8 @@ from itertools import chain, islice
 from typing import TYPE_CHECKING, Any
 
 from aggregators._util.errors import InputError
-from aggregators.inputs.binding import ABSENT, Batch
+from aggregators.inputs.batch import Batch
+from aggregators.inputs.binding import ABSENT
 from aggregators.inputs.streams import Tables
 from aggregators.inputs.times import Time
 
