@@ -15,7 +15,7 @@ import numpy as np
 from aggregators._util.arrays import Array
 from aggregators._util.errors import InputError
 from aggregators._util.grouping import spans, stable_order
-from aggregators.inputs.arrays import as_array, as_keys, column_names, is_missing
+from aggregators.inputs.arrays import as_array, as_keys, column_names, is_missing, library_of
 from aggregators.inputs.column_types import as_floats
 from aggregators.inputs.keys import Id
 
@@ -82,7 +82,9 @@ def bind_id_lists(
 def matrices(relevant: tuple[Any, Any], *retrieved: tuple[Any, Any]) -> list[Array]:
     """The grades, and the scores of each model, from (name, lists) pairs."""
     cells = [_cells(*each) for each in (relevant, *retrieved)]
-    if not any(_holds_lists(each) for each in cells):
+    _require_same_index(relevant, retrieved, _holds_lists(cells[0]))
+    is_empty_batch = all(not isinstance(each, Set | Mapping) and not len(each) for each in cells)
+    if not is_empty_batch and not any(map(_holds_lists, cells)):
         cells = [[each] for each in cells]  # a single query
     judged = _flattened(relevant[0], cells[0], is_ranked=False)
     runs = [_flattened(name, each, True) for (name, _), each in zip(retrieved, cells[1:], strict=True)]
@@ -109,6 +111,20 @@ def matrices(relevant: tuple[Any, Any], *retrieved: tuple[Any, Any]) -> list[Arr
     return result
 
 
+def _require_same_index(relevant: tuple[Any, Any], retrieved: Sequence[tuple[Any, Any]], many: bool) -> None:
+    """Lists are paired by position, so pandas labels must not say otherwise."""
+    name, lists = relevant
+    if library_of(lists) != "pandas" or not hasattr(lists, "iloc"):
+        return
+    if not many and lists.index.dtype.kind not in "iu":
+        raise InputError(
+            "has labels that may be the ids; pass .to_dict() for grades, or .to_list()", None, name
+        )
+    for other, run in retrieved if many else ():
+        if hasattr(run, "iloc") and not run.index.equals(lists.index):
+            raise InputError(f"has another index than {name!r}; align them with .reindex()", column=other)
+
+
 def _is_list(value: Any) -> bool:
     return hasattr(value, "__len__") and not isinstance(value, str | bytes) and getattr(value, "ndim", 1) > 0
 
@@ -124,6 +140,9 @@ def _cells(name: Any, value: Any) -> Any:
         return value
     if isinstance(value, Set | list | tuple):
         return value
+    if str(getattr(value, "type", None) or getattr(value, "dtype", "")).lower().startswith("struct"):
+        problem = "is a struct, whose fields may not be ids; pass lists of ids, or a map of ids to grades"
+        raise InputError(problem, column=name)
     for method in "to_pylist", "to_list":  # Arrow; pandas and polars
         if hasattr(type(value), method):
             return getattr(value, method)()
@@ -133,7 +152,7 @@ def _cells(name: Any, value: Any) -> Any:
 
 
 def _holds_lists(cells: Any) -> bool:
-    """Whether there is a list for each query. No list at all stands for no queries, or one with no ids."""
+    """Whether there is a list for each query, rather than the ids of one."""
     if isinstance(cells, Set | Mapping):
         return False
     if isinstance(cells, np.ndarray):
@@ -152,10 +171,11 @@ def _flattened(name: Any, cells: Any, is_ranked: bool) -> _Lists:
     if not set(map(type, cells)) <= usual:
         missing = np.array([not _is_list(cell) and is_missing(cell) for cell in cells], bool)
         cells = [() if missing[at] else _one_list(name, at, cell, is_ranked) for at, cell in enumerate(cells)]
+    first = next(chain.from_iterable(cells), None)
+    if not is_ranked and isinstance(first, tuple | Mapping):
+        cells = [_from_pairs(name, at, cell) for at, cell in enumerate(cells)]
     lengths = np.fromiter(map(len, cells), np.intp, len(cells))
     ids, grades = list(chain.from_iterable(cells)), np.ones(lengths.sum())
-    if not is_ranked and ids and isinstance(ids[0], tuple | Mapping):
-        raise InputError("holds pairs or records; for grades, map each id to its grade", column=name)
     lists = _Lists(name, lengths, np.zeros(0), grades, missing)
     graded = np.array([isinstance(cell, dict) for cell in cells], bool)
     try:
@@ -165,6 +185,18 @@ def _flattened(name: Any, cells: Any, is_ranked: bool) -> _Lists:
     except InputError as error:
         raise lists.refuse(np.flatnonzero(graded.repeat(lengths))[error.row or 0], error.problem) from None
     return _checked(lists._replace(ids=_flat_array(ids, as_keys)))
+
+
+def _from_pairs(name: Any, query: int, cell: Any) -> dict[Any, Any]:
+    """A cell of a map column, which Arrow gives as pairs, and polars as records of a key and a value."""
+    try:
+        pairs = [each if isinstance(each, tuple) else (each["key"], each["value"]) for each in cell]
+        grades: dict[Any, Any] = dict(pairs)
+    except (TypeError, KeyError, ValueError):
+        raise InputError("holds records; for grades, map each id to its grade", query, name) from None
+    if len(grades) < len(pairs):
+        raise InputError("an id is listed twice in one query; list each id once", query, name)
+    return grades
 
 
 def _flat_array(values: list[Any], convert: Callable[[Any], Array]) -> Array:
@@ -189,6 +221,8 @@ def _one_list(name: Any, query: int, cell: Any, is_ranked: bool) -> Any:
 
 
 def _checked(lists: _Lists) -> _Lists:
+    if lists.ids.dtype.kind == "b":
+        raise lists.refuse(0, "holds True and False; pass the ids, or pass these as y_true beside scores")
     try:
         return lists._replace(ids=Id().read(lists.ids) if len(lists.ids) else np.zeros(0, np.int64))
     except InputError as error:

@@ -73,6 +73,20 @@ def test_two_models_are_compared_by_their_lists():
     assert_same([result["a"], result["b"]], [1.5 / 4, 2 / 4])
 
 
+@pytest.mark.parametrize("convert", [lambda table: table, pa.Table.to_pandas, pl.from_arrow])
+def test_grades_in_a_map_column(convert):
+    grades = pa.array([[("a", 2), ("b", 1)], []], pa.map_(pa.string(), pa.int64()))
+    table = convert(pa.table({"relevant": grades, "retrieved": [["b", "a"], ["a"]]}))
+    assert ag.DCG(1).evaluate(table) == pytest.approx(0.5)
+
+
+def test_an_empty_batch_has_no_queries():
+    groups = ag.GroupBy(ag.MRR(), by="key")
+    groups.update(pd.DataFrame({"relevant": [], "retrieved": [], "key": []}))
+    groups.update(relevant=set(), retrieved=[], key="a")
+    assert groups.counts() == {"a": 1}
+
+
 def test_a_missing_list_is_a_missing_value():
     lists = {"relevant": [[1], None, [1]], "retrieved": [[1], [1], None]}
     mrr = ag.MRR(nan_policy="omit")
@@ -99,6 +113,11 @@ def test_a_missing_list_is_a_missing_value():
         ([[1]], [[1, None]], "row 0"),
         ([{1: "high"}], [[1]], "not a number"),
         ([{1: np.nan}], [[1]], "missing"),
+        ([[False, True]], [[0, 1]], "True and False"),
+        ([[("a", 1), ("a", 2)]], [["a"]], "listed twice"),
+        (pl.Series([{"id": 2, "grade": 1}]), [[2]], "is a struct"),
+        (pd.Series({"a": 2, "b": 1}), ["a"], "labels that may be the ids"),
+        (pd.Series({"q": [1], "r": [2]}), pd.Series({"r": [2], "q": [1]}), "another index"),
         ("ab", ["a"], "must be a list"),
     ],
 )

@@ -95,7 +95,8 @@ def _readings(
 
     `doubled` is twice the pairs in order, and `below` twice a bucket's lower scores, as a tie counts half.
     """
-    lower_negatives, lower_positives = (sum(len(each[side]) * each[3] for each in buckets) for side in (0, 1))
+    lower_negatives = sum(len(negatives) * later for negatives, _, _, later in buckets)
+    lower_positives = sum(len(positives) * later for _, positives, _, later in buckets)
     all_positives, room = sum(len(each[1]) for each in buckets), size - len(rows)
     while True:
         feed, start = reader.feed, reader.at

@@ -33,7 +33,7 @@ class QueryNumbers:
         codes, (latest, latest_code) = id_codes(ids[last_rows]), self._latest[:, slot]
         new = np.flatnonzero((latest == 0) | (codes != latest_code))
         slot, codes = slot[new], codes[new]
-        if (repeated := self._seen.holds(slot, codes)).any():
+        if (repeated := self._seen.holds(Ranges.single(slot, codes))).any():
             row = int(np.isin(query, query[last_rows[new[repeated]]]).argmax())
             raise came_back(ids.item(row), row)
         latest[new] = first_free + 1 + np.arange(len(new))

@@ -115,7 +115,7 @@ class Rolling(Wrapper[Value]):
             self._pairs = cast(Recent, accumulator.states.states[0]).auc.pairs
             if self._pairs is not None and (feed := accumulator.buffers.pair_feed()):
                 self._pairs.follow(feed, self.agg._meaning()["pos_label"])
-            return cast(Value, value)
+            return value
 
     def _without_data(self) -> Self:
         twin = super()._without_data()

@@ -186,8 +186,8 @@ def _class_sizes(rankings: Rankings) -> tuple[Array, Array]:
 def _query_weight(rankings: Rankings, k: int, weighting: str) -> Array:
     """NaN for a query that lacks relevant rows or others, and so has no AUC."""
     positives, negatives = rankings.relevant, rankings.shared(_class_sizes)[1]
-    weight = {"rows": positives + negatives, "positives": positives, "uniform": 1}[weighting]
-    return np.where((positives > 0) & (negatives > 0), weight, np.nan)
+    weights: dict[str, Any] = {"rows": positives + negatives, "positives": positives, "uniform": 1}
+    return np.where((positives > 0) & (negatives > 0), weights[weighting], np.nan)
 
 
 def _weighted_auc(rankings: Rankings, k: int, weighting: str) -> Array:

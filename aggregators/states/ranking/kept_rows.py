@@ -12,7 +12,7 @@ import numpy as np
 from aggregators._util.arrays import Array, extremes
 from aggregators._util.grouping import grown
 from aggregators._util.threads import map_in_threads
-from aggregators.states.dump_reader import DumpReader, require
+from aggregators.states.dump_reader import DumpReader
 from aggregators.states.ranking.best_entries import BLOCK_BITS, BestEntries, by_block
 from aggregators.states.ranking.measures import Measure, Rankings, measured
 from aggregators.states.ranking.top_rows import (
@@ -36,6 +36,7 @@ class KeptRows:
 
     def __init__(self, k: int, worst_first: bool) -> None:
         self.k, self.worst_first, self.count = k, worst_first, 0
+        self.known_depth = k  # less if a file, from before a report gained a member, kept fewer rows
         self._relevant = _WHOLE
         best = partial(best_rows, k=k, worst_first=worst_first)
         self._scored = BestEntries(Scored(_WHOLE, _REAL, _REAL, _WHOLE), best)
@@ -71,6 +72,7 @@ class KeptRows:
     def merge(self, other: KeptRows, source: Array, target: Array) -> None:
         """Add each `source` query of the other to its `target`."""
         np.add.at(self._relevant, target, other._relevant[source])
+        self.known_depth = min(self.known_depth, other.known_depth)
         scored, gains = other._scored.of(source), other._gains.of(source)
         self._keep(scored._replace(query=target[scored.query]), gains._replace(query=target[gains.query]))
 
@@ -97,14 +99,14 @@ class KeptRows:
 
     def dump(self) -> dict[str, Any]:
         return {
-            "k": self.k,
+            "k": self.known_depth,
             "relevant": self._relevant[: self.count].copy(),
             "scored": self._scored.of(np.arange(self.count))._asdict(),
             "gains": self._gains.of(np.arange(self.count))._asdict(),
         }
 
     def restore(self, saved: DumpReader, count: int) -> None:
-        require(saved.count("k") >= self.k, "too few rows of each query were kept")
+        self.known_depth = min(self.k, saved.count("k"))
         self.count, self._relevant = count, saved.array("relevant", "i", (count,), 0).copy()
         part = saved.part("scored")
         query = part.array("query", "i", low=0, high=count - 1)

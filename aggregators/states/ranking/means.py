@@ -11,7 +11,7 @@ import numpy as np
 from aggregators._util.arrays import Array
 from aggregators._util.grouping import grown
 from aggregators.states.base import Guarded, Moves, State, Transaction
-from aggregators.states.dump_reader import DumpReader, require
+from aggregators.states.dump_reader import DumpReader
 from aggregators.states.ranking.kept_rows import KeptRows
 from aggregators.states.ranking.measures import Measure
 from aggregators.states.rows import Rows
@@ -128,7 +128,6 @@ class QueryMeans(Guarded):
         self._sums.resize(self.slots)
         for at, measure in enumerate(self.measures):
             name = measure.saved_name
-            require(name in names or self.may_be_missing, f"it has no sums for {name}")
             self._sums.sums[:, :, at] = sums[:, :, names.index(name)] if name in names else unknown
 
 
@@ -164,7 +163,8 @@ class RevisedSums:
         # Where far more has been subtracted than is left, rounding would show: add those slots up afresh.
         subtracted = self._subtracted[:, :, : sums.slots].transpose(0, 2, 1)
         subtracted += np.abs(old.sums)
-        if (doubtful := ~(subtracted <= 64 * np.abs(sums.sums)).all(axis=(0, 2))).any():
+        doubtful = ~np.asarray((subtracted <= 64 * np.abs(sums.sums)).all(axis=(0, 2)))
+        if doubtful.any():
             sums.sums[:, doubtful] = subtracted[:, doubtful] = 0
             self._count(sums, np.flatnonzero(doubtful[slot_of]), slot_of)
 

@@ -82,8 +82,8 @@ def _shared_places(tied: Scored, position: Array, k: int) -> Places:
     size, gain, penalty, relevant = (np.add.reduceat(tied.rows * each, firsts) for each in per_row)
     start = position[firsts]
     group, offset = spans(np.minimum(size, k - start).clip(0) * ((gain != 0) | (penalty != 0)))
-    means = ((total / size)[group] for total in (gain, penalty, relevant))
-    return Places(tied.query[firsts][group], start[group] + offset, *means, start[group], size[group])
+    groups = Places(tied.query[firsts], start, gain / size, penalty / size, relevant / size, start, size)
+    return Places(*(column[group] for column in groups))._replace(position=start[group] + offset)
 
 
 class Measure(NamedTuple):

@@ -14,7 +14,7 @@ from aggregators.states.base import UNLIMITED, Moves, Transaction
 from aggregators.states.dump_reader import DumpReader
 from aggregators.states.keys.codebook import KeyIndex
 from aggregators.states.ranking.means import QueryMeans, RevisedSums, count_queries, new_sums
-from aggregators.states.ranking.measures import measured
+from aggregators.states.ranking.measures import Measure, measured
 from aggregators.states.rows import BLOCK_ROWS, Rows
 from aggregators.states.sums import Sums
 
@@ -66,6 +66,12 @@ class Queries(QueryMeans):
 
     def room(self, weighted: bool) -> int:
         return 0 if weighted or self._is_weighted else UNLIMITED
+
+    def sums(self, measure: Measure) -> Sums:
+        sums = super().sums(measure)
+        if measure.k > self._kept.known_depth:
+            sums.sums[:] = np.nan
+        return sums
 
     def _all_sums(self) -> Sums:
         if self._read is None:

@@ -55,10 +55,11 @@ class Ranges(NamedTuple):
     def at(self, positions: Array) -> Ranges:
         return Ranges(*(column[positions] for column in self))
 
-    def overlap(self) -> bool:
+    def overlapping(self) -> Array:
+        """The slots in which two ranges share a code."""
         first, last = self.ends()
         order = first.argsort()
-        return bool((first[order][1:] <= last[order][:-1]).any())
+        return np.asarray(self.slot[order[1:][first[order][1:] <= last[order][:-1]]])
 
 
 class SeenIds:
@@ -74,17 +75,17 @@ class SeenIds:
         self.ranges = Ranges(*np.zeros((3, 0), np.int64)) if ranges is None else ranges  # oldest first
         self._sorted: tuple[Array, Array] | None = None
 
-    def holds(self, slots: Array, codes: Array) -> Array:
-        """Whether each of these ids is remembered."""
+    def holds(self, ranges: Ranges) -> Array:
+        """Whether any id of each range is remembered."""
         if not len(self.ranges.slot):
-            return np.zeros(len(codes), bool)
+            return np.zeros(len(ranges.slot), bool)
         if self._sorted is None:
             first, last = self.ranges.ends()
             order = first.argsort()
-            self._sorted = first[order], last[order]
-        (first, last), wanted = self._sorted, Ranges.single(slots, codes).ends()[0]
-        at = first.searchsorted(wanted, "right") - 1
-        held: Array = (at >= 0) & (wanted <= last[at])
+            self._sorted = first[order], np.maximum.accumulate(last[order])
+        (first, last), (low, high) = self._sorted, ranges.ends()
+        at = first.searchsorted(high, "right") - 1
+        held: Array = (at >= 0) & (low <= last[at])
         return held
 
     def moved(self, moves: Moves) -> Ranges:
@@ -111,7 +112,7 @@ class SeenIds:
         ranges = Ranges(
             slot, saved.array("first", "i", slot.shape), saved.array("length", "i", slot.shape, 1)
         )
-        require(len(slot) <= cls.LIMIT and not ranges.overlap(), "the remembered ids overlap")
+        require(len(slot) <= cls.LIMIT and not len(ranges.overlapping()), "the remembered ids overlap")
         return cls(ranges)
 
 

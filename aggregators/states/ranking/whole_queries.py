@@ -79,7 +79,7 @@ class WholeQueries(Queries):
         first_rows[query[new] - count] = new
         slots = np.zeros(rows.size, np.intp) if rows.slots is None else rows.slots
         codes = id_codes(ids[first_rows])
-        ended = np.append(ended, first_rows[self._seen.holds(slots[first_rows], codes)])
+        ended = np.append(ended, first_rows[self._seen.holds(Ranges.single(slots[first_rows], codes))])
         if len(ended):
             raise came_back(ids.item(row := int(ended.min())), row)
         transaction.later(self._note_edges, query[runs], slots[runs], codes)
@@ -144,17 +144,25 @@ class WholeQueries(Queries):
         other._finish()
         queries, finished = moves.of_entries(other._slot[: other._kept.count]), other._seen.moved(moves)
         codes, edges = other._code[queries.source], other._edges()[queries.source]
-        if moves.factor is None:  # with a factor, a read or a fold of decayed rows, which must not fail
-            self._require_no_repeats(finished, Ranges.single(queries.target, codes))
+        arriving = Ranges.single(queries.target, codes)
+        if moves.factor is None:  # a factor means that decayed rows are being folded, which must not fail
+            self._require_no_repeats(finished, arriving)
         transaction.later(self._flag_latest)
         transaction.later(self._take_edges, self._join(other, queries, transaction), edges, codes)
         transaction.later(self._remember, finished)
         QueryMeans.merge(self, other, moves, transaction)
+        if moves.factor is None and len(np.unique(moves.target)) < len(moves.target):
+            # Groups that share an id are being pooled. Their parts of it were measured apart, and cannot be
+            # made one query. That is a read, as for a page's overall line, so it gives NaN and does not fail.
+            pooled = np.append(finished.overlapping(), arriving.slot[SeenIds(finished).holds(arriving)])
+            transaction.later(self._make_undefined, pooled)
 
-    def _require_no_repeats(self, finished: Ranges, edges: Ranges) -> None:
-        count, finished = self._kept.count, joined([self._seen.ranges, finished])
-        slots, codes, _ = joined([Ranges.single(self._slot[:count], self._code[:count]), edges])
-        if finished.overlap() or SeenIds(finished).holds(slots, codes).any():
+    def _make_undefined(self, slots: Array) -> None:
+        self._sums.sums[:, slots] = np.nan
+
+    def _require_no_repeats(self, finished: Ranges, arriving: Ranges) -> None:
+        ours = Ranges.single(self._slot[: self._kept.count], self._code[: self._kept.count])
+        if self._seen.holds(joined([finished, arriving])).any() or SeenIds(finished).holds(ours).any():
             raise ValueError(
                 "cannot merge: a query has rows in two parts, and not just where a sorted stream was cut, "
                 "but whole_queries=True needs them together; split the rows by query, give each query an id "

@@ -1,6 +1,6 @@
 """The step from format 1 for `Rolling`, which listed its columns in the order of their first reads."""
 
-from typing import Any
+from typing import Any, TypeGuard
 
 import numpy as np
 
@@ -27,7 +27,7 @@ def _recent(dump: Dump, state: Any) -> Dump:
     return dump | {"logs": upgraded}
 
 
-def _has_ndcg(state: Any) -> bool:
+def _has_ndcg(state: Any) -> TypeGuard[QueryMeans]:
     return isinstance(state, QueryMeans) and any(measure.name == "ndcg" for measure in state.measures)
 
 

@@ -149,8 +149,8 @@ def test_groups_may_share_ids():
     for model in "ab":
         models.update([1, 0, 1, 1], [1, 1, 1, 1], query=[1, 2, 3, 4], model=model)
     assert models.compute() == {"a": 0.75, "b": 0.75}
-    with pytest.raises(ValueError, match="two parts"):
-        models.rollup()
+    assert np.isnan(models.rollup().compute())
+    assert "0.75" in models._repr_html_()
 
 
 def test_labels_that_come_one_by_one_under_a_join():
