@@ -14,10 +14,7 @@ from aggregators.storage.migrations.steps import Dump, for_state
 def _recent(dump: Dump, state: Any) -> Dump:
     logs = [[part.entries for part in log.parts("columns")] for log in DumpReader(dump).parts("logs")]
     require(len({len(log) for log in logs}) < 2, "the window's parts have different columns")
-    names = ["serials", "slots", *(each.name for each in state.kept)]
-    ranking = next((each for each in nested_states(state.layout) if _has_ndcg(each)), None)
-    if logs and ranking:
-        names.insert(_second_copy_of_labels(logs, names, state, ranking), "unused")
+    names = _names(logs, state) if logs else []
     upgraded = []
     for log in logs:
         require(len(log) == len(names), "the window has the wrong number of columns")
@@ -25,6 +22,24 @@ def _recent(dump: Dump, state: Any) -> Dump:
         numbers = {name: columns.pop(name).get("values") for name in names[:2]}
         upgraded.append(numbers | {"columns": columns})
     return dump | {"logs": upgraded}
+
+
+def _names(logs: list[list[Dump]], state: Any) -> list[str]:
+    """The name of each saved column. A source was saved again for each rule that it was checked by."""
+    names = ["serials", "slots", *(each.name for each in state.kept)]
+    # Today's rules may be others, so tell the copies by their values, unless two sources are equal too.
+    copies = [any(_equal(logs, at, earlier) for earlier in range(2, at)) for at in range(len(logs[0]))]
+    if copies.count(False) == len(distinct := dict.fromkeys(names)):
+        in_turn = iter(distinct)
+        return ["unused" if is_copy else next(in_turn) for is_copy in copies]
+    if ranking := next((each for each in nested_states(state.layout) if _has_ndcg(each)), None):
+        names.insert(_second_copy_of_labels(logs, names, state, ranking), "unused")
+    return names
+
+
+def _equal(logs: list[list[Dump]], first: int, second: int) -> bool:
+    pairs = [(log[first].get("values"), log[second].get("values")) for log in logs]
+    return all(one is not None and np.array_equal(one, other) for one, other in pairs)
 
 
 def _has_ndcg(state: Any) -> TypeGuard[QueryMeans]:
@@ -37,6 +52,6 @@ def _second_copy_of_labels(logs: list[list[Dump]], names: list[str], state: Any,
     labels = positions.get(ranking.gains) or positions[state.steps[ranking.gains].inputs[0]]
     after = labels if ranking.measures[0].name == "ndcg" else max(labels, positions[ranking.weights])
     for at in range(after + 1, min(len(logs[0]), len(names) + 1)):
-        if all(np.array_equal(log[at].get("values", ()), log[labels].get("values", ())) for log in logs):
+        if _equal(logs, at, labels):
             return at
     return len(names)

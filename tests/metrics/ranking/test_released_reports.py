@@ -13,7 +13,9 @@ FILES = [
     zipfile.Path(bundle, name)
     for bundle in (zipfile.ZipFile(FIXTURES / f"{group}.zip") for group in ("reports", "wrappers"))
     for name in bundle.namelist()
-    if "report-ranking" in name and "mlnet" not in name and ("Rolling" in name or name[2:].startswith("-report"))
+    if "report-ranking" in name
+    and "mlnet" not in name
+    and ("Rolling" in name or name[2:].startswith("-report"))
 ]
 
 
