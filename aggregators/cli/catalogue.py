@@ -46,7 +46,8 @@ def read_with(agg: ag.Aggregator, typed: Sequence[str]) -> ag.Aggregator:
         }
         return agg.read_as(ag.Collection(members | more)) if more else agg
     except (TypeError, ValueError) as error:
-        raise Problem(f"{reworded(str(error))}; give evaluate the same --metrics") from None
+        cause = reworded(str(error).rpartition("): ")[2])  # without the two aggregators' long descriptions
+        raise Problem(f"{cause}; give evaluate the same --metrics") from None
 
 
 def of_binary_labels(members: Sequence[str]) -> list[str]:

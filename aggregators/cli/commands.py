@@ -10,7 +10,7 @@ from aggregators.cli.errors import Problem, counted, library_refusals, say
 from aggregators.cli.evaluate import evaluate
 from aggregators.cli.output import formats
 from aggregators.cli.output.outputs import Destinations, Outputs
-from aggregators.cli.output.results import Lines, Value, innermost, key_text
+from aggregators.cli.output.results import Lines, Value, innermost, key_text, left_out
 from aggregators.cli.paths import title
 from aggregators.cli.saved import states
 from aggregators.cli.saved.selection import same_groups, selected, takes_part
@@ -37,6 +37,8 @@ def merge(given: Namespace) -> int:
 
 def diff(given: Namespace) -> int:
     outputs = Destinations(given)
+    if not 0 < given.level < 1:
+        raise Problem(f"--level must lie between 0 and 1, such as 0.95, not {given.level:g}")
     sides = [states.state_files([name]) for name in given.operands]
     outputs.check([*sides[0], *sides[1]])
     before, after = (states.merged(paths, given.allow_overlap) for paths in sides)
@@ -66,14 +68,14 @@ def diff(given: Namespace) -> int:
 
         heading = f"{title(given.operands[1:])} against {title(given.operands[:1])}"
         outputs.write_page(page(current, title=heading, diff=table))
-    left_out = {reason: count for reason, count in current.status().items() if count}
+    counts = left_out(current)
     if given.format == "table":
         from aggregators.cli.output.terminal import as_ranked_table
 
-        footer = ", ".join([summary, *(f"{count:,} {reason}" for reason, count in left_out.items())])
+        footer = ", ".join([summary, *(f"{count:,} {reason}" for reason, count in counts.items())])
         outputs.write(as_ranked_table(lines, footer, for_file=bool(given.output)))
     else:
-        outputs.write((formats.as_json if given.format == "json" else formats.as_csv)(lines, left_out))
+        outputs.write((formats.as_json if given.format == "json" else formats.as_csv)(lines, counts))
     for note in notes:
         say(str(note.message))
     if worse and (given.output or given.format != "table"):

@@ -14,6 +14,7 @@ PHRASES = {
     "times step; choose a longer step": "times --step; choose a longer one",
     "by names a column twice": "--by names a column twice",
     "the convention of a multilabel report": "--convention, for the multilabel task,",
+    "both sides have with metric=": "both sides have with --metrics",
     " (NaN, None or null)": "",
     ", such as y_pred[:, 1]": ", as in 'probability[1]' for a list column",
     "pass a matrix with": "name several columns, or a list column, with",

@@ -104,8 +104,10 @@ class Evaluation:
         else:
             self.files = Files(paths, request, request.typed)
             roles = self.files.first.roles
+        true = (self.labels or self.files).first_values("y_true")
+        request.learn_classes(true, roles["y_pred"])
         request.learn_from_first_rows(
-            (self.labels or self.files).first_values("y_true"), self.files.first_values("y_pred")
+            true, self.files.first_values("y_pred") | self.files.first_values("compare")
         )
         self.agg: Any = request.aggregator(roles, self.outputs.named)
         empty = self.outputs.results(self.agg)

@@ -1,8 +1,10 @@
 """Match the column names that the user typed to those in a file's header."""
 
+import os
 import re
 import unicodedata
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
+from itertools import product
 
 from aggregators.cli.errors import Problem
 
@@ -72,11 +74,26 @@ def expand(typed: str, header: Sequence[str], others: Sequence[str] = ()) -> lis
     if "*" not in typed and len(found) < 2:
         return [typed]
     for cell, match in matches:
-        if match and len(found) > 1 and any(map(PREDICTED_LABEL.fullmatch, (match[0], match[1]))):
+        if (
+            match
+            and len(found) > (1 if "*" in typed else 2)
+            and any(map(PREDICTED_LABEL.fullmatch, (match[0], match[1])))
+        ):
             found.remove(cell)
     if all(re.search(r"\d\s*$", cell) for cell in found):
         found.sort(key=natural)  # p_10 is class 10 even where the file has it before p_2
     return found or [typed]
+
+
+def classes_named_in(columns: Sequence[str], labels: Collection[str]) -> list[str] | None:
+    """`cat` and `cow` for `p_cat` and `p_cow`, if each of the labels is among the classes that this gives."""
+    before = len(os.path.commonprefix(columns))  # noqa: RUF071 - these are no paths
+    after = len(os.path.commonprefix([column[::-1] for column in columns]))  # noqa: RUF071 - these are no paths
+    for start, end in product(range(before + 1), range(after + 1)):
+        classes = [column[start : len(column) - end] for column in columns]
+        if all(classes) and set(map(fold, labels)) <= set(map(fold, classes)):
+            return sorted(map(composed, classes), key=natural)
+    return None
 
 
 def natural(text: str) -> list[tuple[int, str]]:

@@ -105,6 +105,19 @@ class Request:
             roles[role] = [name for argument in each for name in names.expand(argument, header, others)]
         return roles
 
+    def learn_classes(self, true: set[float | str], scores: Sequence[str]) -> None:
+        """Where the labels are names, the names of the columns of scores may list the classes."""
+        labels = [label for label in true if isinstance(label, str)]
+        is_wanted = self.task == "multiclass" or (self.task == "binary" and "pos_label" in self.options)
+        if not is_wanted or "classes" in self.options or len(scores) < 2 or not 0 < len(labels) == len(true):
+            return
+        if classes := names.classes_named_in(scores, labels):
+            positive = self.options.get("pos_label", "")
+            self.options["classes"] = [
+                positive if names.fold(c) == names.fold(str(positive)) else c for c in classes
+            ]
+            self.labels_are_names = True
+
     def learn_from_first_rows(self, true: set[float | str], predicted: set[float | str]) -> None:
         """Tell predicted labels from scores, by the distinct values in one column of each."""
         if not predicted or self.task not in ("binary", "multiclass", "cluster"):
@@ -116,6 +129,8 @@ class Request:
             each = "score for each class" if self.task == "multiclass" else "distance to each centroid"
             cause = "--y-pred is one column of fractions, which are no labels"
             raise Problem(f"{cause}; name several columns, or a list, with a {each}")
+        if self.task == "cluster" and not (true or self.typed["y_true"]):
+            raise Problem("clusters' ids can only be compared with labels; name those with --y-true")
         if self.predicts_labels and not self.named_labels:
             self.labels_are_names |= any(isinstance(value, str) for value in true | predicted)
             if self.task == "multiclass" and true:

@@ -99,6 +99,7 @@ def test_the_confusion_matrix_names_the_classes_that_were_found(tmp_path):
             "1,low\n2,high\n",
             "holds names, such as 'low' and 'high', not numbers; use the binary",
         ),
+        ("multiclass --metrics log_loss", "a,a\n", "it needs scores"),
         ("regression", "1,2024-01-05\n2,2024-01-06\n", "holds dates or times"),
         ("regression", "1,1\n2,high\n", "line 3, column 'p': 'high' is not a number; correct it"),
     ],
@@ -128,6 +129,8 @@ def test_a_wildcard_leaves_out_predicted_labels(tmp_path, header, first, options
         ("y,p_-1,p_0,p_1\n-1,.8,.1,.1\n1,.1,.1,.8\n", "--y-pred p_* --classes -1,0,1"),
         ("y,p_spam,p_not_spam\nspam,.9,.1\n", "--y-pred p_* --classes not_spam,spam"),
         ("y,probDog,probCat\ndog,.9,.1\n", "--y-pred prob* --classes cat,dog"),
+        ("y,p_cow,p_cat\nCat,.1,.9\n", "--y-pred p_*"),
+        ("y,probability(dog),probability(cat)\ndog,.9,.1\n", "--y-pred probability*"),
         ("y,X2,X3,X1\n2,.8,.1,.1\n", "--y-pred X2,X3,X1 --classes 1,2,3"),
     ],
 )
@@ -146,6 +149,12 @@ def test_scores_are_paired_with_classes_by_name(tmp_path, content, options):
 def test_names_that_contradict_the_classes_are_refused(tmp_path, arguments, content):
     message = fault("evaluate", arguments, write(tmp_path, content), "--y-true y")
     assert "--classes" in message or "--pos-label" in message
+
+
+def test_two_named_columns_give_the_positive_class(tmp_path):
+    path = write(tmp_path, "y,.pred_class,.pred_Yes,.pred_No\nYes,Yes,.9,.1\nNo,No,.2,.8\n")
+    found = values("evaluate binary", path, "--y-true y --y-pred .pred_* --pos-label yes")
+    assert found["log_loss"] == pytest.approx(-np.log([0.9, 0.8]).mean())
 
 
 def test_logits_says_yes_or_no(tmp_path):

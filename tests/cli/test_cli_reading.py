@@ -263,6 +263,7 @@ def test_faults_name_the_line_that_an_editor_shows(tmp_path, monkeypatch, conten
         ("label,score\n1,1\n".encode("utf-16-le"), "--encoding utf-16-le"),
         ("label,score\n1,true5\n", "'true5' is not a number"),
         ("shop,label,score\na,1,2\nb,2,2\nTotal,3,4\n", "line 4: this looks like a row of totals"),
+        ('{"label": {"0": 1, "1": 2}, "score": {"0": 1, "1": 5}}', "seems to hold columns"),
         (b"ARROW1\0\0", "Feather"),
         ("label,score,score\n1,1,1\n", "2 columns are named 'score'"),
         (

@@ -88,7 +88,7 @@ class Results:
         self, agg: ag.Aggregator, interval: Interval | None = None, counts: Mapping[str, int] | None = None
     ) -> None:
         self.agg, self.interval = agg, interval
-        self.left_out = {name: count for name, count in (agg.status() | dict(counts or {})).items() if count}
+        self.left_out = left_out(agg) | {name: count for name, count in (counts or {}).items() if count}
         with library_refusals(), agg._reading() as whole:
             result = whole.opened()
             order = zip(*(map(_sort_key, key.values) for key in result.keys), range(result.size), strict=True)
@@ -131,7 +131,9 @@ class Results:
         known = [each for each in self._by_name if not each.endswith(("_low", "_high"))]
         others = metrics_for(self.metric.task) if isinstance(self.metric, ag.Report) else ()
         remedy = "add --interval 0.95" if lacks_level else choices(name, [*known, *others], len(known[:20]))
-        more = "" if lacks_level or remedy.endswith("?") else "; `aggregators metrics` lists others"
+        if name in others:
+            remedy = "it needs scores, and not predicted labels"
+        more = "" if not remedy.startswith("there are") else "; `aggregators metrics` lists others"
         return Problem(f"the report has no value {name!r}; {remedy}{more}")
 
     def check_names(self, wanted: Sequence[str]) -> None:
@@ -173,6 +175,10 @@ class Results:
                 if key is not None and (twin := seen.setdefault(names.loosely(key_text(key)), key)) != key:
                     yield f"{twin!r} and {key!r} {remark}; spell them alike if they are one"
                     break
+
+
+def left_out(agg: ag.Aggregator) -> dict[str, int]:
+    return {reason: count for reason, count in agg.status().items() if count and reason != "matched"}
 
 
 def innermost(node: Node) -> ag.Aggregator:

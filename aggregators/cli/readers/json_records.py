@@ -39,10 +39,21 @@ class JsonRecords(Reader):
         pieces = (Piece(*run) for run in whole_rows(texts, source.name))
         for piece in pieces:
             self._learn(islice(self._records(piece, lenient=options.skip_bad_lines), SAMPLE))
+            if self._unit == "line" and source.share_read == 1 and self._is_by_column(piece):
+                remedy = 'write an object for each row, as pandas does with orient="records"'
+                raise Problem(f"this is one object that seems to hold columns; {remedy}", file=source.name)
             if self.header:
                 self._pieces = chain([piece], pieces)
                 return
         raise EmptyFile("the file is empty", file=source.name)
+
+    def _is_by_column(self, piece: Piece) -> bool:
+        """Whether the file is one object of equally long lists, which would pass for a single wide row."""
+        if piece.start > 1 or piece.text.strip().count("\n") or self.source.codec:
+            return False
+        fields = [value for record in self._records(piece, lenient=True) for value in record.values()]
+        lengths = {len(value) if isinstance(value, list | dict) else 0 for value in fields}
+        return len(lengths) == 1 and lengths.pop() > 1
 
     def _learn(self, records: Iterable[dict[str, Any]]) -> None:
         """Note each field's path, and the type that Arrow should try for it."""

@@ -36,7 +36,8 @@ def selected(state: State, given: Namespace) -> State:
         return state
     agg = state.agg
     with agg._reading() as result:
-        keys = result.opened().keys
+        opened = result.opened()
+        keys = opened.keys or [key for _, leaf in opened.leaves() for key in leaf.keys]
     groups = {key.name: key for key in keys if not key.is_time}
     windows = next((key for key in keys if key.is_time), None)
     if windows is None and (given.start or given.end or given.window):
