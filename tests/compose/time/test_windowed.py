@@ -307,7 +307,8 @@ def test_local_windows_across_clock_changes(size, tz, changes):
     windowed = ag.from_bytes(fed(times, size, tz=tz).to_bytes())
     assert {start.timestamp(): rows for start, rows in counts(windowed).items()} == expected
     assert {str(start.tzinfo) for start in windowed.compute()} == {tz}
-    assert len(pd.DataFrame(windowed.table())["window"].dt.tz_convert("UTC").unique()) == len(expected)
+    starts = pd.to_datetime(pd.DataFrame(windowed.table())["window"], utc=True)
+    assert [start.timestamp() for start in starts] == sorted(expected)
 
 
 def test_months_are_utcs_by_default_and_calendar_windows_slide():
