@@ -115,6 +115,10 @@ class Curves(Chart):
             else:  # steps, so that the area under a precision-recall curve is its average precision
                 _line(ax, name, x, y, drawstyle="steps-pre" if self.kind == "pr" else "default")
         limits = (-0.015, 1.015)
+        if self.kind == "reliability":  # the probabilities of a rare event all lie near 0
+            parts = (part for trace in self.traces for part in trace[1:] if part is not None)
+            top = min(1.0, 1.1 * max((np.nanmax(part, initial=0) for part in parts), default=0)) or 1.0
+            limits = -0.015 * top, 1.015 * top
         if self.kind == "det":
             limits, names = (-3.2, 3.2), [f"{rate * 100:g}%" for rate in _DET_TICKS]
             for axis in ax.xaxis, ax.yaxis:

@@ -184,6 +184,7 @@ def _against_baseline(table: Table, level: float, found: Sequence[Survey]) -> It
     )
     if worse:
         yield _scrolling(tables.diff_table(table, keys, worse[:MAX_SLICES]))
+    yield "<h2>All current rows</h2>"
 
 
 def _summary(agg: Aggregator, found: Sequence[Survey]) -> str:
