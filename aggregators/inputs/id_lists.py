@@ -229,26 +229,32 @@ def _checked(lists: _Lists) -> _Lists:
         raise lists.refuse(error.row or 0, error.problem) from None
 
 
-def _numbered(judged: Array, retrieved: Array) -> tuple[Array, int]:
-    """Whole numbers from 0 that are equal where ids are, for both arrays in turn; and a bound on them."""
-    if judged.dtype.kind in "bi" and retrieved.dtype.kind in "bi":
-        ids = np.concatenate([judged, retrieved], dtype=np.int64)
-        if 0 <= ids.min(initial=0) <= (greatest := int(ids.max(initial=0))) < 2**32:
-            return ids, greatest + 1
-        return np.unique(ids, return_inverse=True)[1], len(ids)
+def _equal_pairs(query: Array, ids: Array) -> tuple[Array, Array]:
+    """The positions of equal ids of one query: the earlier of each pair, and the later."""
+
+    def pairs(numbers: Array, bound: int) -> tuple[Array, Array]:
+        keys = query * bound + numbers
+        order = stable_order(keys, (int(query.max(initial=0)) + 1) * bound)
+        same = np.flatnonzero(np.diff(keys[order]) == 0)
+        return order[same], order[same + 1]
+
+    # The low bits of a hash nearly always tell a query's ids apart, and are far quicker than a dict.
+    bound = 1 << max(8, 61 - int(query.max(initial=0)).bit_length() - len(ids).bit_length())
+    hashes = np.fromiter(map(hash, ids), np.int64, len(ids)) if ids.dtype.kind == "O" else ids
+    earlier, later = pairs(hashes & (bound - 1), bound)
+    if (ids[earlier] == ids[later]).all():
+        return earlier, later
     numbers: dict[Any, int] = {}
-    every = judged.tolist() + retrieved.tolist()
-    return np.fromiter(map(numbers.setdefault, every, range(len(every))), np.int64, len(every)), len(every)
+    return pairs(np.fromiter(map(numbers.setdefault, ids.tolist(), range(len(ids))), np.int64), len(ids))
 
 
 def _columns(judged: _Lists, run: _Lists) -> tuple[Array, Array, Array]:
     """The query, the rank from 0, and the column in the matrices, of each retrieved id."""
     (judged_query, judged_place), (query, rank) = spans(judged.lengths), spans(run.lengths)
-    numbers, bound = _numbered(judged.ids, run.ids)
-    keys = np.concatenate([judged_query, query]) * bound + numbers
-    order = stable_order(keys, len(run.lengths) * bound)
-    same = np.flatnonzero(np.diff(keys[order]) == 0)
-    earlier, later = order[same], order[same + 1] - len(judged.ids)
+    are_numbers = judged.ids.dtype.kind in "bi" and run.ids.dtype.kind in "bi"
+    ids = np.concatenate([each.ids.astype(np.int64 if are_numbers else object) for each in (judged, run)])
+    earlier, later = _equal_pairs(np.concatenate([judged_query, query]), ids)
+    later -= len(judged.ids)
     if (repeats := (later < 0) | (earlier >= len(judged.ids))).any():
         entry = later[repeats].min()
         lists, entry = (judged, entry + len(judged.ids)) if entry < 0 else (run, entry)

@@ -44,6 +44,7 @@ def test_grades_matrices_of_ids_and_other_names():
     expected = ag.NDCG().evaluate([[0, 2, -1, 3]], [[3, 2, 1, -np.inf]])
     assert ndcg.evaluate({"qrels": [{2**62: 2, -5: -1, 9: 3}], "run": np.array([[1, 2**62, -5]])}) == expected
     assert ndcg.needed_columns(["qrels", "other", "run"]) == ["qrels", "run"]
+    assert ag.MRR().evaluate(relevant=[0], retrieved=[2**62, 0]) == 0.5  # which share their low bits
     assert ag.MRR().evaluate(relevant=["7"], retrieved=[3, 7]) == 0.5
 
 

@@ -145,15 +145,14 @@ class WholeQueries(Queries):
         queries, finished = moves.of_entries(other._slot[: other._kept.count]), other._seen.moved(moves)
         codes, edges = other._code[queries.source], other._edges()[queries.source]
         arriving = Ranges.single(queries.target, codes)
-        if moves.factor is None:  # a factor means that decayed rows are being folded, which must not fail
-            self._require_no_repeats(finished, arriving)
+        self._require_no_repeats(finished, arriving)
         transaction.later(self._flag_latest)
         transaction.later(self._take_edges, self._join(other, queries, transaction), edges, codes)
         transaction.later(self._remember, finished)
         QueryMeans.merge(self, other, moves, transaction)
-        if moves.factor is None and len(np.unique(moves.target)) < len(moves.target):
-            # Groups that share an id are being pooled. Their parts of it were measured apart, and cannot be
-            # made one query. That is a read, as for a page's overall line, so it gives NaN and does not fail.
+        if len(np.unique(moves.target)) < len(moves.target):
+            # Slots are being pooled. Parts of a query that were measured apart cannot be made one again.
+            # This may be a read, as for a page's overall line, so it gives NaN and does not fail.
             pooled = np.append(finished.overlapping(), arriving.slot[SeenIds(finished).holds(arriving)])
             transaction.later(self._make_undefined, pooled)
 

@@ -95,6 +95,20 @@ def test_long_queries_agree_with_scikit_learn(decimals, whole_grades, is_sorted,
     assert_same(agg.evaluate(grades, values), expected)
 
 
+@pytest.mark.parametrize("reads", [0, 1, 3])
+def test_more_queries_than_one_block_holds(reads):
+    random = np.random.default_rng(reads)
+    grades, values = random.integers(0, 3, (20_000, 4)), random.random((20_000, 4))
+    columns = {"y_true": grades.ravel(), "y_pred": values.ravel(), "query": np.arange(80_000) // 4}
+    ndcg = ag.NDCG(2)
+    for at, part in enumerate(np.split(random.permutation(80_000), [50_000, 79_000, 79_990])):
+        ndcg.update({name: column[part] for name, column in columns.items()})
+        if at < reads:
+            ndcg.compute()
+    expected = ndcg_score(grades, values, k=2, ignore_ties=True)
+    assert_same([ndcg.compute(), ndcg.copy().compute(), ndcg.evaluate(grades, values)], [expected] * 3)
+
+
 def test_rows_that_all_tie_take_little_memory():
     ndcg, grades = ag.NDCG(), np.arange(100_000) % 4 - 1
     ndcg.update(grades, np.zeros(100_000), query=0)
