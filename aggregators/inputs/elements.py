@@ -15,6 +15,7 @@ import numpy as np
 
 from aggregators._util.arrays import Array
 from aggregators._util.errors import InputError
+from aggregators._util.scratch import scratch
 from aggregators.inputs.arrays import as_array, missing_rows
 from aggregators.inputs.batch import Batch
 from aggregators.inputs.binding import MAX_WIDTH, Binder, Source
@@ -23,7 +24,7 @@ from aggregators.inputs.pairing import order_like
 Shape = tuple[int, ...]
 Tensors = list["Array | None"]  # for each source: the elements' axes, and then any axis of classes
 
-MAX_COPY = 2_250_000  # values copied at a time where a view will not do; enough to share among threads
+MAX_COPY = 1 << 20  # values copied at a time where a view will not do
 MIN_VIEW = 1 << 16  # values from which a batch of their own costs less than copying them
 
 
@@ -196,7 +197,7 @@ def _flattened(tensors: Tensors, shape: Shape) -> Iterator[tuple[Tensors, int]]:
         rows = _as_rows(tensors, len(shape), size)
         # The checks copy any type but these, to widen it.
         stay_views = all(each.dtype in (np.float32, np.float64) for each in present if each.size == values)
-        step = size if stay_views else max(1, MAX_COPY * size // values)
+        step = size if stay_views else math.ceil(MAX_COPY * size / values)
         for start in range(0, size, step):
             yield _sliced(rows, start, step), min(step, size - start)
     elif values // shape[0] >= MIN_VIEW:
@@ -219,11 +220,11 @@ def _as_rows(tensors: Tensors, axes: int, rows: int) -> Tensors:
 
 def _kept_rows(batch: ElementBatch, kept: Array, size: int) -> Iterator[tuple[Batch, int]]:
     """The rows at these positions: long runs as views, and the others copied a few at a time."""
-    width = max(array.size for array in batch if array is not None) // size
+    step = math.ceil(MAX_COPY * size / sum(array.size for array in batch if array is not None))
     start = 0
     while start < len(kept):
         index: Array | slice
-        rows = index = kept[start : start + max(1, MAX_COPY // width)]
+        rows = index = kept[start : start + step]
         if rows[-1] - rows[0] < len(rows):  # no gap, so go on to the end of the run
             end = bisect_right(range(len(kept)), rows[0] - start, start, key=lambda at: kept[at] - at)
             rows, index = kept[start:end], slice(rows[0], kept[end - 1] + 1)
@@ -234,10 +235,7 @@ def _kept_rows(batch: ElementBatch, kept: Array, size: int) -> Iterator[tuple[Ba
 
 
 def _take(array: Array, index: Array | slice) -> Array:
-    if isinstance(index, slice):
+    has_classes_far_apart = array.ndim == 2 and array.strides[0] < array.strides[1]  # as in images
+    if isinstance(index, slice) or not has_classes_far_apart or array.dtype.kind != "f":
         return array[index]
-    if (
-        array.ndim == 2 and array.strides[0] < array.strides[1]
-    ):  # as in images, where the classes are far apart
-        return array.T.take(index, axis=1, mode="clip").T
-    return array.take(index, axis=0, mode="clip") if array.flags.c_contiguous else array[index]
+    return array.T.take(index, 1, scratch((array.shape[1], len(index)), array.dtype), "clip").T
