@@ -132,8 +132,6 @@ class Binder:
         arguments.update(keywords)
 
         lists = bind_id_lists(self.sources, arguments, table, ABSENT) if self.list_names else {}
-        if lists:  # they are plain matrices by now, so the indexes of what was passed are compared here
-            require_same_row_order([*arguments.items(), *(table.items() if isinstance(table, dict) else ())])
         given = []
         for number, source in enumerate(self.sources):
             value = arguments.get(source.role, ABSENT)

@@ -245,5 +245,7 @@ def test_every_family_refuses_the_score_of_the_other_label(metric):
 def test_id_lists_with_one_index_in_two_orders_are_refused():
     lists = pd.Series([["a"], ["b"]], ["q1", "q2"])
     assert ag.NDCG().evaluate(relevant=lists, retrieved=lists) == 1
-    with pytest.raises(ag.InputError, match="another order"):
-        ag.NDCG().update(relevant=lists, retrieved=lists[::-1])
+    reordered = {"relevant": lists, "retrieved": lists[::-1]}
+    for arguments, keywords in ((), reordered), ((reordered,), {}):
+        with pytest.raises(ag.InputError, match="reindex"):
+            ag.NDCG().update(*arguments, **keywords)
