@@ -6,7 +6,7 @@ import time
 from argparse import Namespace
 from collections.abc import Callable, Collection, Iterator, Sequence
 from contextlib import AbstractContextManager, nullcontext
-from itertools import chain
+from itertools import chain, compress
 from typing import Any
 
 import aggregators as ag
@@ -199,7 +199,8 @@ class Evaluation:
         results = self.outputs.results(closed := self.agg.pop_closed())
         if len(results.lines):
             *groups, starts = results.lines.keys.values()
-            self.saving.closed(closed, starts, self.feed.inputs)
+            with_rows = list(compress(starts, results.lines.rows))  # other lines only count late rows
+            self.saving.closed(closed, with_rows or starts, self.feed.inputs)
             self.outputs.gates.test(results)
             if self.given.format == "prometheus":
                 self._closed |= dict.fromkeys(zip(*groups, strict=True) if groups else [()], closed)

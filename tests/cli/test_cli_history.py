@@ -100,6 +100,32 @@ def test_questions_that_cannot_be_answered(folder, question, message):
     assert message in fault("merge", folder / "hours", question)
 
 
+@pytest.mark.parametrize("step", ["", "--step 250s"])
+def test_closed_windows_and_the_open_state_hold_each_row_once(tmp_path, monkeypatch, step):
+    monkeypatch.setattr("aggregators.cli.readers.source.BLOCK_BYTES", 4000)
+    rows = "".join(f"0,{t % 11},{t % 3},{5 if t % 1000 == 999 else t}\n" for t in range(3000))
+    command = (
+        "evaluate regression",
+        write(tmp_path, "y_true,y_pred,k,t\n" + rows),
+        "--by k --time t --window 500s",
+    )
+    saved = "--archive", tmp_path / "closed", "--save", tmp_path / "open"
+    result = run(*command, step, "--lateness 5s --every 1us --format json --require mae<1", *saved)
+    assert (result.exit_code, "dropped 3 rows" in result.stderr) == (1, True)
+    assert len(json.loads(result.stdout.splitlines()[-1])) <= 12
+
+    def windows(*parts):
+        found = values(*parts, "--metrics mae")
+        return {(each["k"], each["window"]): (each["rows"], round(each["mae"], 9)) for each in found}
+
+    merged = windows("merge", tmp_path / "closed", tmp_path / "open")
+    write(
+        tmp_path,
+        "y_true,y_pred,k,t\n" + "".join(r for n, r in enumerate(rows.splitlines(True)) if n % 1000 < 999),
+    )
+    assert merged == windows(*command, step)
+
+
 def test_min_rows_keeps_gates_off_small_lines(tmp_path):
     command = "evaluate regression", write(tmp_path, "y_true,y_pred,k\n1,1,a\n1,1,a\n1,9,b\n"), "--by k"
     assert [run(*command, f"--require mae<1 --min-rows {n}").exit_code for n in (1, 2, 3)] == [1, 0, 1]

@@ -54,7 +54,9 @@ class Feed:
     @property
     def inputs(self) -> list[Input]:
         """What has been counted, now and earlier."""
-        return [*(each for each in self._earlier if each.run not in self._counted), *self._counted.values()]
+        earlier = {each.run for each in self._earlier}
+        new = (each for run, each in self._counted.items() if run not in earlier)
+        return [*(self._counted.get(each.run, each) for each in self._earlier), *new]
 
     def run(self, count: Callable[[Batch], None], tick: Callable[[str, float], None]) -> None:
         """Count every row. `tick` gets a file's name and the share of it read, also while no rows come."""
