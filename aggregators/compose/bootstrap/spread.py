@@ -119,13 +119,13 @@ class Spread:
         seen = replicates.events(
             self.values, self.replicates, self._numbers(self._state.whole, _is_loss) == 1
         )
-        return np.asarray(np.fmin(np.fmin(self.named_events, self.draws), seen))
+        return np.asarray(np.fmin(self.named_events, 1 / (1 / self.draws + 1 / seen)))
 
     def ends(self, level: Level) -> Array:
         """The low and the high end of each value's interval."""
         if level.sequential:  # it reaches far past the last replicate
             reach = level.reach(self.rows, self.events)
-            low, high = replicates.around(self.values, self.replicates, self.draws, reach)
+            low, high = replicates.around(self.values, self.replicates, self.events, reach)
         else:
             draws = np.where(
                 level.can_hold(self.named_events), np.fmin(self.draws, self.named_events), np.nan

@@ -131,9 +131,12 @@ class ExactStore(Store):
             self._merge_last_levels()
 
     def _merge_last_levels(self) -> None:
-        self.levels[-2:] = [
-            CumulativeWeights(runs.smallest_form(runs.merge_sorted(self.levels[-2].run, self.levels[-1].run)))
-        ]
+        long, short = (level.run for level in self.levels[-2:])
+        merged = runs.merge_sorted(long, short)
+        # Looking for ties costs as much as the merge, so plain scores are checked only when they double.
+        if merged.weights is not None or merged.size.bit_length() > long.size.bit_length():
+            merged = runs.smallest_form(merged)
+        self.levels[-2:] = [CumulativeWeights(merged)]
 
     def run(self) -> Run:
         if self._fresh:

@@ -10,7 +10,7 @@ import numpy as np
 
 from aggregators._util.arrays import Array, dot
 from aggregators._util.grouping import ordered_bits, spans, starts
-from aggregators._util.threads import helper_thread
+from aggregators._util.threads import helper_thread, map_in_threads
 from aggregators.states.dump_reader import DumpReader, require
 
 IN_PARALLEL = 1 << 17  # scores in a class above which a read shares its work with a second thread
@@ -69,9 +69,12 @@ class Run(NamedTuple):
 
     def gathered(self, positions: Array) -> Run:
         """Like `take`, and faster, for positions that are known to be in range."""
-        weights = None if self.weights is None else self.weights.take(positions, mode="clip")
-        squares = weights if self.unweighted else None if self.squares is None else self.squares[positions]
-        return Run(self.scores.take(positions, mode="clip"), weights, squares)
+        if self.weights is None:
+            return Run(self.scores.take(positions, mode="clip"))
+        if self.squares is not None:
+            return self.take(positions)
+        each = map_in_threads if len(positions) > IN_PARALLEL else map  # a long gather waits for memory
+        return Run(*each(lambda column: column.take(positions, mode="clip"), (self.scores, self.weights)))
 
     def scaled(self, factor: float) -> Run:
         if factor == 1:
