@@ -188,14 +188,14 @@ def _are_probabilities(scores: Array) -> bool:
 def _evened(scores: Array, probabilities: bool) -> Array:
     """Scores on a scale where their density changes slowly, and where no difference overflows."""
     if not probabilities:
-        return np.asarray(scores.clip(-_LARGEST, _LARGEST) / 2)
+        return np.asarray(scores.clip(-_LARGEST, _LARGEST) / 4)
     inside = scores.clip(1e-300, 1 - 2**-53)
     log_odds: Array = np.log(inside / (1 - inside))
     return log_odds
 
 
 def _unevened(evened: Array, probabilities: bool) -> Array:
-    scores: Array = 1 / (1 + np.exp(-evened)) if probabilities else evened * 2
+    scores: Array = 1 / (1 + np.exp(-evened)) if probabilities else evened * 4
     return scores
 
 

@@ -1,6 +1,7 @@
 """Bootstrap: its replicates against brute force, its intervals against closed forms, and its nesting."""
 
 import pickle
+import signal
 
 import numpy as np
 import pytest
@@ -113,6 +114,24 @@ def test_a_unit_is_one_draw_across_workers_with_any_seeds(names):
         fed(ag.Bootstrap(ag.MAE(), 1000, seed, unit="user"), batch, user=names) for seed in (None, 1, 2, None)
     ]
     assert width(sum(workers)) == pytest.approx(width(fed(ag.MAE(), batch)), rel=0.12)
+
+
+def test_ctrl_c_ends_a_long_read_between_replicates():
+    replicates_read = []
+
+    class Interrupted(ag.AUC):
+        def _formula(self, state):
+            if state.slots > 1:
+                replicates_read.append(state.slots)
+                if len(replicates_read) == 1:
+                    signal.raise_signal(signal.SIGINT)
+            return super()._formula(state)
+
+    bootstrap = fed(ag.Bootstrap(Interrupted(), 100, 0), scored(20_000))
+    with pytest.raises(KeyboardInterrupt):
+        bootstrap.interval()
+    assert sum(replicates_read) < 50
+    assert bootstrap.interval() == fed(ag.Bootstrap(ag.AUC(), 100, 0), scored(20_000)).interval()
 
 
 def test_a_units_bucket_never_changes():
