@@ -17,7 +17,7 @@ from benchmarks.harness import print_table, section
 
 ONLY_WHEN_NAMED = True  # It takes several minutes.
 
-RUNS = 100
+RUNS = 50
 GROUPS = 8
 HOUR, DAY = 3600, 86_400
 AUC, FALLEN_AUC, PREVALENCE = 0.92, 0.6, 0.03
