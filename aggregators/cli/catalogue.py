@@ -3,6 +3,7 @@
 import re
 from argparse import Namespace
 from collections.abc import Sequence
+from typing import Any
 
 import aggregators as ag
 from aggregators.cli import names
@@ -59,7 +60,8 @@ def of_binary_labels(members: Sequence[str]) -> list[str]:
 def list_metrics(given: Namespace) -> int:
     """`aggregators metrics`."""
     lines = []
-    for task in [given.task] if given.task else TASKS:
+    tasks: Any = [given.task] if given.task else TASKS
+    for task in tasks:
         known = metrics_for(task)
         usual = ag.Report(task)._plan.tree.members
         width = max(map(len, known)) + 2

@@ -20,6 +20,7 @@ from aggregators.cli.rows.feed import Feed
 from aggregators.cli.saved import states
 from aggregators.cli.saved.saving import Saving
 from aggregators.inputs.durations import length
+from aggregators.inputs.times import SECOND
 
 CHECKPOINT_SECONDS = 10  # under --resume, where --every names no period
 
@@ -27,10 +28,11 @@ Tick = Callable[[str, float], None]
 
 
 def evaluate(given: Namespace) -> int:
+    """Files are read again from their start if a column of weights turns up late."""
     try:
         return Evaluation(given).run()
     except LateWeights:
-        if not all(map(os.path.isfile, input_files(given.operands))):
+        if given.resume or not all(map(os.path.isfile, input_files(given.operands))):
             raise
         given.sample_weight = Request(given).usual_name("sample_weight")
         return Evaluation(given).run()
@@ -87,28 +89,12 @@ class Evaluation:
         self.given, request = given, Request(given)
         self.outputs = Outputs(given, sequential=bool(given.every))
         with library_refusals():
-            self._period = (
-                float(length("--every", given.every) / 10**6) if given.every else CHECKPOINT_SECONDS
-            )
+            self._period = float(length("--every", given.every or CHECKPOINT_SECONDS) / SECOND)
         paths, label_paths = input_files(given.operands), input_files([given.labels] if given.labels else [])
         self.outputs.check([*paths, *label_paths])
         self.saving = Saving(given, from_pipe=not all(map(os.path.isfile, paths)))
-        self.labels = None
-        if given.labels:
-            self.labels = Files(
-                label_paths, request, label_file.typed_for_labels(request.typed), label_file.EITHER_FILE
-            )
-            typed = label_file.typed_for_predictions(request.typed, self.labels.first.roles)
-            self.files = Files(paths, request, typed)
-            roles = label_file.joined_roles(request.typed, self.labels.first.roles, self.files.first.roles)
-        else:
-            self.files = Files(paths, request, request.typed)
-            roles = self.files.first.roles
-        true = (self.labels or self.files).first_values("y_true")
-        request.learn_classes(true, roles["y_pred"])
-        request.learn_from_first_rows(
-            true, self.files.first_values("y_pred") | self.files.first_values("compare")
-        )
+        self.labels: Files | None = None
+        roles = self._open(request, paths, label_paths)
         self.agg: Any = request.aggregator(roles, self.outputs.named)
         empty = self.outputs.results(self.agg)
         empty.check_names(self.outputs.named)
@@ -123,6 +109,24 @@ class Evaluation:
             say(f"resuming from {counted(self.agg.rows, 'row')}")
         self.feed = Feed(self.files, given.jobs, earlier.inputs if earlier else ())
         self._closed: dict[tuple[Any, ...], ag.Aggregator] = {}  # the windows that hold each group's latest
+
+    def _open(self, request: Request, paths: Sequence[str], label_paths: Sequence[str]) -> Roles:
+        """Find the columns, and learn from their first rows what they hold."""
+        typed = request.typed
+        if label_paths:
+            self.labels = Files(
+                label_paths, request, label_file.typed_for_labels(typed), label_file.EITHER_FILE
+            )
+            typed = label_file.typed_for_predictions(typed, self.labels.first.roles)
+        self.files = Files(paths, request, typed)
+        roles = self.files.first.roles
+        if self.labels:
+            roles = label_file.joined_roles(request.typed, self.labels.first.roles, roles)
+        true = (self.labels or self.files).first_values("y_true")
+        predicted = self.files.first_values("y_pred") | self.files.first_values("compare")
+        request.learn_classes(true, roles["y_pred"])
+        request.learn_from_first_rows(true, predicted)
+        return roles
 
     def run(self) -> int:
         agg, feed, saving = self.agg, self.feed, self.saving

@@ -46,9 +46,8 @@ class Saving:
         )
         if whole and partial:
             lengths = {each.run: each.length for each in partial.inputs}
-            return (
-                partial if all(lengths.get(each.run, -1) >= each.length for each in whole.inputs) else whole
-            )
+            extends = all(lengths.get(each.run, -1) >= each.length for each in whole.inputs)
+            return partial if extends else whole
         return whole or partial
 
     def _save(self, agg: ag.Aggregator, inputs: Sequence[Input], path: Path) -> None:
@@ -68,15 +67,13 @@ class Saving:
             holdings.add("", inputs)
             files = {each.name for each in inputs if os.path.isabs(each.name)}
             # The rows of an earlier pipe may exist nowhere else.
-            if all(
-                each.name in files or holdings.overlap([each])
-                for each in states.load(str(self.partial)).inputs
-            ):
+            leftovers = states.load(str(self.partial)).inputs
+            if all(each.name in files or holdings.overlap([each]) for each in leftovers):
                 self.partial.unlink()
 
     def cut_short(self, agg: ag.Aggregator, inputs: Sequence[Input], by_request: bool) -> str:
         """Save a run that failed or was stopped. Returns words that say where, unless that is STATE."""
-        if not self.path or not (agg.rows or self.is_live):
+        if not self.path or not (agg.rows or (self.is_live and inputs)):
             return ""
         # A signal is the usual end of a pipe, so those rows get the name, unless it is taken.
         if self.is_live or (by_request and self._from_pipe and not self.path.is_file()):
@@ -90,9 +87,8 @@ class Saving:
         if not self.archive:
             return
         first, last = min(starts, key=seconds), max(starts, key=seconds)
-        if (
-            seconds(first) < self._closed_until
-        ):  # a window was opened again, and must not replace its earlier rows
+        # A window that was opened again must not replace its earlier rows.
+        if seconds(first) < self._closed_until:
             inputs = [Input(str(self.archive), digest=uuid.uuid4().hex)]
         span = [seconds(first), seconds(last) + 1e-3]
         name = f"{re.sub('[:+]', '', key_text(first))}-{inputs[0].run[:8]}.state"
