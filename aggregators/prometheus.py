@@ -4,16 +4,23 @@ from __future__ import annotations
 
 import json
 import re
-from collections import Counter
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import ExitStack, suppress
-from datetime import datetime
+from contextlib import suppress
 from typing import Any, NamedTuple
 
 import prometheus_client
 from prometheus_client.core import GaugeMetricFamily
 
-from aggregators.compose.time.latest import late_by_group, latest_windows, sections_with_partial
+from aggregators.compose.closing import on_pop
+from aggregators.compose.join.label_join import LabelJoin
+from aggregators.compose.time.latest import (
+    Rank,
+    late_by_group,
+    latest_windows,
+    seconds,
+    sections_with_partial,
+)
+from aggregators.compose.time.windowed import Windowed
 from aggregators.core.aggregator import Aggregator
 from aggregators.core.nodes import Node, Path
 from aggregators.core.questions import VALUE, Interval, NoClosedForm
@@ -32,15 +39,18 @@ class _Sample(NamedTuple):
     value: float
 
 
+_Lines = dict[tuple[Any, ...], tuple[Rank, list[_Sample]]]  # by member and group
+
+
 class Collector(prometheus_client.registry.Collector):
     """A gauge for each value of `agg`, with its keys as labels, for prometheus-client's registry.
 
     Of each group's windows it exports the latest complete one, or the open one until there is one. So the
-    number of series does not grow with time.
+    number of series does not grow with time. Windows that `agg.pop_closed` takes out are still exported.
 
     Args:
-        agg: An aggregator; or a function that returns some with the same metrics, such as the windows that
-            were last popped and the live ones.
+        agg: An aggregator; or a function that returns a list of them with the same metrics, of which the
+            last is the live one and gives the totals.
         level: If given, adds confidence intervals, which are sequential since a server reads them often.
         metrics: The members of a report or collection to export. By default, all.
         prefix: The start of each gauge's name.
@@ -69,7 +79,10 @@ class Collector(prometheus_client.registry.Collector):
         self._interval = None if level is None else Interval(level, sequential=True)
         self._metrics = [metrics] if isinstance(metrics, str) else metrics
         self._prefix, self._status = prefix, status
+        self._popped: _Lines = {}
         self.collect()  # so that a name that cannot be exported raises here, and not in the server's thread
+        if isinstance(agg, Aggregator):
+            on_pop(agg.joined if isinstance(agg, LabelJoin) else agg, self._remember)
 
     def collect(self) -> list[GaugeMetricFamily]:
         gauges: dict[str, GaugeMetricFamily] = {}
@@ -82,51 +95,65 @@ class Collector(prometheus_client.registry.Collector):
         return list(gauges.values())
 
     def _samples(self) -> list[_Sample]:
-        aggregators, samples = self._aggregators(), []
-        with ExitStack() as locks:
-            sections: dict[Path, list[Result]] = {}
-            for agg in aggregators:
-                for path, section in sections_with_partial(locks.enter_context(agg._reading())):
-                    sections.setdefault(path, []).append(section)
-            known = [
-                name for path, (first, *_) in sections.items() for name in path[:1] or first.node.members
-            ]
-            if unknown := [name for name in self._metrics or () if name not in known]:
-                raise ValueError(
-                    f"there is no metric {unknown[0]!r} to export, only {', '.join(known) or 'one'}"
-                )
-            for path, results in sections.items():
-                for result in latest_windows(results):
-                    samples += self._of_section(path, result)
-            late: Counter[tuple[Any, ...]] = Counter()
-            for keys, rows in (each for agg in aggregators for each in late_by_group(agg) if each[0]):
-                late[*zip(_label_names(list(keys)), map(_label_value, keys.values()), strict=True),] += rows
-            samples += [_Sample("group_late", dict(labels), rows) for labels, rows in late.items()]
-            counts = dict(self._status())
-            for agg in aggregators:
-                counts |= {name: counts.get(name, 0) + count for name, count in agg.status().items()}
+        aggregators, lines = self._aggregators(), _Lines()
+        for agg in aggregators:
+            lines = _better(lines, self._lines(agg))
+        samples = [sample for _, line in _better(self._popped, lines).values() for sample in line]
+        counts = dict(self._status())
+        for live in aggregators[-1:]:
+            late = late_by_group(live.joined if isinstance(live, LabelJoin) else live)
+            samples += [_Sample("group_late", _labels(keys), rows) for keys, rows in late if keys]
+            counts |= {name: counts.get(name, 0) + count for name, count in live.status().items()}
         return samples + [_Sample(name, {}, count) for name, count in counts.items()]
 
-    def _of_section(self, path: Path, result: Result) -> Iterator[_Sample]:
-        if self._metrics:
-            wanted = [(name,) for name in self._metrics if name in result.node.members]
-            if path[0] not in self._metrics if path else not wanted:
-                return
-            result = result if path else result.only(*wanted)
+    def _remember(self, closed: Aggregator) -> None:
+        """Groups inside windows are freed with them, since their keys may come and go. So are their series."""
+        self._popped = _better({} if isinstance(closed, Windowed) else self._popped, self._lines(closed))
+
+    def _lines(self, agg: Aggregator) -> _Lines:
+        # If ids never expire, one lost label leaves a window partial for good. Then only time can choose.
+        waits_for_ever = isinstance(agg, LabelJoin) and agg.expire_after is None and agg.keep_last is None
+        lines = _Lines()
+        with agg._reading() as result:
+            sections = dict(sections_with_partial(result))
+            self._require_metrics(sections)
+            plain = Result(result.node, result.states, result.slots)
+            for path, section in sections_with_partial(plain) if waits_for_ever else sections.items():
+                ranks = latest_windows(section)
+                if (chosen := self._wanted(path, sections[path].take(list(ranks)))) is not None:
+                    for rank, (labels, samples) in zip(ranks.values(), self._of(path, chosen), strict=True):
+                        lines[path, *labels.items()] = rank, samples
+        return lines
+
+    def _require_metrics(self, sections: Mapping[Path, Result]) -> None:
+        known = [name for path, section in sections.items() for name in path[:1] or section.node.members]
+        if unknown := [name for name in self._metrics or () if name not in known]:
+            raise ValueError(f"there is no metric {unknown[0]!r} to export, only {', '.join(known) or 'one'}")
+
+    def _wanted(self, path: Path, result: Result) -> Result | None:
+        if not self._metrics:
+            return result
+        if path:
+            return result if path[0] in self._metrics else None
+        wanted = [(name,) for name in self._metrics if name in result.node.members]
+        return result.only(*wanted) if wanted else None
+
+    def _of(self, path: Path, result: Result) -> list[tuple[dict[str, str], list[_Sample]]]:
+        """The labels and the samples of each line."""
         result, groups = result.compacted(), [key for key in result.keys if not key.is_time]
         names = _label_names([key.name for key in groups])
-        lines = [
-            {name: _label_value(key.values[line]) for name, key in zip(names, groups, strict=True)}
-            for line in range(result.size)
-        ]
+        keys = ([_label_value(key.values[line]) for key in groups] for line in range(result.size))
+        lines = [(dict(zip(names, each, strict=True)), list[_Sample]()) for each in keys]
         for name, column in _about_lines(result).items():
-            yield from (_Sample("_".join([*path, name]), *each) for each in zip(lines, column, strict=True))
+            for (labels, samples), value in zip(lines, column, strict=True):
+                samples.append(_Sample("_".join([*path, name]), labels, value))
         for question in filter(None, [VALUE, self._interval]):
             with suppress(NoClosedForm):
-                for labels, answer in zip(lines, result.answers(question), strict=True):
+                for (labels, samples), answer in zip(lines, result.answers(question), strict=True):
                     for metric, part in result.node.table_lines(answer, question):
                         more = {} if metric is None else {"metric": metric}
-                        yield from _of_answer(result.node, path, labels | more, part, question is VALUE)
+                        samples += _of_answer(result.node, path, labels | more, part, question is VALUE)
+        return lines
 
 
 def exposition(collector: Collector) -> str:
@@ -136,13 +163,16 @@ def exposition(collector: Collector) -> str:
     return prometheus_client.generate_latest(registry).decode()
 
 
+def _better(old: _Lines, new: _Lines) -> _Lines:
+    return old | {group: line for group, line in new.items() if line[0] >= old.get(group, line)[0]}
+
+
 def _about_lines(result: Result) -> dict[str, list[Any]]:
     """Each line's rows, its window, and what it lacks."""
     starts = [key.values for key in result.keys if key.is_time]
     about = {"rows": result.rows.tolist()}
     if starts:
-        seconds = [each.timestamp() if isinstance(each, datetime) else each for each in starts[-1]]
-        about["window_start_seconds"] = seconds
+        about["window_start_seconds"] = list(map(seconds, starts[-1]))
     scope = "window" if starts else "group"
     return about | {
         f"{scope}_{name.removesuffix('_in_window')}": list(map(float, column))
@@ -175,6 +205,10 @@ def _end(intervals: Any, side: int) -> Any:
 
 def _identifier(name: str) -> str:
     return re.sub(r"[^A-Za-z0-9]+", "_", spelled(name)).strip("_")
+
+
+def _labels(keys: Mapping[str, Any]) -> dict[str, str]:
+    return dict(zip(_label_names(list(keys)), map(_label_value, keys.values()), strict=True))
 
 
 def _label_names(columns: list[str]) -> list[str]:

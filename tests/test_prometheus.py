@@ -11,7 +11,8 @@ from aggregators.testing import REGISTRY, sample_batch
 
 
 def series(agg, **options):
-    families = text_string_to_metric_families(exposition(Collector(agg, **options)))
+    collector = agg if isinstance(agg, Collector) else Collector(agg, **options)
+    families = text_string_to_metric_families(exposition(collector))
     samples = [sample for family in families for sample in family.samples]
     found = {(s.name.removeprefix("aggregators_"), *sorted(s.labels.values())): s.value for s in samples}
     assert len(found) == len(samples)
@@ -43,6 +44,45 @@ def test_each_group_has_its_latest_complete_window_or_else_the_open_one():
     assert (found["late",], found["group_late", "a"], found["group_late", "b"]) == (1, 1, 0)
     closed = monitor.pop_closed()
     assert [series(lambda: [closed, monitor])["mae", shop] for shop in "abc"] == [2, 4, 5]
+    both = series(lambda: [closed, monitor])
+    assert (both["late",], both["group_late", "a"]) == (1, 1)
+
+
+@pytest.mark.parametrize("joins", [False, True])
+@pytest.mark.parametrize("windows_outside", [False, True])
+def test_windows_that_were_popped_are_still_exported(joins, windows_outside):
+    live = ag.GroupBy(ag.Windowed(ag.MAE(), 10, lateness=0), "shop")
+    live = ag.Windowed(ag.GroupBy(ag.MAE(), "shop"), 10, lateness=0) if windows_outside else live
+    monitor = ag.LabelJoin(live, on="id") if joins else live
+    collector = Collector(monitor)
+    for time, shop in (1, "gone"), (11, "a"), (21, "a"), (31, "a"):
+        if joins:
+            monitor.update_predictions(time, id=time, time=time, shop=shop)
+            monitor.update_labels(0, id=time)
+        else:
+            monitor.update(0, time, time=time, shop=shop)
+        monitor.advance(time)
+        (monitor.joined if joins else monitor).pop_closed().reset()
+    found = series(collector)
+    assert (found["mae", "a"], found["window_partial", "a"]) == (21, 0)
+    assert found.get(("mae", "gone")) == (None if windows_outside else 1)
+
+
+def test_a_lost_label_does_not_freeze_a_join_whose_ids_never_expire():
+    join, time = ag.LabelJoin(ag.Windowed(ag.MAE(), 10), on="id"), np.arange(50)
+    join.update_predictions(time // 10, id=time, time=time)
+    join.update_labels(np.zeros(46), id=np.setdiff1d(time, [15, 25, 35, 45]))
+    found = series(join)
+    assert (found["mae",], found["window_partial",], found["window_waiting",]) == (3, 1, 1)
+
+
+@pytest.mark.parametrize("ahead", [1300, 3600, 1e6, 4e9])
+@pytest.mark.parametrize("step", [None, 200])
+def test_rows_that_run_ahead_are_not_taken_for_the_latest_window(ahead, step):
+    time = np.arange(6000)
+    time = time + (time % 20 == 0) * ahead
+    found = series(fed(ag.Windowed(ag.MAE(), 600, step=step), 0 * time, time, time=time))
+    assert found["window_start_seconds",] == (5200 if step else 4800)
 
 
 def test_without_lateness_the_newest_window_is_taken_to_be_open():

@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from typing import Any, Self
-from weakref import WeakKeyDictionary
+from weakref import WeakKeyDictionary, WeakMethod
 
 from aggregators._util.arrays import Array
 from aggregators.compose.selection import KeyedWrapper, Selection, selected, template_for
@@ -13,6 +14,12 @@ from aggregators.core.plan import Plan
 
 _NO_LATENESS = {"lateness": None, "max_jump": None}
 _templates: WeakKeyDictionary[Plan, Aggregator] = WeakKeyDictionary()
+_listeners: WeakKeyDictionary[Aggregator, list[WeakMethod[Any]]] = WeakKeyDictionary()
+
+
+def on_pop(agg: Aggregator, method: Callable[[Aggregator], None]) -> None:
+    """Show a method whatever `agg.pop_closed` returns, for as long as the method's object lives."""
+    _listeners[agg] = [*(each for each in _listeners.get(agg, ()) if each()), WeakMethod(method)]
 
 
 def never_closing(agg: Aggregator) -> Aggregator:
@@ -76,6 +83,8 @@ class Closing(KeyedWrapper[Value]):
             windows = self._windows(states.states[0])
             if (windows.cell_ranges()[1] < windows.first_open).any():
                 closed = selected(self, Selection(closed=True, window_options=_NO_LATENESS), closed)
+                for listener in filter(None, (each() for each in _listeners.get(self, ()))):
+                    listener(closed)
                 transaction.later(windows.drop_closed)
         return closed  # type: ignore[no-any-return]
 

@@ -15,7 +15,8 @@ def fed(agg, times, keys):
 
 def latest(agg):
     with agg._reading() as result:
-        (lines,) = latest_windows([section for _, section in sections_with_partial(result)])
+        ((_, section),) = sections_with_partial(result)
+        lines = section.take(list(latest_windows(section)))
         key = next(key for key in lines.keys if not key.is_time)
         return dict(zip(key.values, lines.answers(), strict=True))
 
