@@ -115,6 +115,10 @@ class Expiry:
     def _now(self) -> int:
         return ENDLESS if self.watermark.now == NEVER else self.watermark.now
 
+    @property
+    def _reached_horizon(self) -> int:
+        return max(self.watermark.now - self.watermark.lateness, NEVER)
+
     def begin(self, lines: Array, transaction: Transaction) -> None:
         """Start the life of empty lines."""
         if self.lifetime is not None:
@@ -132,20 +136,20 @@ class Expiry:
 
     def watermark_after_one(self, time: Any, tick: int) -> Watermark | None:
         """None unless a prediction at this time is sure to be timely, and to make nothing expire."""
-        if is_dated(time) != self._dated or tick < self.horizon:
-            return None
-        watermark = self.watermark.after_one(tick)
-        return watermark if watermark.now == self.watermark.now else None
+        is_timely = is_dated(time) == self._dated and tick >= self.horizon >= self._reached_horizon
+        return self.watermark.after_one(tick) if is_timely else None
 
     def date_one(self, line: int, tick: int, watermark: Watermark) -> None:
         self.times.set_one(line, tick)
         self.watermark, self._too_old_excess = watermark, max(0, self._too_old_excess - TOO_OLD_SHARE)
 
-    def move_to(self, watermark: Watermark, has: Array, transaction: Transaction) -> None:
-        """`has` says which sides each line has."""
+    def move_to(
+        self, watermark: Watermark, has: Array, transaction: Transaction, spared: int = ENDLESS
+    ) -> None:
+        """`has` says which sides each line has. Lines from the time `spared` on stay until the next move."""
         starting, self.watermark = self.watermark.now == NEVER < watermark.now, watermark
-        if watermark.now > NEVER:  # the horizon does not follow a watermark back: those ids are forgotten
-            self.horizon = max(self.horizon, watermark.now - watermark.lateness)
+        # The horizon does not follow a watermark back: those ids are forgotten.
+        self.horizon = max(self.horizon, min(self._reached_horizon, spared))
         if starting:
             undated = has.any(axis=1) & (self.times.times[: len(has)] == ENDLESS)
             self.times.set(np.flatnonzero(undated), watermark.now, transaction)

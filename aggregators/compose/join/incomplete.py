@@ -9,6 +9,8 @@ from typing import Any
 import numpy as np
 
 from aggregators._util.arrays import Array
+from aggregators.compose.time.latest import outermost_windows
+from aggregators.compose.time.ranges import Ranges
 from aggregators.core.aggregator import Aggregator
 from aggregators.core.nodes import Node
 from aggregators.core.plan import Plan
@@ -63,6 +65,15 @@ def rows_by_line(counter: Aggregator, lines: Result) -> Array:
         counted = result.opened()
         rows = dict(zip(_keys(counted), counted.rows.tolist(), strict=True))
     return np.array([rows.get(keys, 0) for keys in _keys(lines)], np.int64)
+
+
+def mark_partial(agg: Aggregator, counter: Aggregator) -> None:
+    """Tell the windows of `agg` that rows are missing from the times of the counter's windows."""
+    with agg._reading() as result, counter._reading() as counted:
+        windows, waiting = outermost_windows(result), outermost_windows(counted)
+        if windows and waiting and windows.elsewhere is not None:
+            _, first, last = waiting.cell_ranges()
+            windows.elsewhere |= Ranges.of(waiting.grid.start(first), waiting.grid.start(last + 1))
 
 
 def without_old_windows(counter: Aggregator, lines: Result) -> Aggregator:

@@ -228,16 +228,16 @@ class LabelJoin(Aggregator[Value]):
     # Questions about the past concern only counted rows, so their answers are not joins.
 
     def select(self, start: Any = None, end: Any = None, **keys: Any) -> Any:
-        return self.joined.select(start, end, **keys)
+        return self._matcher.asked(lambda joined: joined.select(start, end, **keys))
 
     def resample(self, size: Any, tz: str | None = None) -> Any:
-        return self.joined.resample(size, tz)
+        return self._matcher.asked(lambda joined: joined.resample(size, tz))
 
     def total(self) -> Any:
         return self.joined.total()
 
     def read_as(self, metric: Aggregator) -> Any:
-        return self.joined.read_as(metric)
+        return self._matcher.asked(lambda joined: joined.read_as(metric))
 
     def needed_columns(self, available: Iterable[Any]) -> list[Any]:
         """Those of a table's column names that either update method would read."""

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from functools import partial
 from itertools import compress, product
 from typing import Any, cast
@@ -16,6 +16,7 @@ from aggregators.compose.closing import Closing
 from aggregators.compose.join.incomplete import (
     closes_windows,
     count_predictions,
+    mark_partial,
     rows_by_line,
     without_old_windows,
 )
@@ -246,16 +247,28 @@ class Matcher:
 
     def missing_by_line(self, lines: Result) -> dict[str, Array]:
         """How many predictions wait for a label, or to be counted, and how many expired without one."""
-        waiting, expired = self.table.waiting_predictions(), self.table.counts["expired_predictions"]
         if not lines.keys:
-            return {"waiting": np.full(lines.size, len(waiting)), "expired": np.full(lines.size, expired)}
+            waiting, expired = len(self.table.waiting_predictions()), self.table.counts["expired_predictions"]
+            return {"waiting": np.full(lines.size, waiting), "expired": np.full(lines.size, expired)}
         if self._expired is None:
             return {}
-        counter = self._expired.fresh()
-        if len(waiting):
-            predictions = self.sides[PREDICTIONS].as_batch(self.table.take(PREDICTIONS, waiting))
-            count_predictions(counter, self._blank, predictions, len(waiting))
-        return {"waiting": rows_by_line(counter, lines), "expired": rows_by_line(self._expired, lines)}
+        counters = {"waiting": self._waiting(self._expired.fresh()), "expired": self._expired}
+        return {name: rows_by_line(counter, lines) for name, counter in counters.items()}
+
+    def _waiting(self, counter: Aggregator) -> Aggregator:
+        if len(lines := self.table.waiting_predictions()):
+            predictions = self.sides[PREDICTIONS].as_batch(self.table.take(PREDICTIONS, lines))
+            count_predictions(counter, self._blank, predictions, len(lines))
+        return counter
+
+    def asked(self, question: Callable[[Aggregator], Aggregator]) -> Aggregator:
+        """A copy that `question` makes of `joined`, in which windows with waiting predictions are partial."""
+        with self._accumulator.lock:
+            self.catch_up()
+            answer = question(self.joined)
+            if self._counter is not None:
+                mark_partial(answer, self._waiting(self._counter.fresh()))
+        return answer
 
     def absorb(self, other: Matcher) -> None:
         """Merge a copy that is ours to change. It counts the new matches, so `joined` changes only once."""

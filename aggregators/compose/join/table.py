@@ -96,6 +96,7 @@ class JoinTable:
         self.has_come = self.has_come[0] or side == PREDICTIONS, self.has_come[1] or side == LABELS
         expiry, too_old = self.expiry, rows[:0]
         if messages.times is not None:
+            expiry.move_to(expiry.watermark, self.has, transaction)  # past those that the last call spared
             # Such a prediction may have been counted and forgotten, so it must not be counted again.
             is_too_old = ((ticks := expiry.ticks(messages.times)) < expiry.horizon) & ~self.has[lines, side]
             rows, too_old = np.flatnonzero(~is_too_old), np.flatnonzero(is_too_old)
@@ -107,7 +108,10 @@ class JoinTable:
         expiry.begin(begun, transaction)
         if messages.times is not None:
             expiry.times.set(lines[written], ticks[written], transaction)
-            expiry.move_to(expiry.watermark.after(ticks[ticks >= expiry.horizon])[0], self.has, transaction)
+            timely = ticks[ticks >= expiry.horizon]
+            # A long batch must not give its own first rows the default before their labels can be sent.
+            spared = int(timely.min(initial=ENDLESS)) if self._rules.counts_at_expiry else ENDLESS
+            expiry.move_to(expiry.watermark.after(timely)[0], self.has, transaction, spared)
         self._note_waiting(lines[new], transaction)
         full = written[is_full[written]]
         return full, lines[full], too_old

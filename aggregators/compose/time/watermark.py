@@ -11,8 +11,7 @@ If instead the bulk of the last 256 rows lies far behind it, it was fooled, and 
 
 from __future__ import annotations
 
-from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -29,8 +28,7 @@ PIECE = 1 << 14  # rows worked on at once, which bounds the work that is redone 
 _HISTORY = {"pending": None, "minima": SHORT, "medians": LONG, "marks": SHORT}  # and their lengths
 
 
-@dataclass(frozen=True)
-class Watermark:
+class Watermark(NamedTuple):
     """The time `now` that a stream has reached, in microseconds. Each change returns a new watermark.
 
     Rows more than `lateness` behind are lost to its owner, so it goes back if most recent rows are.
@@ -59,7 +57,7 @@ class Watermark:
     def after(self, times: Array) -> tuple[Watermark, Array]:
         """The watermark after these rows, and where it stood as each of them arrived."""
         if self.max_jump is None and len(self.pending) + len(times) < BLOCK:
-            return replace(self, pending=(*self.pending, *times.tolist())), np.full(len(times), self.now)
+            return self._replace(pending=(*self.pending, *times.tolist())), np.full(len(times), self.now)
         watermark, stood, done = self, np.empty(len(times), np.int64), 0
         while done < len(times):
             watermark, piece = watermark._until_going_back(times[done : done + PIECE])
@@ -67,22 +65,20 @@ class Watermark:
             done += len(piece)
         return watermark, stood
 
-    def after_one(self, time: int) -> Watermark:
-        """Like `after` for one row, and mostly without NumPy."""
-        if len(self.pending) == BLOCK - 1 or (self.max_jump is not None and self.now == NEVER):
-            return self.after(np.array([time], np.int64))[0]
-        now = time if self.now < time <= self.now + (self.max_jump or 0) else self.now
-        history = (*self.pending, time), self.minima, self.medians, self.marks
-        return Watermark(self.lateness, self.max_jump, now, self.promised, *history)
+    def after_one(self, time: int) -> Watermark | None:
+        """A short cut for one row that cannot move the watermark. None if it might."""
+        if len(self.pending) == BLOCK - 1 or self.max_jump is not None:
+            return None
+        return self._replace(pending=(*self.pending, time))
 
     def advanced(self, time: int) -> Watermark:
         """The watermark once the caller has said that the stream has reached this time."""
-        return replace(self, now=max(self.now, time), promised=max(self.promised, time))
+        return self._replace(now=max(self.now, time), promised=max(self.promised, time))
 
     def merged(self, other: Watermark) -> Watermark:
         """The watermark of two workers together, which is that of the one behind."""
         behind = min(self, other, key=lambda each: (each.is_blank, each.now, each.medians, each.pending))
-        return replace(behind, lateness=self.lateness, max_jump=self.max_jump)
+        return behind._replace(lateness=self.lateness, max_jump=self.max_jump)
 
     def _until_going_back(self, times: Array) -> tuple[Watermark, Array]:
         """Like `after`, but it stops at the end of a block at which the watermark goes back."""

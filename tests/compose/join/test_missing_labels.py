@@ -403,3 +403,38 @@ def test_whole_queries_are_right_if_their_labels_come_in_turn_and_refused_if_mix
     with pytest.raises(ValueError, match="whole_queries"):
         send_labels(mixed, ids.reshape(7, 6).T.ravel())
     assert mixed.rows + mixed.status()["waiting_predictions"] == 42
+
+
+@pytest.mark.parametrize("saved", [False, True])
+def test_one_long_batch_of_predictions_waits_for_the_labels_that_follow_it(saved):
+    ids = np.arange(3000)
+    join = ag.LabelJoin(ag.MAE(), on="id", expire_after=100, default_label=0)
+    predict(join, ids, ids)
+    join = ag.from_bytes(join.to_bytes()) if saved else join
+    for part in np.split(ids[::4], 3):
+        join.update_labels(np.ones(len(part)), id=part)
+    assert join.rows == 0
+    with pytest.raises(ValueError, match="backfill"):
+        predict(join, ids + 3000, ids)
+    join.update_predictions(1.0, id=3000, time=3000)
+    assert join.rows > 2500
+    join.advance(3100)
+    assert (join.rows, join.compute()) == (3000, 0.75)
+
+
+@pytest.mark.parametrize(
+    "nested",
+    [
+        ag.Windowed(ag.GroupBy(ag.MAE(), "shop"), 10),
+        ag.GroupBy(ag.Windowed(ag.MAE(), 10), "shop"),
+        ag.Bootstrap(ag.GroupBy(ag.Windowed(ag.MAE(), 10), "shop")),
+    ],
+)
+def test_a_question_about_the_past_still_shows_which_windows_wait_for_labels(nested):
+    join, ids = ag.LabelJoin(nested, on="id"), np.arange(40)
+    predict(join, ids, ids, shop="a")
+    join.update_labels(np.zeros(39), id=ids[ids != 25])
+    for answer in join.select(shop="a"), join.read_as(ag.MAE()):
+        assert answer.table()["partial"] == [False, False, True, False]
+    assert join.resample(20).table()["partial"] == [False, True]
+    assert "partial" not in join.joined.table()
