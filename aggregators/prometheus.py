@@ -107,7 +107,7 @@ class Collector(prometheus_client.registry.Collector):
         return samples + [_Sample(name, {}, count) for name, count in counts.items()]
 
     def _remember(self, closed: Aggregator) -> None:
-        """Groups inside windows are freed with them, since their keys may come and go. So are their series."""
+        """The keys of groups inside windows may come and go, so their series last only until the next pop."""
         self._popped = _better({} if isinstance(closed, Windowed) else self._popped, self._lines(closed))
 
     def _lines(self, agg: Aggregator) -> _Lines:

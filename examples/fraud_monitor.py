@@ -31,7 +31,7 @@ def watch(path, baseline, until):
     monitor, first_day = ag.load_with_metadata(path) if path.exists() else (new, 0)
     for day in range(first_day, until):
         monitor.update_predictions(payments(day)[0])
-        monitor.update_labels([1] * len(ids := list(chargebacks(day))), id=ids)
+        monitor.update_labels(1, id=list(chargebacks(day)))
         lines = ag.diff(baseline, monitor.joined.pop_closed())  # days that are final, and now freed
         for at in np.flatnonzero(lines["worse"]):
             print(f"{lines['window'][at]:%d %b}: {lines['country'][at]} fell to AUC {lines['after'][at]:.2f}")

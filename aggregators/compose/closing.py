@@ -11,6 +11,7 @@ from aggregators.compose.selection import KeyedWrapper, Selection, selected, tem
 from aggregators.compose.time.windows import Windows
 from aggregators.core.aggregator import Aggregator, Value
 from aggregators.core.plan import Plan
+from aggregators.inputs.binding import ABSENT
 
 _NO_LATENESS = {"lateness": None, "max_jump": None}
 _templates: WeakKeyDictionary[Plan, Aggregator] = WeakKeyDictionary()
@@ -66,6 +67,14 @@ class Closing(KeyedWrapper[Value]):
     def status(self) -> dict[str, int]:
         """How many rows were skipped for a missing value; and with windows, how many came late."""
         return super().status() | ({"late": self.late} if self._has_windows else {})
+
+    def evaluate(
+        self, y_true: Any = ABSENT, y_pred: Any = ABSENT, sample_weight: Any = None, **columns: Any
+    ) -> Value:
+        """The value on these rows alone. They are no stream, so none is late, whatever their order."""
+        alone: Aggregator[Value] = never_closing(self)
+        alone.update(y_true, y_pred, sample_weight, **columns)
+        return alone.compute()
 
     def pop_closed(self) -> Self:
         """Remove the closed windows, and return them as a new aggregator without `lateness`.

@@ -188,7 +188,9 @@ class Matcher:
     def _expire(self, transaction: Transaction) -> None:
         """Drop the lines that are due, having counted them if there is a default label."""
         table = self.table
-        due = table.expiry.due()
+        transaction.later(table.drop, due := table.expiry.due())
+        if not len(due):
+            return
         predicted, labelled = table.has[due].T
         unlabelled = due[predicted & ~labelled]
         if self._rules.counts_at_expiry and predicted.any():
@@ -203,7 +205,6 @@ class Matcher:
         elif len(unlabelled):
             transaction.later(self._note_expired, table.take(PREDICTIONS, unlabelled), len(unlabelled))
         table.counts["expired_labels"] += int(np.count_nonzero(labelled & ~predicted))
-        transaction.later(table.drop, due)
 
     def _note_expired(self, predictions: Columns, size: int) -> None:
         self.table.counts["expired_predictions"] += size

@@ -65,13 +65,13 @@ class Side:
         self.time = self._number_of(time) if time else None
         self.time_name = time.name if time else None
         self.binder = Binder(self.sources)
-        self._known_keywords = {name for source in self.sources for name in (source.role, *source.names)} - {
-            "",
-            None,
-        }
+        names = {name for source in self.sources for name in (source.role, *source.names)}
+        self._known_keywords = names - {"", None}
         # A binder takes the number of rows from the labels. Here the ids say it: one id is one row, even
         # beside a score for each class.
-        aligned = [replace(each, role="y_pred") if each.role == role else each for each in self.sources]
+        # One label may stand for many ids, as a key does.
+        as_role = "" if is_labels else "y_pred"
+        aligned = [replace(each, role=as_role) if each.role == role else each for each in self.sources]
         aligned[self.ids[0]] = replace(aligned[self.ids[0]], role="y_true")
         self._aligner = Binder(aligned)
         self._own_reader = Reader(self.sources, [0] * len(self.sources))

@@ -200,7 +200,8 @@ class JoinTable:
     def _open(self, ids: Array, transaction: Transaction) -> Array:
         """The line of each id. If the call is refused, new lines stay empty until a compaction."""
         lines = self._ids.lines_of(ids)
-        self._lengthen()
+        if len(self._ids) > len(self.has):
+            self._lengthen()
         self._undo_if_refused(transaction)
         return lines
 

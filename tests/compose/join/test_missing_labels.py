@@ -438,3 +438,14 @@ def test_a_question_about_the_past_still_shows_which_windows_wait_for_labels(nes
         assert answer.table()["partial"] == [False, False, True, False]
     assert join.resample(20).table()["partial"] == [False, True]
     assert "partial" not in join.joined.table()
+
+
+@pytest.mark.parametrize("labelled", [[], [2], [1, 2, 4]])
+def test_one_label_may_stand_for_many_ids(labelled):
+    join = ag.LabelJoin(ag.Precision(threshold=0.5), on="id", expire_after=10, default_label=0)
+    predict(join, [1, 2, 3, 4], 0)
+    join.update_labels(1, id=labelled)
+    with pytest.raises(ValueError, match="one value per row"):
+        join.update_labels([1], id=[3, 4])
+    join.advance(20)
+    assert join.compute() == len(labelled) / 4

@@ -205,3 +205,8 @@ def test_damaged_state_is_refused(damage):
     damage((tree := windowed._dump())["states"]["states"][0]["data"])
     with pytest.raises(ValueError, match="damaged"):
         windowed.fresh()._restore(tree)
+
+
+def test_evaluate_drops_no_row_as_late():
+    live, time = ag.GroupBy(ag.Windowed(ag.MAE(), 10, lateness=0), "shop"), np.r_[0:2000, [0] * 10]
+    assert live.evaluate(0 * time, np.arange(2010) >= 2000, time=time, shop="a")["a"][0] == 0.5
