@@ -30,7 +30,6 @@ KEYWORDS = (
 FLAGS = {
     "calibrated": "--uncalibrated",
     "use_raw_score": "--threshold-probability",
-    "buffer": "--fixed-memory",
     "size": "--window",
 }
 QUOTED = r"""(?<!\w)(?:'(?:[^'\\]|\\.)*'|"(?:[^"\\]|\\.)*")"""

@@ -7,6 +7,8 @@ import pytest
 from cli_support import fault, run, values, write
 from sklearn import metrics
 
+import aggregators as ag
+
 pd = pytest.importorskip("pandas")
 
 
@@ -124,6 +126,17 @@ def test_closed_windows_and_the_open_state_hold_each_row_once(tmp_path, monkeypa
         "y_true,y_pred,k,t\n" + "".join(r for n, r in enumerate(rows.splitlines(True)) if n % 1000 < 999),
     )
     assert merged == windows(*command, step)
+
+
+def test_questions_to_a_saved_label_join(tmp_path):
+    join = ag.LabelJoin(ag.GroupBy(ag.report("regression"), "k"), on="id")
+    join.update_predictions(id=[1, 2, 3], y_pred=[1, 2, 3], k=["a", "b", "b"])
+    join.update_labels(id=[1, 2], y_true=[2, 5])
+    join.save(state := tmp_path / "state")
+    assert "1 waiting" in run("merge", state).stdout
+    assert values("merge", state, "--total --metrics mae")["mae"] == 2
+    assert values("merge", state, "--where k=b --metrics mae")[0]["mae"] == 3
+    assert values("diff", state, state, "--metrics mae")[0]["worse"] is False
 
 
 def test_min_rows_keeps_gates_off_small_lines(tmp_path):

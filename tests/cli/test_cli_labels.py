@@ -225,6 +225,11 @@ def test_any_metric_by_name(tmp_path):
     assert "did you mean 'brier_score'?" in fault(*command, "--metrics brier_scor")
 
 
+def test_fixed_memory_is_not_promised_for_a_metric_that_keeps_every_value():
+    options = "--fixed-memory --metrics median_ae"
+    assert "median_ae keeps every value" in fault("evaluate regression", EXAMPLE, COLUMNS, options)
+
+
 def test_the_catalogue_is_listed_by_task():
     everything, ranking = run("metrics").stdout.split(), run("metrics ranking").stdout.split()
     assert {"mcc", "mape", "mrr"} <= set(everything)

@@ -5,6 +5,7 @@ from dataclasses import replace
 from datetime import datetime
 from typing import Any
 
+import aggregators as ag
 from aggregators.cli import names
 from aggregators.cli.errors import Problem, choices, library_refusals
 from aggregators.cli.output.results import key_text
@@ -34,7 +35,7 @@ def selected(state: State, given: Namespace) -> State:
         raise Problem("--tz needs --window, --start or --end")
     if not takes_part(given):
         return state
-    agg = state.agg
+    agg = _counted(state)
     with agg._reading() as result:
         opened = result.opened()
         keys = opened.keys or [key for _, leaf in opened.leaves() for key in leaf.keys]
@@ -59,9 +60,13 @@ def selected(state: State, given: Namespace) -> State:
 
 def same_groups(baseline: State, given: Namespace) -> State:
     """A baseline with only the groups of --where, as far as it has those keys."""
-    held = history.key_names(baseline.agg)
+    held = history.key_names(_counted(baseline))
     where = [each for each in given.where if names.find(each.partition("=")[0], held)]
     return selected(baseline, Namespace(**dict.fromkeys(vars(given)) | {"where": where, "by": []}))
+
+
+def _counted(state: State) -> ag.Aggregator:
+    return state.agg.joined if isinstance(state.agg, ag.LabelJoin) else state.agg
 
 
 def _key(name: str, option: str, groups: dict[str, Key]) -> str:
