@@ -22,7 +22,7 @@ RESPELLINGS = {
     r"[\s\x{a0}\x{202f}]*%$": "e-2",
 }
 ROUNDED_ID = "has lost digits, so different ids may have become one; write the column as integers or text"
-SPARK_VECTOR = ["type", "size", "indices", "values"]
+SPARK_VECTOR = {"type", "size", "indices", "values"}
 LIKE_A_NUMBER = r"(?i)^\s*(\[|(true|false)\s*$|[-+\x{2212}]?(inf|[\d.,'\s]*\d[.,]?(e[-+]?\d+)?[\s%]*$))"
 LIKE_A_TIME = r"\s*\d{1,4}([-/.]\d\d?[-/.]|:)\d"
 WHOLE_NUMBER = re.compile(r"^(0|-?[1-9]\d*)(?:\.0+|,00?)$")  # as pandas writes ids that have gaps
@@ -34,7 +34,7 @@ def is_text(values: pa.Array) -> bool:
 
 
 def is_spark_vector(stored: pa.DataType) -> bool:
-    return bool(pa.types.is_struct(stored) and [field.name for field in stored] == SPARK_VECTOR)
+    return bool(pa.types.is_struct(stored) and {field.name for field in stored} == SPARK_VECTOR)
 
 
 def plain(column: pa.ChunkedArray) -> pa.Array:
