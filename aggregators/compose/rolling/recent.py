@@ -55,6 +55,7 @@ class Recent(Guarded):
         self.auc = RollingAUC()
         self._logs: dict[tuple[Any, ...], RowLog] = {}  # one for each combination of types and widths
         self._queries = QueryNumbers()
+        self._now: Array | None = None  # the latest time given to `advance`, which each read passes on
         self._trim_at = self.SLACK
         self._view: StateSet | None = None
         # Inner states may refuse rows, as too many groups do. That must happen in `update`, not in a read.
@@ -76,6 +77,10 @@ class Recent(Guarded):
 
     def room(self, weighted: bool) -> int:
         return 0 if self.query is not None else self._room if self._may_refuse else UNLIMITED
+
+    def advance(self, time: Array, transaction: Transaction) -> None:
+        if self._now is None or time[0] > self._now[0]:
+            transaction.later(vars(self).update, {"_now": time.copy(), "_view": None})
 
     def add(self, rows: Rows, transaction: Transaction) -> None:
         self._begin_change(transaction)
@@ -186,6 +191,9 @@ class Recent(Guarded):
                 rest = [rows for _, rows in self._batches(self._logs.values())]
             for rows in rest:
                 _add(states, rows)
+            if self._now is not None:
+                with Transaction() as transaction:
+                    states.advance(self._now, transaction)
             self._view = states
         return self._view
 
@@ -215,6 +223,8 @@ class Recent(Guarded):
             self._append([serials, None if self.alone else slots, *columns])
         if self.query is not None:
             self._queries.merge(other._queries, moves, transaction)
+        if other._now is not None:
+            self.advance(other._now, transaction)
         self.arrived, self._room = max(self.arrived, other.arrived), 0
 
     def dump(self) -> dict[str, Any]:
@@ -225,12 +235,13 @@ class Recent(Guarded):
             named = {name: dump_column(values) for name, values in by_name(self.kept, columns).items()}
             logs.append({"serials": serials, "slots": slots, "columns": named})
         queries = None if self.query is None else self._queries.dump(self.slots)
-        return {"arrived": self.arrived, "logs": logs, "queries": queries}
+        return {"arrived": self.arrived, "logs": logs, "queries": queries, "now": dump_column(self._now)}
 
     def restore(self, saved: DumpReader) -> None:
         self.arrived, self._room = saved.count("arrived", 2**62), 0
         if self.query is not None and saved.has("queries"):
             self._queries.restore(saved.part("queries"), self.slots, self.arrived)
+        self._now = restore_column(saved.part("now"), 1) if saved.has("now") else None
         for log in saved.parts("logs"):
             serials, named = log.array("serials", "i", low=0, high=self.arrived - 1), log.part("columns")
             require(len(serials), "a part of the window is empty")

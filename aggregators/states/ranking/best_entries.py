@@ -10,6 +10,7 @@ import numpy as np
 from aggregators._util.arrays import Array, extremes
 from aggregators._util.chunks import joined
 from aggregators._util.grouping import distinct, grown, stable_order, starts
+from aggregators.states.base import UNLIMITED
 from aggregators.states.ranking.top_rows import Entries, taken
 
 BLOCK_BITS = 13  # queries are ranked in blocks of 2**13 numbers, whose rows fit the processor's cache
@@ -25,7 +26,7 @@ def by_block(query: Array) -> Array | None:
 
 
 class BestEntries(Generic[Entries]):
-    """Each query's entries, as `best` ranks and cuts them. It takes queries that are numbered from 0.
+    """Each query's entries, as `best` ranks them by their second column and cuts them near `k`.
 
     New entries wait. Then the queries that they belong to are ranked again, and written after all others.
     """
@@ -33,7 +34,8 @@ class BestEntries(Generic[Entries]):
     PIECE_COST = 32  # a waiting piece's own memory, in entries
     SMALL_PIECE = 1 << 14
 
-    def __init__(self, nothing: Entries, best: Callable[[Entries], Entries]) -> None:
+    def __init__(self, nothing: Entries, k: int, best: Callable[[Entries], Entries]) -> None:
+        self._k = k
         self._nothing: Entries = nothing
         self._columns: Entries = nothing
         self._best: Callable[[Entries], Entries] = best
@@ -44,6 +46,8 @@ class BestEntries(Generic[Entries]):
 
     def add(self, entries: Entries, room: int) -> None:
         """Take over the arrays. About `room` entries may wait, however few are ranked."""
+        if self._live and len(entries.query) >= self.SMALL_PIECE:
+            entries = self._hopeful(entries)
         if size := len(entries.query):
             if size < self.SMALL_PIECE:
                 self._small.append(entries)
@@ -53,6 +57,19 @@ class BestEntries(Generic[Entries]):
             if self._waiting > max(room, 2 * self._live):
                 self.settle()
 
+    def _hopeful(self, entries: Entries) -> Entries:
+        """Those that are no worse than their query's k-th so far."""
+        least, greatest = extremes(entries.query)
+        self._grow(greatest + 1)
+        if greatest - least > len(entries.query):
+            return entries
+        full = np.flatnonzero(self._length[least : greatest + 1] >= self._k)
+        if not len(full):
+            return entries
+        floor = np.full(greatest + 1 - least, -np.inf)
+        floor[full] = self._columns[1][self._start[full + least] + self._k - 1]
+        return taken(entries, np.flatnonzero(entries[1] >= floor.take(entries.query - least)))
+
     def _add_large(self, entries: Entries) -> None:
         self._large.append(entries if (order := by_block(entries.query)) is None else taken(entries, order))
 
@@ -61,6 +78,13 @@ class BestEntries(Generic[Entries]):
         if self._small:
             self._add_large(joined(self._small))
             self._small = []
+
+    def drop_waiting(self, wanted: Array) -> None:
+        """Spare the ranking of all queries but those that are flagged as `wanted`."""
+        self.join_small()
+        pieces, self._large, self._waiting = self._large, [], 0
+        for piece in pieces:
+            self.add(taken(piece, np.flatnonzero(wanted.take(piece.query))), UNLIMITED)
 
     def _waiting_in(self, start: int, end: int) -> Entries:
         pieces = [self._nothing]  # which also widens the types

@@ -39,8 +39,8 @@ class KeptRows:
         self.known_depth = k  # less if a file, from before a report gained a member, kept fewer rows
         self._relevant = _WHOLE
         best = partial(best_rows, k=k, worst_first=worst_first)
-        self._scored = BestEntries(Scored(_WHOLE, _REAL, _REAL, _WHOLE), best)
-        self._gains = BestEntries(Gains(_WHOLE, _REAL), partial(best_gains, k=k))
+        self._scored = BestEntries(Scored(_WHOLE, _REAL, _REAL, _WHOLE), k, best)
+        self._gains = BestEntries(Gains(_WHOLE, _REAL), k, partial(best_gains, k=k))
 
     def _keep(self, scored: Scored, gains: Gains) -> None:
         # Ranking pays only once it drops rows, which short queries never have to spare.
@@ -55,7 +55,7 @@ class KeptRows:
         """Count rows of queries below `count`. A row that is scored -inf was not retrieved."""
         least, greatest = extremes(query)
         count = greatest + 1 - least
-        if len(query) > 2 * self.k * count:  # long queries, most of whose rows can go at once
+        if len(query) > 1.5 * self.k * count:  # long queries, most of whose rows can go at once
             local = query - least
             top, relevant = top_gains(local, count, gains, self.k)
             self._relevant[least : least + count] += relevant
@@ -75,6 +75,11 @@ class KeptRows:
         self.known_depth = min(self.known_depth, other.known_depth)
         scored, gains = other._scored.of(source), other._gains.of(source)
         self._keep(scored._replace(query=target[scored.query]), gains._replace(query=target[gains.query]))
+
+    def abandon(self, queries: Array) -> None:
+        """The flagged queries will not be read again."""
+        self._scored.drop_waiting(~queries)
+        self._gains.drop_waiting(~queries)
 
     def rankings(self, queries: Array) -> Rankings:
         scored, gains = self._scored.of(queries), self._gains.of(queries)

@@ -120,7 +120,7 @@ def is_tied(ranked: Scored) -> Array:
 
 def best_rows(entries: Scored, k: int, worst_first: bool) -> Scored:
     """The entries that reach the top k, ranked. Tied rows come by rising gain, or else stay together."""
-    if len(entries.query) > 2 * k * (count := int(entries.query.max(initial=0)) + 1):
+    if len(entries.query) > 1.5 * k * (count := int(entries.query.max(initial=0)) + 1):
         entries = taken(entries, contenders(entries.query, count, entries.score, k))
     if worst_first:
         entries = taken(entries, entries.gain.argsort())
@@ -155,7 +155,7 @@ def _cut_at_ties(ranked: Scored, k: int) -> Scored:
 
 def best_gains(gains: Gains, k: int) -> Gains:
     """The k highest gains of each query, ranked."""
-    if len(gains.query) > 2 * k * (count := int(gains.query.max(initial=0)) + 1):
+    if len(gains.query) > 1.5 * k * (count := int(gains.query.max(initial=0)) + 1):
         gains = top_gains(gains.query, count, gains.gain, k)[0]
     narrow = gains.gain.astype(np.float32)
     if (narrow == gains.gain).all():  # then a word holds the gain itself, and nothing need be gathered

@@ -125,6 +125,7 @@ class WholeQueries(Queries):
             return
         done, kept, before = np.flatnonzero(~stays), np.flatnonzero(stays), copy.copy(self)
         self._count(self._sums, ~stays)
+        self._kept.abandon(~stays)
         self._seen = self._seen.plus(Ranges.single(self._slot[done], self._code[done]))
         self._forget_queries()
         with Transaction() as transaction:

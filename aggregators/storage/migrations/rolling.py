@@ -38,7 +38,7 @@ def _names(logs: list[list[Dump]], state: Any) -> list[str]:
 
 
 def _equal(logs: list[list[Dump]], first: int, second: int) -> bool:
-    pairs = [(log[first].get("values"), log[second].get("values")) for log in logs]
+    pairs = [(log[first].get("values"), log[second].get("values", ())) for log in logs]
     return all(one is not None and np.array_equal(one, other) for one, other in pairs)
 
 

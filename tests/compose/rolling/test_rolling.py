@@ -277,6 +277,15 @@ def test_around_decay():
     assert_same(value(ag.Rolling(fading, 50), batch), value(fading, part(batch, slice(-50, None))))
 
 
+def test_advancing_reaches_a_decay_inside():
+    rolling = ag.Rolling(ag.Decayed(ag.Sum(), 10), 2)
+    rolling.update([1, 4, 4], time=0)
+    assert_same(rolling.compute(), 8)
+    rolling.advance(20)
+    rolling.advance(10)
+    assert_same(ag.from_bytes(rolling.copy().to_bytes()).compute(), 2)
+
+
 def test_threads_lose_nothing():
     batch, auc = sample_batch("binary", 3000), ag.Rolling(ag.AUC(), 3000)
 

@@ -11,6 +11,7 @@ from hypothesis import strategies as st
 from sklearn.metrics import dcg_score, ndcg_score
 
 import aggregators as ag
+from aggregators.states.ranking.best_entries import BestEntries
 from aggregators.states.ranking.kept_rows import KeptRows
 from aggregators.testing import assert_same
 
@@ -81,6 +82,7 @@ def test_any_rows_in_any_order_read_at_any_time(queries, k, ties, random):
 @pytest.mark.parametrize("is_sorted", [True, False])
 def test_long_queries_agree_with_scikit_learn(decimals, whole_grades, is_sorted, monkeypatch):
     monkeypatch.setattr(KeptRows, "SLACK", 0)
+    monkeypatch.setattr(BestEntries, "SMALL_PIECE", 50)
     random = np.random.default_rng(decimals)
     grades = random.integers(0, 4, (30, 200)) if whole_grades else random.random((30, 200))
     values = (grades / 4 + random.normal(size=grades.shape)).round(decimals).clip(max=1.5)
@@ -89,7 +91,7 @@ def test_long_queries_agree_with_scikit_learn(decimals, whole_grades, is_sorted,
     agg = ag.Collection({"ndcg": ag.NDCG(5), "dcg": ag.DCG(3)})
     for part in np.array_split(order, 7):
         agg.update({name: column[part] for name, column in columns.items()})
-        agg = pickle.loads(pickle.dumps(agg))
+        agg = pickle.loads(pickle.dumps(agg)) if part[0] % 3 == 0 else agg
     expected = {"ndcg": ndcg_score(grades, values, k=5), "dcg": dcg_score(grades, values, k=3)}
     assert_same(agg.compute(), expected)
     assert_same(agg.evaluate(grades, values), expected)

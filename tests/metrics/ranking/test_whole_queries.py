@@ -144,6 +144,13 @@ def test_long_streams_in_fixed_memory(kind, monkeypatch):
     assert first.rows == 6000
 
 
+def test_a_query_that_returns_long_after_under_decay_is_not_counted_twice():
+    decayed = ag.Decayed(ag.NDCG(whole_queries=True), 1, max_strays=0)
+    for time in 0, 100:
+        decayed.update([1, 0, 1], [1, 1, 1], query=[time, "again", time + 1], time=time)
+    assert np.isnan(decayed.compute())
+
+
 def test_groups_may_share_ids():
     models = ag.GroupBy(ag.NDCG(whole_queries=True), by="model")
     for model in "ab":
