@@ -43,6 +43,7 @@ class Report(Several):
         require_choice(f"the convention of a {self.task} report", self.convention, conventions)
         settings, usual_members = dict(self.settings or {}), conventions[self.convention]
         also, known = settings.pop("also", ()), inspect.signature(usual_members).parameters
+        for_added = {"buffer": settings.pop("buffer", None)} if also and "buffer" not in known else {}
         if unknown := [name for name in settings if name not in known]:
             takes = ", ".join([*known, "also", "columns", "nan_policy"])
             raise TypeError(f"this {self.task} report has no option {unknown[0]!r}; it takes {takes}")
@@ -50,7 +51,7 @@ class Report(Several):
             require_choice(name, settings.get(name, False), choices)
         self._metrics: Members = usual_members(**settings)
         if also:
-            self._add(also, {name: each.default for name, each in known.items()} | settings)
+            self._add(also, {name: each.default for name, each in known.items()} | settings | for_added)
         if settings.get("predicted_labels"):
             if needy := self._needing_scores():
                 raise ValueError(f"{needy} needs scores, but predicted_labels=True says there are none")

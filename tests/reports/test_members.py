@@ -134,3 +134,10 @@ def test_an_uncalibrated_multiclass_report_takes_raw_scores():
     result = ag.report("multiclass", calibrated=False, logits=False, also=["auc"]).evaluate(TRUE, raw)
     assert list(result) == [*OF_LABELS, "auc"]
     assert_same(result["auc"], metrics.roc_auc_score(np.eye(4)[TRUE], raw))
+
+
+def test_any_report_passes_a_buffer_to_further_metrics():
+    report = ag.report("regression", also=["median_ae"], buffer=ag.Sketch())
+    assert ag.from_bytes(report.to_bytes())["median_ae"].buffer == ag.Sketch()
+    with pytest.raises(TypeError, match="no option 'buffer'"):
+        ag.report("regression", buffer=ag.Sketch())

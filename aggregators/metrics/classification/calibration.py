@@ -13,7 +13,7 @@ from aggregators._util.options import require_count
 from aggregators.core.aggregator import Value
 from aggregators.core.plan import Scope
 from aggregators.inputs.column_types import LARGEST, Number
-from aggregators.metrics.base import Buffered, FromMean, Samples, pairs
+from aggregators.metrics.base import Buffered, Samples, pairs
 from aggregators.metrics.classification.probabilities import ProbabilityMetric
 from aggregators.metrics.rowwise import first_best, pick
 from aggregators.states.base import State
@@ -21,6 +21,7 @@ from aggregators.states.scores import runs
 from aggregators.states.scores.by_class import ClassScores, Scores
 from aggregators.states.scores.values import is_exact, quantiles
 from aggregators.states.sums import Sums
+from aggregators.stats import estimates
 from aggregators.stats.intervals import UNKNOWN
 
 MAX_BINS = 100_000
@@ -162,11 +163,16 @@ class CalibrationError(Calibration[float]):
             return np.fmax.reduce(gaps, axis=1)
         return (np.nansum(weight * gaps**power, axis=1) / weight.sum(axis=1)) ** (1 / power)
 
+    def _estimates(self, *states: Any, **_: Any) -> Any:
+        if self.strategy != "uniform":
+            return super()._estimates()
+        return estimates.of_calibration(self._formula, *states)
+
 
 _AMOUNT = Number(0, LARGEST, "is negative; for labels -1 and 1 pass pos_label=, and for logits logits=True")
 
 
-class CalibrationRatio(ProbabilityMetric[float], FromMean[float]):
+class CalibrationRatio(ProbabilityMetric[float]):
     """The mean prediction over the mean label: 1 if as many positives were predicted as occurred.
 
     Labels and predictions may also be amounts from 0 up, such as counts, unless an option names classes.
@@ -194,3 +200,6 @@ class CalibrationRatio(ProbabilityMetric[float], FromMean[float]):
 
     def _formula(self, true: Sums, predicted: Sums) -> Array:
         return np.where(true.total > 0, predicted.total / true.total, np.nan)[:, 0]
+
+    def _estimates(self, true: Sums, predicted: Sums) -> Any:
+        return estimates.of_ratio(self._formula, true, predicted)

@@ -107,9 +107,8 @@ class AUC(Area[AreaOrRowAverage]):
         if self.multi_class == "ovr":
             return super()._matrix_state(on, classes)
         scores, width = class_scores(on, self.logits), len(classes)
-        return Values(
-            scores, on.weights, self._buffer(on), width, by=class_positions(on, classes), groups=width
-        )
+        truth = class_positions(on, classes)
+        return Values(scores, on.weights, self._buffer(on), width, by=truth, groups=width)
 
     def _formulas(self, on: Scope) -> Formulas:
         if self.multi_class == "ovo" and on.width("y_pred"):

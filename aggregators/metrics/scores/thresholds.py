@@ -223,6 +223,7 @@ class BestThreshold(ScoreMetric[float]):
     fn_cost: float | None = None
 
     lower_is_better = None
+    _bootstrap = "invalid"
     _samples: ClassVar[Samples] = (("binary", {"beta": 0.5}), ("binary", {"fp_cost": 1, "fn_cost": 3}))
 
     def _check_options(self) -> None:
