@@ -22,6 +22,11 @@ scored_rows = st.lists(
 )
 
 
+def quantile(values, q):
+    """NumPy 1.26.0 gives the greatest value for q = 0."""
+    return values.min() if q == 0 else np.quantile(values, q, method="averaged_inverted_cdf")
+
+
 def test_errors_agree_with_their_definitions():
     random = np.random.default_rng(0)
     true, predicted = random.normal(1, 2, (2, 200)).round(1)
@@ -35,8 +40,8 @@ def test_errors_agree_with_their_definitions():
         ag.PearsonCorrelation(): stats.pearsonr(t, p).statistic,
     }
     for q in 0, 0.25, 0.9, 1:
-        expected[ag.ErrorQuantile(q)] = np.quantile(abs(p - t), q, method="averaged_inverted_cdf")
-        expected[ag.ErrorQuantile(q, absolute=False)] = np.quantile(p - t, q, method="averaged_inverted_cdf")
+        expected[ag.ErrorQuantile(q)] = quantile(abs(p - t), q)
+        expected[ag.ErrorQuantile(q, absolute=False)] = quantile(p - t, q)
     for metric, number in expected.items():
         assert_same(sharded(metric, y_true=true, y_pred=predicted, sample_weight=weights).compute(), number)
 
@@ -50,7 +55,7 @@ def test_a_first_read_of_many_errors_selects_what_sorting_finds(q, weighting):
     weights[1] += 30_000 * (weighting == "one huge")  # which a sample of the rows misses
     metric = ag.ErrorQuantile(q, absolute=False)
     first = value(metric, 0 * errors, errors, None if weighting == "none" else weights)
-    expected = np.quantile(errors.repeat(weights), q, method="averaged_inverted_cdf")
+    expected = quantile(errors.repeat(weights), q)
     assert_same((first, metric.compute()), (expected, expected))
     if 0 < q < 1:
         expected = metrics.d2_pinball_score(errors, errors / 2, sample_weight=weights, alpha=q)
