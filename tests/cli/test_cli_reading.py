@@ -390,6 +390,13 @@ def test_workbooks(tmp_path):
     assert window["window"] == "2024-03-13T14:05:00Z"
 
 
+def test_a_merged_cell_holds_for_each_of_its_rows(tmp_path):
+    frame = pytest.importorskip("pandas").DataFrame({"k": list("aab"), "n": range(3), "label": 1, "score": 2})
+    frame.set_index(["k", "n"]).to_excel(path := tmp_path / "a.xlsx", startrow=2, startcol=1)
+    groups = values("evaluate regression", path, COLUMNS, "--by k")
+    assert {group["k"]: group["rows"] for group in groups} == {"a": 2, "b": 1}
+
+
 NESTED = [{"label": 1, "model": {"out": {"score": 3}, "name": "a"}}, {"label": 1, "model": None}]
 
 

@@ -22,7 +22,9 @@ def sheet_as_csv(content: bytes, file: str, name: str | None, count_absent: Coun
         book = CalamineWorkbook.from_filelike(io.BytesIO(content))
         if name is not None and name not in book.sheet_names:
             raise Problem(f"no sheet {name!r} for --sheet; {choices(name, book.sheet_names)}", file=file)
-        sheets = list(map(book.get_sheet_by_name, book.sheet_names if name is None else [name]))
+        tells_merges = b"opendocument" not in content[:100]  # the reader has none for ods
+        wanted = book.sheet_names if name is None else [name]
+        sheets = [book.get_sheet_by_name(each, load_merged_cells=tells_merges) for each in wanted]
     except CalamineError as error:
         remedy = "unpack a zip archive, or give a saved state to merge"
         raise Problem(f"this is no workbook that can be read ({error}); {remedy}", file=file) from None
@@ -32,7 +34,13 @@ def sheet_as_csv(content: bytes, file: str, name: str | None, count_absent: Coun
     if absent.count(0) > 1:
         names = ", ".join(quoted(sheet.name) for sheet, n in zip(sheets, absent, strict=True) if not n)
         raise Problem(f"the sheets {names} all have these columns; choose one with --sheet", file=file)
-    rows = _rows(sheets[absent.index(min(absent))].iter_rows())
+    sheet = sheets[absent.index(min(absent))]
+    cells: list[list[Any]] = sheet.to_python(skip_empty_area=False)
+    # A key that is merged over several rows is stored in the first of them only.
+    for (top, column), (bottom, _) in sheet.merged_cell_ranges if tells_merges else ():
+        for row in cells[top + 1 : bottom + 1] if column < len(cells[0]) else ():
+            row[column] = cells[top][column]
+    rows = _rows(cells)
     while some := list(islice(rows, ROWS_AT_ONCE)):
         csv.writer(text := io.StringIO(), lineterminator="\n").writerows(some)
         yield text.getvalue()
