@@ -11,6 +11,7 @@ from display_cases import AWKWARD, fed
 from hypothesis import given
 from hypothesis import strategies as st
 from matplotlib.figure import Figure
+from scipy.integrate import trapezoid
 from scipy.stats import norm
 from sklearn import metrics
 
@@ -61,9 +62,7 @@ def test_roc_curve(template):
 def test_the_area_under_the_drawn_steps_is_average_precision():
     line = drawn(fed(ag.report("binary"), TRUTH, SCORES), metric="average_precision").lines[0]
     corners = line.get_path().vertices.T
-    assert np.trapezoid(corners[1], corners[0]) == pytest.approx(
-        metrics.average_precision_score(TRUTH, SCORES)
-    )
+    assert trapezoid(corners[1], corners[0]) == pytest.approx(metrics.average_precision_score(TRUTH, SCORES))
 
 
 def test_det_curve_has_normal_scales():
@@ -83,7 +82,7 @@ def test_thinned_points_lie_on_the_full_curve_and_close_together(seed, decimals,
     full = metrics.roc_curve(truth, scores, sample_weight=weights, drop_intermediate=False)[:2]
     exact = zip(*((rates * run.total).round() for rates, run in zip(full, runs, strict=True)), strict=True)
     assert set(zip(fp, tp, strict=True)) <= set(exact)
-    assert np.trapezoid(tp / tp[-1], fp / fp[-1]) == pytest.approx(metrics.auc(*full), abs=1 / thinning.STEPS)
+    assert trapezoid(tp / tp[-1], fp / fp[-1]) == pytest.approx(metrics.auc(*full), abs=1 / thinning.STEPS)
     assert len(fp) < 2000
 
 
