@@ -169,14 +169,14 @@ class Accumulator:
                 self._add(batch.rows)
         self.seen = batch.seen
 
-    def _states_change(self) -> None:
-        self.last_value = None
-        self.buffers.states_changed(self.states)
+    def _states_change(self) -> StateSet:
+        self.last_value, states = None, self.states
+        self.buffers.states_changed(states)
+        return states
 
     def _add(self, rows: Rows) -> None:
-        self._states_change()
         with Transaction(self.lock.note_damage) as transaction:
-            self.states.add(rows, 1, transaction)
+            self._states_change().add(rows, 1, transaction)
 
     def drain(self) -> None:
         """Give the rows that had only a fast check their full one. The caller holds the lock."""

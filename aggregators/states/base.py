@@ -86,17 +86,13 @@ class Transaction:
 
     def __exit__(self, kind: object, error: BaseException | None, trace: TracebackType | None) -> None:
         try:
-            _run(self._changes if error is None else reversed(self._undo))
+            with np.errstate(all="ignore"):
+                for action, arguments in self._changes if error is None else reversed(self._undo):
+                    action(*arguments)
         except BaseException as failure:
             if self._on_damage:
                 self._on_damage(failure)
             raise
-
-
-def _run(actions: Iterable[tuple[Callable[..., object], tuple[Any, ...]]]) -> None:
-    with np.errstate(all="ignore"):
-        for action, arguments in actions:
-            action(*arguments)
 
 
 @dataclasses.dataclass(eq=False)

@@ -53,7 +53,8 @@ class StateSet:
 
     def add(self, rows: Rows, slots: int, transaction: Transaction) -> None:
         """Count rows, growing to `slots` slots."""
-        transaction.later(self.resize, slots)
+        if slots > self.slots:
+            transaction.later(self.resize, slots)
         if rows.size:
             for at in self._guarded:
                 self.states[at].add(rows, transaction)

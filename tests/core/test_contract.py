@@ -212,7 +212,8 @@ def test_every_public_name_is_what_it_says():
 
 
 def test_the_core_imports_numpy_alone():
-    program = "import sys, numpy; old = set(sys.modules); from aggregators import AUC; print(*set(sys.modules) - old)"
+    program = "import sys, numpy; old = set(sys.modules)\n"
+    program += "from aggregators import AUC; print(*set(sys.modules) - old)"
     modules = subprocess.run(
         [sys.executable, "-c", program], capture_output=True, text=True, check=True
     ).stdout.split()

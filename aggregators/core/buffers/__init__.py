@@ -105,8 +105,9 @@ class Buffers:
             return False
         if self._row_buffers and not is_oldest and any(map(_VALUES, self._row_buffers.values())):
             return False
-        self.end_feed()
-        self._row_room = None
+        if self._open:
+            self.end_feed()
+            self._row_room = None
         return self._batches.offer(rows, self._room(weighted))
 
     def _room(self, weighted: bool) -> int:
@@ -116,7 +117,7 @@ class Buffers:
 
     def take_unchecked(self) -> list[list[Any]]:
         """Empty the row buffers. Each gives a column for each source."""
-        if not any(map(_VALUES, self._row_buffers.values())):
+        if not (self._row_buffers and any(map(_VALUES, self._row_buffers.values()))):
             return []
         self.end_feed()
         return [
