@@ -172,16 +172,10 @@ class Request:
 
     def _report(self, options: dict[str, Any], also: Sequence[str]) -> ag.Report:
         report = catalogue.extended(ag.report(self.task, self.given.convention, **options), also)
-        members = report._plan.tree.members.items()
-        keeping = [name for name, node in members if "buffer" in node.aggregator.options()]
-        if not (self.given.fixed_memory and keeping):
-            return report
-        try:
+        members = (node.aggregator for node in report._plan.tree.members.values())
+        if self.given.fixed_memory and any("buffer" in member.options() for member in members):
             return report._but(settings={**(report.settings or {}), "buffer": ag.Sketch()})
-        except TypeError:
-            raise Problem(
-                f"{keeping[0]} keeps every value in this task, so it has no --fixed-memory"
-            ) from None
+        return report
 
     def reworded(self, message: str) -> str:
         """A message of the library's, naming only options that this task has."""

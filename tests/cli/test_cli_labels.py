@@ -225,9 +225,12 @@ def test_any_metric_by_name(tmp_path):
     assert "did you mean 'brier_score'?" in fault(*command, "--metrics brier_scor")
 
 
-def test_fixed_memory_is_not_promised_for_a_metric_that_keeps_every_value():
-    options = "--fixed-memory --metrics median_ae"
-    assert "median_ae keeps every value" in fault("evaluate regression", EXAMPLE, COLUMNS, options)
+def test_fixed_memory_reaches_an_added_metric(tmp_path):
+    path, state = write(tmp_path, "y_true,y_pred\n0,1\n0,2\n0,9\n"), tmp_path / "state"
+    assert values("evaluate regression", path, "--fixed-memory --metrics median_ae --save", state) == {
+        "median_ae": 2
+    }
+    assert isinstance(ag.load(state)["median_ae"].buffer, ag.Sketch)
 
 
 def test_the_catalogue_is_listed_by_task():
