@@ -12,6 +12,7 @@ from aggregators.compose.time.windows import Windows
 from aggregators.core.aggregator import Aggregator, Value
 from aggregators.core.plan import Plan
 from aggregators.inputs.binding import ABSENT
+from aggregators.states.base import Transaction
 
 _NO_LATENESS = {"lateness": None, "max_jump": None}
 _templates: WeakKeyDictionary[Plan, Aggregator] = WeakKeyDictionary()
@@ -88,14 +89,20 @@ class Closing(KeyedWrapper[Value]):
         closed: Any = never_closing(self)
         if closed._plan is self._plan:
             raise ValueError("windows close only under a lateness, such as Windowed(..., lateness='10m')")
-        with self._changing() as (states, transaction):
+        # Ctrl-C waits until the change is over. The caller then never gets the windows, so they go back.
+        with self._accumulator.lock.threads, Transaction() as undo, self._changing() as (states, transaction):
             windows = self._windows(states.states[0])
             if (windows.cell_ranges()[1] < windows.first_open).any():
                 closed = selected(self, Selection(closed=True, window_options=_NO_LATENESS), closed)
                 for listener in filter(None, (each() for each in _listeners.get(self, ()))):
                     listener(closed)
+                undo.if_refused(self._put_back, windows, dict(vars(windows)))
                 transaction.later(windows.drop_closed)
         return closed  # type: ignore[no-any-return]
+
+    def _put_back(self, windows: Windows, attributes: dict[str, Any]) -> None:
+        with self._changing():
+            vars(windows).update(attributes)
 
     def _hold(self, time: int) -> None:
         """Close no window that ends after this time, in microseconds, since rows so old are still to come."""

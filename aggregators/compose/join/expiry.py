@@ -9,7 +9,7 @@ import numpy as np
 from aggregators._util.arrays import Array
 from aggregators._util.errors import InputError
 from aggregators.compose.time.watermark import NEVER, Watermark
-from aggregators.inputs.times import EARLIEST, LATEST, MIXED_TIMES, is_dated, microseconds
+from aggregators.inputs.times import EARLIEST, LATEST, MIXED_TIMES, as_times, is_dated, microseconds
 from aggregators.states.base import Transaction
 from aggregators.states.dump_reader import DumpReader, require
 
@@ -72,7 +72,7 @@ class AgeIndex:
 class Expiry:
     """A line is due once its time is before `horizon`, or `keep_last` newer ids have come.
 
-    Its time is its prediction's. Until that comes it is the watermark's when the label came, or when the
+    Its time is its prediction's. Until that comes it is the stream's when the label came, or when the
     watermark started if that was later. Times and the `lifetime` are in microseconds.
     """
 
@@ -104,16 +104,19 @@ class Expiry:
         """Refuse a batch if these rows of it, which are before the horizon, are no longer the odd ones."""
         self._too_old_excess = max(0, self._too_old_excess + len(too_old) - TOO_OLD_SHARE * size)
         if self._too_old_excess > TOO_OLD_BURST:
+            (now,) = as_times(np.array([self.horizon + self.watermark.lateness]), bool(self._dated))
             problem = (
-                "too many predictions are already older than expire_after, and would never be counted; "
-                "for a backfill, sort by time, or feed each source to a join of its own and merge them; "
-                "for a replay, start after the last message that was sent"
+                f"too many predictions are older than expire_after at the stream's time, {now}, and would "
+                "never be counted; for a backfill, sort by time, or feed each source to a join of its own "
+                "and merge them; for a replay, start after the last message that was sent; if wrong "
+                "timestamps set that time, send these to a fresh() join and merge this one into it"
             )
             raise InputError(problem, int(too_old[0]), self._time_name)
 
     @property
     def _now(self) -> int:
-        return ENDLESS if self.watermark.now == NEVER else self.watermark.now
+        """The time of a label that comes now. The watermark itself lags, and would age the label at once."""
+        return ENDLESS if self.watermark.now == NEVER else self.watermark.recent
 
     @property
     def _reached_horizon(self) -> int:
@@ -152,7 +155,7 @@ class Expiry:
         self.horizon = max(self.horizon, min(self._reached_horizon, spared))
         if starting:
             undated = has.any(axis=1) & (self.times.times[: len(has)] == ENDLESS)
-            self.times.set(np.flatnonzero(undated), watermark.now, transaction)
+            self.times.set(np.flatnonzero(undated), self._now, transaction)
 
     def merge_times(
         self, other: Expiry, theirs: Array, lines: Array, has: Array, transaction: Transaction

@@ -215,7 +215,11 @@ class LabelJoin(Aggregator[Value]):
     @contextmanager
     def _reading(self) -> Iterator[Result]:
         with self._accumulator.lock, self.joined._reading() as result:
-            yield JoinResult(result.node, result.states, result.slots, missing=self._matcher.missing_by_line)
+            yield self._with_missing(result)
+
+    def _with_missing(self, result: Result) -> Result:
+        """A result of counted rows, whose lines also say how many predictions wait or have expired."""
+        return JoinResult(result.node, result.states, result.slots, missing=self._matcher.missing_by_line)
 
     @property
     def lower_is_better(self) -> bool | None:

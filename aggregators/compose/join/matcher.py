@@ -28,7 +28,7 @@ from aggregators.core.results import Result
 from aggregators.inputs.arrays import as_array
 from aggregators.inputs.binding import ABSENT
 from aggregators.inputs.reader import Arrays
-from aggregators.inputs.times import LATEST, Time
+from aggregators.inputs.times import EARLIEST, LATEST, Time, as_times, is_dated
 from aggregators.states.base import Transaction
 from aggregators.states.column_store import Columns, rows_at, storable
 from aggregators.states.dump_reader import DumpReader, require
@@ -240,9 +240,16 @@ class Matcher:
         with self._accumulator.lock:
             if self._rules.lifetime is not None:
                 with self._transaction() as transaction:
-                    self.table.advance(Time().read_after(as_array([time]), frozenset())[0], transaction)
+                    self.table.advance(
+                        checked := Time().read_after(as_array([time]), frozenset())[0], transaction
+                    )
                     self._expire(transaction)
                 self._hold_windows()
+                # Rows get there only as they expire. A decay at the present would find them all long faded.
+                if self._rules.counts_at_expiry and not self._rules.holds_windows:
+                    (time,) = as_times(
+                        np.array([max(self.table.expiry.horizon, EARLIEST)]), is_dated(checked)
+                    )
             if joined_too:
                 self.joined.advance(time)
 

@@ -54,6 +54,11 @@ class Watermark(NamedTuple):
         """Whether both rules have had all their rows since it started, or last went back."""
         return self.medians[0] != NEVER
 
+    @property
+    def recent(self) -> int:
+        """A later guess at the present, which the watermark takes at least two more blocks to pass."""
+        return max(self.now, min(self.minima[-2:]))
+
     def after(self, times: Array) -> tuple[Watermark, Array]:
         """The watermark after these rows, and where it stood as each of them arrived."""
         if self.max_jump is None and len(self.pending) + len(times) < BLOCK:
@@ -69,7 +74,8 @@ class Watermark(NamedTuple):
         """A short cut for one row that cannot move the watermark. None if it might."""
         if len(self.pending) == BLOCK - 1 or self.max_jump is not None:
             return None
-        return self._replace(pending=(*self.pending, time))
+        history = (*self.pending, time), self.minima, self.medians, self.marks
+        return Watermark(self.lateness, None, self.now, self.promised, *history)
 
     def advanced(self, time: int) -> Watermark:
         """The watermark once the caller has said that the stream has reached this time."""

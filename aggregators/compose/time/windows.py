@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
+from copy import copy
 from dataclasses import dataclass
 from typing import Any, Self
 
@@ -206,7 +207,12 @@ class Windows(Guarded):
             self._drop_handed_out(NEVER)
 
     def drop_closed(self) -> None:
-        """Free the closed windows, for good, and the counts of late rows that went with them."""
+        """Free the closed windows, and the counts of late rows that went with them.
+
+        It replaces attributes and changes none in place, so putting the old ones back undoes it.
+        """
+        self.late_by_window = copy(self.late_by_window)
+        self._queries = {column: copy(queries) for column, queries in self._queries.items()}
         (slots, first, last), first_open = self.cell_ranges(), self.first_open
         self.handed_out |= Ranges.of(first, np.minimum(last + 1, first_open))
         late_slots, (windows,) = self.late_by_window.index.decode()
@@ -226,7 +232,8 @@ class Windows(Guarded):
             with Transaction() as transaction:
                 keys = self.cell_keys(left_first[kept], left_last[kept])
                 cells.take(self.inner, Moves(kept, slots[kept]), keys, transaction)
-                self.count_late(slots[lost], last[lost], self.inner.counts[lost], transaction)
+                if len(lost):
+                    self.count_late(slots[lost], last[lost], self.inner.counts[lost], transaction)
             self.cells, self._view = cells, None
 
     def read(self) -> Keyed:

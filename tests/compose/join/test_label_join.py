@@ -96,6 +96,8 @@ def test_every_metric_takes_either_side_first(example):
 def test_any_order_repeats_and_workers_give_one_pass(tiny_blocks, nest, example, rows, seed):
     batch, random = sample_batch(example.data, rows, seed), np.random.default_rng(seed)
     batch |= {"key": random.choice(np.array(["a", "b", None]), rows), "time": random.integers(0, 50, rows)}
+    if "query" in batch:
+        batch["time"] = batch["query"] * 7 % 50
     if seed % 2:
         batch["sample_weight"] = 1 + batch["query"] % 3 if "query" in batch else random.integers(0, 3, rows)
     scatter(nest(example.aggregator), batch, seed)

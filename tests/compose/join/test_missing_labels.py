@@ -449,3 +449,23 @@ def test_one_label_may_stand_for_many_ids(labelled):
         join.update_labels([1], id=[3, 4])
     join.advance(20)
     assert join.compute() == len(labelled) / 4
+
+
+@pytest.mark.parametrize("start", [0, np.datetime64("2025-03-01T00:00:00")])
+def test_a_decay_keeps_the_groups_whose_rows_have_just_matured(start):
+    recent = ag.Decayed(ag.GroupBy(ag.MAE(), "shop"), "1h")
+    join = ag.LabelJoin(recent, on="id", expire_after="30d", default_label=0)
+    predict(join, [1, 2], start, shop="a")
+    join.advance(start + 30 * DAY + 1)
+    assert join.compute() == {"a": 1}
+
+
+@pytest.mark.parametrize("pause", [0, 10**6])
+def test_on_a_slow_stream_a_label_that_comes_just_before_its_prediction_does_not_expire(pause):
+    join = ag.LabelJoin(ag.MAE(), on="id", expire_after=50, default_label=0)
+    join.update_labels(1, id=np.arange(10))
+    for ids in np.split(np.arange(1200), 120):
+        join.update_labels(1, id=ids + 10)
+        predict(join, ids, ids * 10 + (ids >= 600) * pause)
+    assert join.rows > 800
+    assert (join.compute(), join.status()["expired_labels"]) == (0, 0)

@@ -1,6 +1,7 @@
 """Windows with `lateness` close once the stream has passed them, and never before."""
 
 import pickle
+import signal
 from collections import Counter
 
 import numpy as np
@@ -11,6 +12,7 @@ from hypothesis import strategies as st
 import aggregators as ag
 from aggregators.compose.history import never_closing
 from aggregators.compose.time.watermark import Watermark
+from aggregators.compose.time.windows import Windows
 
 
 def feed(agg, times, **columns):
@@ -210,3 +212,19 @@ def test_damaged_state_is_refused(damage):
 def test_evaluate_drops_no_row_as_late():
     live, time = ag.GroupBy(ag.Windowed(ag.MAE(), 10, lateness=0), "shop"), np.r_[0:2000, [0] * 10]
     assert live.evaluate(0 * time, np.arange(2010) >= 2000, time=time, shop="a")["a"][0] == 0.5
+
+
+@pytest.mark.parametrize("step", [None, 5])
+def test_ctrl_c_during_a_pop_loses_no_window(step, monkeypatch):
+    live = ag.GroupBy(ag.Windowed(ag.MAE(), 10, step=step, lateness=0), "shop")
+    live.update([0, 0], [1, 2], time=[1, 25], shop="a")
+    live.advance(20)
+    live.update(0, 3, time=2, shop="a")
+    before, drop_closed = live.table(), Windows.drop_closed
+    with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):  # noqa: PT012
+        patch.setattr(
+            Windows, "drop_closed", lambda self: (signal.raise_signal(signal.SIGINT), drop_closed(self))
+        )
+        live.pop_closed()
+    assert live.table() == before
+    assert live.pop_closed().compute()["a"][0] == 1
