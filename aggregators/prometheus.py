@@ -97,7 +97,8 @@ class Collector(prometheus_client.registry.Collector):
     def _samples(self) -> list[_Sample]:
         aggregators, lines = self._aggregators(), _Lines()
         for agg in aggregators:
-            lines = _better(lines, self._lines(agg))
+            with agg._reading() as result:
+                lines = _better(lines, self._lines(agg, result))
         samples = [sample for _, line in _better(self._popped, lines).values() for sample in line]
         counts = dict(self._status())
         for live in aggregators[-1:]:
@@ -108,21 +109,22 @@ class Collector(prometheus_client.registry.Collector):
 
     def _remember(self, closed: Aggregator) -> None:
         """The keys of groups inside windows may come and go, so their series last only until the next pop."""
-        self._popped = _better({} if isinstance(closed, Windowed) else self._popped, self._lines(closed))
+        (live,) = self._aggregators()
+        with closed._reading() as result:
+            lines = self._lines(live, live._with_missing(result) if isinstance(live, LabelJoin) else result)
+        self._popped = _better({} if isinstance(closed, Windowed) else self._popped, lines)
 
-    def _lines(self, agg: Aggregator) -> _Lines:
+    def _lines(self, agg: Aggregator, result: Result) -> _Lines:
+        sections, lines = dict(sections_with_partial(result)), _Lines()
+        self._require_metrics(sections)
         # If ids never expire, one lost label leaves a window partial for good. Then only time can choose.
         waits_for_ever = isinstance(agg, LabelJoin) and agg.expire_after is None and agg.keep_last is None
-        lines = _Lines()
-        with agg._reading() as result:
-            sections = dict(sections_with_partial(result))
-            self._require_metrics(sections)
-            plain = Result(result.node, result.states, result.slots)
-            for path, section in sections_with_partial(plain) if waits_for_ever else sections.items():
-                ranks = latest_windows(section)
-                if (chosen := self._wanted(path, sections[path].take(list(ranks)))) is not None:
-                    for rank, (labels, samples) in zip(ranks.values(), self._of(path, chosen), strict=True):
-                        lines[path, *labels.items()] = rank, samples
+        plain = Result(result.node, result.states, result.slots)
+        for path, section in sections_with_partial(plain) if waits_for_ever else sections.items():
+            ranks = latest_windows(section)
+            if (chosen := self._wanted(path, sections[path].take(list(ranks)))) is not None:
+                for rank, (labels, samples) in zip(ranks.values(), self._of(path, chosen), strict=True):
+                    lines[path, *labels.items()] = rank, samples
         return lines
 
     def _require_metrics(self, sections: Mapping[Path, Result]) -> None:

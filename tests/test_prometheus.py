@@ -68,6 +68,16 @@ def test_windows_that_were_popped_are_still_exported(joins, windows_outside):
     assert found.get(("mae", "gone")) == (None if windows_outside else 1)
 
 
+def test_a_popped_window_still_says_how_many_predictions_expired():
+    join = ag.LabelJoin(ag.Windowed(ag.MAE(), 10, lateness=0), on="id", expire_after=20)
+    collector = Collector(join)
+    join.update_predictions([1, 1, 1], id=[1, 2, 3], time=5)
+    join.update_labels(0, id=1)
+    join.advance(30)
+    assert join.joined.pop_closed().rows == 1
+    assert series(collector)["window_expired",] == 2
+
+
 def test_a_lost_label_does_not_freeze_a_join_whose_ids_never_expire():
     join, time = ag.LabelJoin(ag.Windowed(ag.MAE(), 10), on="id"), np.arange(50)
     join.update_predictions(time // 10, id=time, time=time)
