@@ -25,6 +25,7 @@ _CAMEL_CASE = re.compile(r"(?<=[a-z])(?=[A-Z])|(?<=[A-Z])(?=[A-Z][a-z])")
 _OPPOSITES = ("false", "true"), ("no", "yes"), ("negative", "positive"), ("neg", "pos")
 _PROBABILITY_WORDS = {"p", "pr", "prob", "proba", "probs", "probability", "probabilities", "class"}
 _SCORE_WORDS = _PROBABILITY_WORDS | {"pred", "predicted", "prediction", "score", "logit", "confidence"}
+_MAX_ABBREVIATED = 100  # columns, since every name is compared with every target
 _BY_POSITION = "or pass a plain array, which is read by position"
 
 
@@ -62,11 +63,18 @@ def order_like(names: Names, others: Names) -> Order | None:
     numbers, wanted = _numbers(names), _numbers(others)
     if not (numbers and wanted):
         return _named_order(names, others)
+    if unnamed(len(names)) in (names, others):
+        # Such a frame may be the other one before it was reordered, but is more often a model's bare output.
+        if set(numbers) != set(wanted) or numbers == wanted:
+            return None
+        if not all(name.removeprefix("column_").isdigit() for name in names + others):
+            raise _only_in_part(names, others)
     if set(numbers) == set(wanted):
         return _positions(wanted, numbers)
-    if _positions(sorted(numbers), numbers) != _positions(sorted(wanted), wanted):
+    are_related = set(numbers) & set(wanted)  # as in y1, y2 beside pred_0, pred_1; not in pm25, pm10
+    if are_related and _positions(sorted(numbers), numbers) != _positions(sorted(wanted), wanted):
         raise _only_in_part(names, others)
-    return None  # such as y1, y2 beside pred_0, pred_1
+    return None
 
 
 @lru_cache(64)
@@ -151,9 +159,31 @@ def _word_order(names: Names, targets: Names) -> Order | None:
     column_of = {target: columns[0] for target, columns in (loose | exact).items() if len(columns) == 1}
     if len(column_of) == len(names):
         return [column_of[target] for target in range(len(names))]
-    if any(target != column for target, column in column_of.items()):
+    if 2 * len(column_of) < len(names):  # then a number in a name, as in NO2, is there by chance
+        column_of = {
+            target: column
+            for target, column in column_of.items()
+            if target in exact
+            or not targets[target].isdigit()
+            or _is_score_of(names[column], targets[target])
+        }
+    if any(target != column for target, column in column_of.items()) or _are_abbreviated(names, targets):
         raise _only_in_part(names, targets)
     return None
+
+
+def _are_abbreviated(names: Names, targets: Names) -> bool:
+    """Whether the names are the targets in another order, cut short or run together with other words."""
+    if len(names) > _MAX_ABBREVIATED:
+        return False
+    ours, theirs = (list(map("".join, _distinct_words(side))) for side in (names, targets))
+    found = [[at for at, name in enumerate(ours) if _resemble(name, target)] for target in theirs]
+    return all(found) and any(target not in columns for target, columns in enumerate(found))
+
+
+def _resemble(first: str, second: str) -> bool:
+    short, long = sorted((first, second), key=len)
+    return short in long if len(short) > 2 else len(short) == 2 and long.startswith(short)
 
 
 def _only_in_part(names: Names, targets: Sequence[Any]) -> InputError:

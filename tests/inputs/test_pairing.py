@@ -54,6 +54,8 @@ def perfect(names, held, classes):
         ("Score.0 Score.1", ["dog", "cat"], ["dog", "cat"]),
         ("V1 V2 V3", [0, 1, 2], [0, 1, 2]),
         ("column_0 column_1", [1, 0], [1, 0]),
+        ("pm25 no2 ozone", [0, 1, 2], None),
+        ("p_lo p_hi", ["low", "high"], ["low", "high"]),
     ],
 )
 def test_columns_meet_their_classes(names, held, classes):
@@ -69,6 +71,9 @@ def test_columns_meet_their_classes(names, held, classes):
         ("X2 X3 X1", ["a", "b", "c"], "another order"),
         ("p_1 p_2 p_4", [4, 3, 1], "another order"),
         ("p_dog p_other", PETS, "another order"),
+        ("p_2 other rest", [0, 1, 2], "another order"),
+        ("p_hi p_med p_lo", ["low", "medium", "high"], "another order"),
+        ("pdog catp", PETS, "another order"),
     ],
 )
 def test_names_that_could_mean_two_things_are_refused(names, classes, message):
@@ -119,6 +124,16 @@ def test_a_frame_without_names_meets_itself_reordered():
     frame = pd.DataFrame([[1.0, 5.0], [2.0, 9.0]])
     assert value(ag.MAE(), frame, frame[[1, 0]]) == 0
     assert value(ag.MAE(), frame.set_axis(["y1", "y2"], axis=1), frame.add_prefix("pred_")) == 0
+
+
+def test_numbers_that_name_outputs_are_not_taken_for_positions():
+    bare = pd.DataFrame([[1.0, 5.0], [2.0, 9.0]])
+    for names in ["pm25", "pm10"], ["y2", "y1"]:
+        assert value(ag.MAE(), bare.set_axis(names, axis=1), bare) == 0
+    assert value(ag.MAE(), bare.set_axis(["pm25", "pm10"], axis=1), bare.add_prefix("pred_")) == 0
+    for names, others in (["y1", "y0"], bare.columns), (["lat", "lon"], ["longitude", "latitude"]):
+        with pytest.raises(ag.InputError, match="another order"):
+            ag.MAE().update(bare.set_axis(names, axis=1), bare.set_axis(others, axis=1))
 
 
 def test_parts_that_counted_columns_in_different_orders_do_not_merge():

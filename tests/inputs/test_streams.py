@@ -46,8 +46,6 @@ SOURCES = {
 
 @pytest.fixture(params=SOURCES)
 def lazy(request, tmp_path, monkeypatch):
-    if request.param == "polars" and not hasattr(pl.LazyFrame, "collect_batches"):
-        pytest.skip("this polars cannot stream a lazy frame")
     monkeypatch.setattr(streams, "BATCH_ROWS", 500)
 
     def opened(table):
