@@ -58,6 +58,8 @@ class Elements:
         converted = binder.converted([as_bits.get(at, value) for at, value in enumerate(given)])
         if all(array is None or array.shape == (0,) for array in converted):
             return
+        if as_bits.keys() & binder.by_role["y_true"]:
+            self._require_bfloat16_index()
         whole = ElementBatch()
         whole.names = _pair_frames(binder.sources, converted, self.class_axis)
         tensors, whole.shape = self._aligned(binder.sources, converted)
@@ -71,6 +73,12 @@ class Elements:
             else:
                 yield from _kept_rows(batch, self._kept([rows[at] for at in binder.by_role["y_true"]]), size)
             whole.start += size
+
+    def _require_bfloat16_index(self) -> None:
+        index = self.ignore_index
+        if isinstance(index, int | float) and abs(math.frexp(index)[0]) * 2**8 % 1 > 0:  # 8 significant bits
+            problem = f"is bfloat16, which cannot hold ignore_index={index!r}; mark the elements with NaN"
+            raise InputError(problem, column="y_true")
 
     def _kept(self, labels: Tensors) -> Array:
         """The positions of the rows that are not ignored."""
@@ -88,6 +96,8 @@ class Elements:
                 f"holds {labels.dtype.name} values, so ignore_index={self.ignore_index!r} would match none"
             )
             raise InputError(f"{problem}; give it the labels' type", column="y_true")
+        if labels.dtype.kind == "O":  # pandas' NA cannot be compared
+            labels = np.where(missing_rows(labels), np.array(None), labels)
         return np.asarray(labels == self.ignore_index)
 
     def _aligned(self, sources: Sequence[Source], arrays: Batch) -> tuple[Tensors, Shape]:

@@ -184,3 +184,9 @@ def test_a_large_tensor_is_never_copied_whole(shape, axis):
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
     assert peak < logits.nbytes / 2
+
+
+def test_a_null_of_pandas_beside_the_ignored_value_is_missing():
+    errors = ag.Elementwise(ag.MAE(nan_policy="omit"), ignore_index=-100)
+    errors.update(pd.DataFrame({"a": [1, None], "b": [-100, 2]}, dtype="Int64"), np.ones((2, 2)))
+    assert (errors.compute(), errors.rows, errors.skipped) == (0.5, 2, 1)

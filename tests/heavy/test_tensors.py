@@ -31,6 +31,13 @@ def test_lists_of_tensors_and_reused_tensors():
     assert mae.compute() == 1
 
 
+def test_a_marker_that_bfloat16_has_rounded_is_refused():
+    true, predicted = torch.tensor([[1, -100, -9999]]).bfloat16(), torch.ones(1, 3)
+    assert ag.Elementwise(ag.MAE(), ignore_index=-100).evaluate(true[:, :2], predicted[:, :2]) == 0
+    with pytest.raises(ag.InputError, match="cannot hold ignore_index=-9999"):
+        ag.Elementwise(ag.MAE(), ignore_index=-9999).update(true, predicted)
+
+
 def test_perplexity_of_shifted_bfloat16_logits_is_that_of_torch():
     torch.manual_seed(0)
     logits, labels = (
