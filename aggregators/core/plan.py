@@ -202,6 +202,10 @@ class Scope:
             )
         return true
 
+    def stands_alone(self, role: str) -> None:
+        """Say that a column has no labels beside it, so a second argument of `update` is a mistake."""
+        self.plan.sources[self._source(role)].stands_alone = True
+
     def categories(self) -> tuple[Any, ...]:
         """The labels' own order, if the first batch had ordered categories other than sorted numbers."""
         for role in "y_true", "y_pred":

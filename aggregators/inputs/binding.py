@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from itertools import count
 from typing import Any
@@ -57,6 +57,7 @@ class Source:
     omits: bool = True  # whether a missing value drops the row, rather than raising
     holds_keys: bool = False
     is_ordinal: bool = False  # whether the order of its categories matters
+    stands_alone: bool = False  # whether it is a plain value, such as a loss, that has no labels beside it
     # For each metric that reads it, the column of id lists that may take its place; None if there is none.
     id_lists: set[Any] = field(default_factory=set)
 
@@ -127,11 +128,14 @@ class Binder:
         elif not self.by_role["y_true"]:
             if y_pred is ABSENT:
                 arguments["y_pred"] = y_true  # a lone array or number, for a metric that needs no labels
+            elif y_true is not ABSENT and any(source.stands_alone for source in self.sources):
+                raise TypeError("a mean or sum takes one value; for a weight, pass sample_weight=")
             elif np.isscalar(y_true) and np.ndim(y_pred) == 1:
                 arguments["y_pred"] = [y_pred]  # a single label, though unread, says that this is one row
         arguments.update(keywords)
 
-        lists = bind_id_lists(self.sources, arguments, table, ABSENT) if self.list_names else {}
+        is_frame = names is not None and not isinstance(y_true, Mapping)
+        lists = bind_id_lists(self.sources, arguments, table, is_frame, ABSENT) if self.list_names else {}
         given = []
         for number, source in enumerate(self.sources):
             value = arguments.get(source.role, ABSENT)
@@ -142,7 +146,10 @@ class Binder:
                     value = self._by_name(source, keywords, table, names)
             elif len(self.by_role[source.role]) > 1:
                 shown = [self.sources[each].name for each in self.by_role[source.role]]
-                raise TypeError(f"{source.role} could be any of {shown}; pass a table, or each as a keyword")
+                if source.role not in shown or any(name not in (source.role, *keywords) for name in shown):
+                    remedy = "pass a table, or each as a keyword"
+                    raise TypeError(f"{source.role} could be any of {shown}; {remedy}")
+                value = arguments[source.name]
             given.append(value)
         return given
 

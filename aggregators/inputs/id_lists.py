@@ -6,7 +6,7 @@ that was not retrieved has the score -inf, and so has the padding, which therefo
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator, Mapping, Sequence, Set
+from collections.abc import Callable, Iterator, Mapping, Sequence, Set, ValuesView
 from itertools import chain
 from typing import TYPE_CHECKING, Any, NamedTuple
 
@@ -23,6 +23,7 @@ if TYPE_CHECKING:
     from aggregators.inputs.binding import Source
 
 MAX_PADDING = 1 << 27  # cells in one call
+_PADDING_IDS = -1, -100  # as FAISS and torch pad
 
 
 class _Lists(NamedTuple):
@@ -44,11 +45,12 @@ def list_names(sources: Sequence[Source]) -> list[Any]:
 
 
 def bind_id_lists(
-    sources: Sequence[Source], arguments: Mapping[str, Any], table: Any, absent: Any
+    sources: Sequence[Source], arguments: Mapping[str, Any], table: Any, is_frame: bool, absent: Any
 ) -> dict[int, Array]:
     """A matrix for each source of labels or scores, by number, if the call gives id lists; else nothing.
 
     `arguments` has the keywords, and y_true and y_pred, which may be `absent`. `table` may be None.
+    A dict may hold one query, but if the table `is_frame`, each of its rows is one.
     """
     columns = () if table is None else column_names(table) or ()
     ranked = {at: source for at, source in enumerate(sources) if source.id_lists - {None}}
@@ -76,15 +78,15 @@ def bind_id_lists(
             raise TypeError(f"update() needs {names[-1]!r} too; pass it as a keyword, or in a table")
         given[at] = found
     order = sorted(given, key=lambda at: sources[at].role != "y_true")
-    return dict(zip(order, matrices(*(given[at] for at in order)), strict=True))
+    return dict(zip(order, matrices(*(given[at] for at in order), is_frame=is_frame), strict=True))
 
 
-def matrices(relevant: tuple[Any, Any], *retrieved: tuple[Any, Any]) -> list[Array]:
+def matrices(relevant: tuple[Any, Any], *retrieved: tuple[Any, Any], is_frame: bool = False) -> list[Array]:
     """The grades, and the scores of each model, from (name, lists) pairs."""
     cells = [_cells(*each) for each in (relevant, *retrieved)]
     _require_same_index(relevant, retrieved, _holds_lists(cells[0]))
     is_empty_batch = all(not isinstance(each, Set | Mapping) and not len(each) for each in cells)
-    if not is_empty_batch and not any(map(_holds_lists, cells)):
+    if not (is_empty_batch or is_frame or any(map(_holds_lists, cells))):
         cells = [[each] for each in cells]  # a single query
     judged = _flattened(relevant[0], cells[0], is_ranked=False)
     runs = [_flattened(name, each, True) for (name, _), each in zip(retrieved, cells[1:], strict=True)]
@@ -140,6 +142,8 @@ def _cells(name: Any, value: Any) -> Any:
         return value
     if isinstance(value, Set | list | tuple):
         return value
+    if isinstance(value, ValuesView):
+        return list(value)
     if str(getattr(value, "type", None) or getattr(value, "dtype", "")).lower().startswith("struct"):
         problem = "is a struct, whose fields may not be ids; pass lists of ids, or a map of ids to grades"
         raise InputError(problem, column=name)
@@ -207,6 +211,7 @@ def _flat_array(values: list[Any], convert: Callable[[Any], Array]) -> Array:
 
 def _one_list(name: Any, query: int, cell: Any, is_ranked: bool) -> Any:
     if not _is_list(cell):
+        cell = cell.item() if isinstance(cell, np.generic) else cell
         raise InputError(
             f"{cell!r:.40} is not a list of ids; give each query a list, even of one", query, name
         )
@@ -224,9 +229,15 @@ def _checked(lists: _Lists) -> _Lists:
     if lists.ids.dtype.kind == "b":
         raise lists.refuse(0, "holds True and False; pass the ids, or pass these as y_true beside scores")
     try:
-        return lists._replace(ids=Id().read(lists.ids) if len(lists.ids) else np.zeros(0, np.int64))
+        ids = Id().read(lists.ids) if len(lists.ids) else np.zeros(0, np.int64)
     except InputError as error:
         raise lists.refuse(error.row or 0, error.problem) from None
+    if ids.dtype.kind == "i" and ids.min(initial=0) < 0 and (padded := np.isin(ids, _PADDING_IDS)).any():
+        entry = int(padded.argmax())
+        raise lists.refuse(
+            entry, f"{ids[entry]} usually marks padding; leave it out, as lists may differ in length"
+        )
+    return lists._replace(ids=ids)
 
 
 def _equal_pairs(query: Array, ids: Array) -> tuple[Array, Array]:

@@ -9,7 +9,6 @@ import numpy as np
 
 from aggregators._util.arrays import Array
 from aggregators.core.plan import Scope
-from aggregators.inputs.binding import ABSENT
 from aggregators.inputs.column_types import FINITE
 from aggregators.metrics.base import Metric, Samples, WeightedMean, pairs
 from aggregators.states.base import State
@@ -24,19 +23,12 @@ class OfOneColumn(Metric[float]):
     _tasks = ("regression",)
     _samples: ClassVar[Samples] = (("regression", {}),)
 
-    def update(
-        self, y_true: Any = ABSENT, y_pred: Any = ABSENT, sample_weight: Any = None, **columns: Any
-    ) -> None:
-        """Count an array, one number, or a table. If it raises, nothing is counted."""
-        if isinstance(y_pred, int | np.integer) and y_true is not ABSENT:  # elsewhere, a batch's size
-            raise TypeError(f"{type(self).__name__} takes one value; for a weight, pass sample_weight=")
-        super().update(y_true, y_pred, sample_weight, **columns)
-
     def _states(self, on: Scope) -> tuple[State, ...]:
         named = {"y_true", "y_pred"}.intersection(self.columns or ())
         if len(named) > 1:
             raise ValueError(f"{type(self).__name__} reads one column; name y_true or y_pred, not both")
-        return (Sums(on.read(named.pop() if named else "y_pred", FINITE), on.weights),)
+        on.stands_alone(role := named.pop() if named else "y_pred")
+        return (Sums(on.read(role, FINITE), on.weights),)
 
 
 class Mean(OfOneColumn, WeightedMean):

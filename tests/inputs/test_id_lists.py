@@ -120,6 +120,8 @@ def test_a_missing_list_is_a_missing_value():
         (pd.Series({"a": 2, "b": 1}), ["a"], "labels that may be the ids"),
         (pd.Series({"q": [1], "r": [2]}), pd.Series({"r": [2], "q": [1]}), "another index"),
         ("ab", ["a"], "must be a list"),
+        (np.array([[8, 1], [3, -1]]), [[8], [3]], "'relevant', row 1: -1 usually marks padding"),
+        ([[3]], [[3, -100]], "'retrieved', row 0: -100 usually marks padding"),
     ],
 )
 def test_lists_that_could_mean_two_things_are_refused(relevant, retrieved, message):
@@ -136,3 +138,15 @@ def test_lists_do_not_mix_with_scores_or_other_metrics():
     ]:
         with pytest.raises(TypeError, match=message):
             agg.update(**arguments)
+
+
+@pytest.mark.parametrize("frame", [pd.DataFrame, pl.DataFrame, pl.LazyFrame, pa.table])
+@pytest.mark.parametrize("cells", [[1, 2], ["[1, 2]", "[3]"]])
+def test_the_rows_of_a_frame_are_never_read_as_one_query(frame, cells):
+    with pytest.raises(ag.InputError, match=r"row 0: .* is not a list of ids"):
+        ag.MRR().update(frame({"relevant": cells, "retrieved": cells}))
+
+
+def test_the_values_of_dicts_are_lists():
+    qrels, run = {"q": {"a": 1}, "r": {"b": 1}}, {"q": ["b", "a"], "r": ["b"]}
+    assert ag.MRR().evaluate(relevant=qrels.values(), retrieved=run.values()) == 0.75

@@ -32,9 +32,21 @@ def test_a_mean_reads_a_lone_array_or_a_named_column():
     assert ag.Collection(members).evaluate(table) == {"predicted": 3, "true": 0.5, "ms": 40}
 
 
-def test_a_batch_size_in_second_place_is_not_taken_for_the_value():
-    with pytest.raises(TypeError, match="sample_weight="):
-        ag.Mean().update(0.7, 32)
+@pytest.mark.parametrize("arguments", [(0.7, 32), (0.7, 32.0), (0.7, np.array(32)), ([0.7, 0.2], [32, 16])])
+def test_a_weight_in_second_place_is_not_taken_for_the_value(arguments):
+    for agg, keys in (ag.Mean(), {}), (ag.Elementwise(ag.Sum()), {}), (ag.GroupBy(ag.Mean(), "k"), {"k": 1}):
+        with pytest.raises(TypeError, match="sample_weight="):
+            agg.update(*arguments, **keys)
+
+
+def test_a_loss_comes_as_a_keyword_beside_labels_and_predictions():
+    both = ag.Collection({"loss": ag.Mean(columns={"y_pred": "loss"}), "accuracy": ag.Accuracy()})
+    both.update([1, 0], [1, 1], loss=[0.25, 0.75])
+    for _ in range(3):
+        both.update(1, 1, loss=3.0)
+    assert both.compute() == {"loss": 2, "accuracy": 0.8}
+    with pytest.raises(TypeError, match="could be any of"):
+        both.update([1], [1])
 
 
 def test_perplexity_is_the_exponential_of_log_loss():
