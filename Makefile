@@ -36,7 +36,7 @@ $(BIN)/python:
 	$(PYTHON) -m venv .venv
 
 .venv/has-peers: benchmarks/requirements.txt pyproject.toml | $(BIN)/python
-	$(BIN)/pip install -q -r $< -e ".[cli,spark]"
+	$(BIN)/pip install -q -r $< -e ".[test,spark]"
 	touch $@
 
 .venv-floors/has-test: pyproject.toml | .venv/has-test-heavy

@@ -4,7 +4,7 @@ import json
 import subprocess
 import tempfile
 import time
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 import confluent_kafka
@@ -22,6 +22,10 @@ class RedisStream:
     def __init__(self, address):
         self.address, self.client = address, redis.Redis.from_url(address, decode_responses=True)
 
+    def is_up(self):
+        with suppress(redis.ConnectionError):
+            return self.client.ping()
+
     def publish(self, rows):
         """Returns the entries' ids."""
         with self.client.pipeline() as pipeline:
@@ -37,8 +41,9 @@ def redis_server():
         command = ["redis-server", "--port", "0", "--unixsocket", socket, "--save", "", "--dir", directory]
         with subprocess.Popen(command, stdout=subprocess.DEVNULL) as server:
             try:
-                wait_until(socket.exists)
-                yield RedisStream(f"unix://{socket}")
+                stream = RedisStream(f"unix://{socket}")
+                wait_until(stream.is_up)
+                yield stream
             finally:
                 server.terminate()
 

@@ -13,6 +13,7 @@ from apache_beam.utils.timestamp import Timestamp
 from engine_cases import assert_one_pass, grouped_report, predictions, run_documented_example
 
 import aggregators as ag
+from aggregators._util.threads import thread_count
 from aggregators.engines.beam import AggregateFn
 
 
@@ -121,6 +122,11 @@ def test_whole_queries_by_single_rows(run, fanout):
     assert result.compute() == pytest.approx(ag.NDCG().evaluate(table))
     with pytest.raises(Exception, match="whole_queries"):
         run(table.sample(frac=1, random_state=0).to_dict("records"), combine)
+
+
+def test_a_worker_stays_on_one_thread():
+    combine = AggregateFn(ag.MeanLoss(lambda y_true, y_pred: y_true * thread_count()))
+    assert combine.add_input(combine.create_accumulator(), (1, 1)).compute() == 1
 
 
 def test_a_lambda_travels(run):

@@ -13,6 +13,7 @@ from distributed import Client, LocalCluster
 from engine_cases import ROWS, assert_one_pass, grouped_report, predictions, run_documented_example
 
 import aggregators as ag
+from aggregators._util.threads import thread_count
 from aggregators.engines.dask import aggregate
 from aggregators.testing import sample_batch
 
@@ -158,6 +159,12 @@ def test_whole_queries():
     assert aggregate(whole, scattered.shuffle("query")).compute() == expected
     with pytest.raises(ValueError, match="whole_queries"):
         aggregate(whole, scattered)
+
+
+def test_a_task_stays_on_one_thread():
+    threads = ag.MeanLoss(lambda y_true, y_pred: y_true * thread_count())
+    with dask.config.set(scheduler="threads"):  # a cluster's workers have OMP_NUM_THREADS=1 anyway
+        assert aggregate(threads, da.ones(4), da.ones(4)).compute() == 1
 
 
 def test_a_lambda_travels():
