@@ -16,7 +16,8 @@ from aggregators.states.dump_reader import DumpReader, require
 
 STEPS_PER_HALF_LIFE = 4  # gaps in the stream are measured in whole steps
 GAP_RATIO = 8  # strays lie beyond a gap this many times as long as the stream's usual ones, and as a step
-STEADY_ROWS = 20  # it takes this many rows to cast doubt on the ones after them
+STEADY_ROWS = 20  # and longer than the span of this many rows before it
+YOUNG_RATIO = 1000  # while there are fewer rows, the gap must be this many times longer still
 EARLY_ROWS = 10  # so many rows may lie far in the past, so the gaps among the first ones are not usual
 KEPT_STEPS = 256  # the usual gaps are those among this many of the latest steps that have rows
 
@@ -85,10 +86,10 @@ class Timeline:
     def strays(self) -> Array:
         """The times of the last few rows, if the gap before them is out of keeping with the stream."""
         moments, steps = self.rows.real, self._row_steps
-        firsts = np.arange(max(STEADY_ROWS, len(steps) - self.max_strays), len(steps))
+        firsts = np.arange(max(EARLY_ROWS + 1, len(steps) - self.max_strays), len(steps))
         gaps = steps[firsts] - steps[firsts - 1]
-        steady_spans = steps[firsts - 1] - steps[firsts - STEADY_ROWS]
-        for first in firsts[gaps > np.maximum(steady_spans, GAP_RATIO)].tolist():
+        spans = np.maximum(steps[firsts - 1] - steps[np.maximum(firsts - STEADY_ROWS, 0)], GAP_RATIO)
+        for first in firsts[gaps / spans > np.where(firsts < STEADY_ROWS, YOUNG_RATIO, 1)].tolist():
             if steps[first] - steps[first - 1] > GAP_RATIO * self._usual_gap(moments[first - 1]):
                 return moments[first:]
         return moments[:0]

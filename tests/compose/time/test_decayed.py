@@ -361,3 +361,13 @@ def test_damaged_state_is_refused(times):
     tree["states"]["states"][0]["data"]["timeline"]["times"] = np.array(times)
     with pytest.raises(ValueError, match="damaged"):
         decayed.fresh()._restore(tree)
+
+
+@pytest.mark.parametrize("good", [11, 19])
+@pytest.mark.parametrize("strays", [1, 10])
+def test_a_young_stream_doubts_only_times_that_are_very_far_ahead(good, strays):
+    def value(ahead):
+        time = np.r_[ahead + np.arange(strays), np.arange(good)]
+        return ag.Decayed(ag.MAE(), "1m").evaluate(0 * time, np.where(time < ahead, 1, 1000), time=time)
+
+    assert (value(4e9), value(86_400)) == pytest.approx((1, 1000))
