@@ -1,5 +1,6 @@
 """The metrics that `--metrics` can name, besides a report's own."""
 
+import inspect
 import re
 from argparse import Namespace
 from collections.abc import Sequence
@@ -7,10 +8,12 @@ from typing import Any
 
 import aggregators as ag
 from aggregators.cli import names
-from aggregators.cli.errors import Problem, reworded
+from aggregators.cli.errors import Problem, library_refusals, reworded, say
 from aggregators.cli.options import TASKS
 from aggregators.cli.output.results import innermost
 from aggregators.reports.catalogue import metrics_for
+
+NOT_LISTED = "threshold", "k", "p", "base", "eps"  # the command has an option, or it is a detail
 
 
 def _wanted(typed: Sequence[str], held: Sequence[str]) -> list[str]:
@@ -51,6 +54,21 @@ def read_with(agg: ag.Aggregator, typed: Sequence[str]) -> ag.Aggregator:
         raise Problem(f"{cause}; give evaluate the same --metrics") from None
 
 
+def on_same_metrics(one: ag.Aggregator, other: ag.Aggregator) -> tuple[ag.Aggregator, ag.Aggregator]:
+    """Two saved reports without the metrics that were added to only one of them."""
+    ours, theirs = innermost(one._plan.tree), innermost(other._plan.tree)
+    if not (isinstance(ours, ag.Report) and isinstance(theirs, ag.Report)):
+        return one, other
+    added = [set((each.settings or {}).get("also", ())) for each in (ours, theirs)]
+    if added[0] == added[1]:
+        return one, other
+    say(f"only some states have {', '.join(sorted(added[0] ^ added[1]))}, which the total leaves out")
+    also = {"also": sorted(added[0] & added[1])}
+    with library_refusals():
+        one = one.read_as(ours._but(settings={**(ours.settings or {}), **also}))
+        return one, other.read_as(theirs._but(settings={**(theirs.settings or {}), **also}))
+
+
 def of_binary_labels(members: Sequence[str]) -> list[str]:
     """Those members of a binary report that predicted labels would give too."""
     usual = set(ag.report("binary").compute()) - set(ag.report("binary", predicted_labels=True).compute())
@@ -72,5 +90,9 @@ def list_metrics(given: Namespace) -> int:
     return 0
 
 
-def _summary(metric: type) -> str:
-    return (metric.__doc__ or "").strip().partition("\n")[0].replace("`", "")
+def _summary(metric: type[ag.Aggregator]) -> str:
+    """The docstring's first line, and the numeric options that the command leaves at their defaults."""
+    own = {name: getattr(metric, name, None) for name in inspect.signature(metric).parameters}
+    fixed = [f"{n}={v:g}" for n, v in own.items() if type(v) in (int, float) and n not in NOT_LISTED]
+    text = (metric.__doc__ or "").strip().partition("\n")[0].replace("`", "")
+    return f"{text} [{', '.join(fixed)}]" if fixed else text

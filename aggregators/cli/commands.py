@@ -12,7 +12,9 @@ from aggregators.cli.output import formats
 from aggregators.cli.output.outputs import Destinations, Outputs
 from aggregators.cli.output.results import Lines, Value, innermost, key_text, left_out
 from aggregators.cli.paths import title
+from aggregators.cli.rows.values import key_spellings
 from aggregators.cli.saved import states
+from aggregators.cli.saved.provenance import Holdings
 from aggregators.cli.saved.selection import same_groups, selected, takes_part
 
 
@@ -26,9 +28,13 @@ def merge(given: Namespace) -> int:
     for gate in outputs.gates.conditions:
         gate.check(results)
     for column, keys in results.lines.keys.items() if len(paths) > 1 else ():
-        texts = set(map(key_text, keys))
-        for key in texts.intersection(f"{text}.0" for text in texts):  # from Python, or from release 0.1
-            raise Problem(f"{column!r} has both {key!r} and {key[:-2]!r}; make the states with one spelling")
+        texts = list(dict.fromkeys(key for key in keys if isinstance(key, str)))
+        held = set(map(key_text, keys))
+        for text, usual in zip(texts, key_spellings(texts), strict=True):  # from Python, or from release 0.1
+            if usual and usual != text and usual in held:
+                raise Problem(
+                    f"{column!r} has both {text!r} and {usual!r}; make the states with one spelling"
+                )
     text = outputs.text(results)
     if given.save:
         total.save(given.save)
@@ -37,15 +43,16 @@ def merge(given: Namespace) -> int:
 
 def diff(given: Namespace) -> int:
     outputs = Destinations(given)
-    if not 0 < given.level < 1:
-        raise Problem(f"--level must lie between 0 and 1, such as 0.95, not {given.level:g}")
+    if not 0.5 <= given.level < 1:
+        raise Problem(f"--level is a confidence from 0.5 to below 1, such as 0.95, not {given.level:g}")
     sides = [states.state_files([name]) for name in given.operands]
     outputs.check([*sides[0], *sides[1]])
     before, after = (states.merged(paths, given.allow_overlap) for paths in sides)
-    baseline, current = (
-        catalogue.read_with(each.agg, outputs.metrics)
-        for each in (same_groups(before, given), selected(after, given))
-    )
+    before, after = same_groups(before, given), selected(after, given)
+    (holdings := Holdings()).add("", before.inputs)
+    if holdings.overlap(after.inputs):
+        say("both sides hold some of the same rows, which makes a real change harder to find")
+    baseline, current = (catalogue.read_with(each.agg, outputs.metrics) for each in (before, after))
     members = list(innermost(current._plan.tree)._plan.tree.members)
     metrics = [names.find(name, members) or name for name in outputs.metrics]
     with library_refusals(), warnings.catch_warnings(record=True) as notes:

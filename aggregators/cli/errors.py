@@ -14,7 +14,6 @@ PHRASES = {
     "times step; choose a longer step": "times --step; choose a longer one",
     "by names a column twice": "--by names a column twice",
     "the convention of a multilabel report": "--convention, for the multilabel task,",
-    "both sides have with metric=": "both sides have with --metrics",
     " (NaN, None or null)": "",
     ", such as y_pred[:, 1]": ", as in 'probability[1]' for a list column",
     "pass a matrix with": "name several columns, or a list column, with",
@@ -24,10 +23,11 @@ PHRASES = {
     "predicted_labels=True says there are none": "--y-pred holds labels",
 }
 KEYWORDS = (
-    "base|classes|gains|k|lateness|logits|max_groups|nan_policy|normalization|p|pos_label|predicted_labels|"
+    "base|classes|gains|k|lateness|logits|max_groups|metric|nan_policy|normalization|p|pos_label|predicted_labels|"
     "size|step|threshold|top_k|tz"
 )
 FLAGS = {
+    "metric": "--metrics",
     "calibrated": "--uncalibrated",
     "use_raw_score": "--threshold-probability",
     "size": "--window",

@@ -31,6 +31,12 @@ def evaluate(given: Namespace) -> int:
     """Files are read again from their start if a column of weights turns up late."""
     try:
         return Evaluation(given).run()
+    except EmptyFile:
+        if not (given.resume and (earlier := Saving(given, from_pipe=False).earlier)):
+            raise
+        outputs = Outputs(given, sequential=bool(given.every))  # nothing new has come
+        results = outputs.results(earlier.agg, earlier.inputs)
+        return int(not outputs.finish(results, outputs.text(results), title(given.operands)))
     except LateWeights:
         if given.resume or not all(map(os.path.isfile, input_files(given.operands))):
             raise
@@ -82,6 +88,13 @@ class Files:
         return self.first.first_values(names[0]) if len(names) == 1 else set()
 
 
+def _refuse_own_labels(labels: Columns, predictions: Columns) -> None:
+    true = set(map(labels.spelling, labels.roles["y_true"]))
+    same_file = os.path.realpath(labels.source.name) == os.path.realpath(predictions.source.name)
+    if same_file and not true.isdisjoint(map(predictions.spelling, predictions.roles["y_pred"])):
+        raise Problem("--labels names the file of predictions, so they would be compared with themselves")
+
+
 class Evaluation:
     """One run: it opens the files, builds the aggregator, counts, saves and reports."""
 
@@ -105,6 +118,10 @@ class Evaluation:
         if earlier := self.saving.earlier:
             if self.files.first.query_numbers:
                 raise Problem("a run of ids cannot be continued, so --query-runs has no --resume")
+            models = {name for each in earlier.inputs for name in each.keys.get("--y-pred", ())}
+            if models and models.isdisjoint(map(self.files.first.spelling, roles["y_pred"])):
+                cause = f"holds predictions from the column {min(models)!r}"
+                raise Problem(f"{cause}; resume with the same --y-pred", file=str(given.save))
             states.add(self.agg, earlier.agg, str(given.save))
             say(f"resuming from {counted(self.agg.rows, 'row')}")
         self.feed = Feed(self.files, given.jobs, earlier.inputs if earlier else ())
@@ -121,6 +138,7 @@ class Evaluation:
         self.files = Files(paths, request, typed)
         roles = self.files.first.roles
         if self.labels:
+            _refuse_own_labels(self.labels.first, self.files.first)
             roles = label_file.joined_roles(request.typed, self.labels.first.roles, roles)
         true = (self.labels or self.files).first_values("y_true")
         predicted = self.files.first_values("y_pred") | self.files.first_values("compare")

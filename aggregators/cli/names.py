@@ -73,12 +73,9 @@ def expand(typed: str, header: Sequence[str], others: Sequence[str] = ()) -> lis
     found = [cell for cell, match in matches if match]
     if "*" not in typed and len(found) < 2:
         return [typed]
+    # One score beside a label may be the confidence in that label, so then nothing is left out.
     for cell, match in matches:
-        if (
-            match
-            and len(found) > (1 if "*" in typed else 2)
-            and any(map(PREDICTED_LABEL.fullmatch, (match[0], match[1])))
-        ):
+        if match and len(found) > 2 and any(map(PREDICTED_LABEL.fullmatch, (match[0], match[1]))):
             found.remove(cell)
     if all(re.search(r"\d\s*$", cell) for cell in found):
         found.sort(key=natural)  # p_10 is class 10 even where the file has it before p_2

@@ -53,7 +53,7 @@ class Request:
         given = self.given
         if bool(given.time) != bool(given.window):
             raise Problem("--time and --window go together, as in --time created --window 1h")
-        for option, needed in [*NEEDS.items(), ("lateness", "every")]:
+        for option, needed in [*NEEDS.items(), ("lateness", "every"), ("archive", "save")]:
             if getattr(given, option) and not getattr(given, needed):
                 raise Problem(f"{flag(option)} needs {flag(needed)}")
         for option in "every", "resume", "skip_bad_lines", "query_runs":
@@ -127,10 +127,20 @@ class Request:
         fractions = (each for each in predicted if isinstance(each, float) and not each.is_integer())
         if self.task != "binary" and any(fractions):
             each = "score for each class" if self.task == "multiclass" else "distance to each centroid"
-            cause = "--y-pred is one column of fractions, which are no labels"
+            cause = "the predictions are one column of fractions, which are no labels"
             raise Problem(f"{cause}; name several columns, or a list, with a {each}")
         if self.task == "cluster" and not (true or self.typed["y_true"]):
             raise Problem("clusters' ids can only be compared with labels; name those with --y-true")
+        are_names = all(isinstance(each, str) for each in predicted)
+        if (
+            self.task == "binary"
+            and are_names
+            and true
+            and len(predicted) + len(true) > 2
+            and not self.named_labels
+        ):
+            _refuse_other_spellings(true, predicted)
+            raise Problem(f"the labels are names, such as {quoted(min(true, key=str))}; pass --pos-label")
         if self.predicts_labels and not self.named_labels:
             self.labels_are_names |= any(isinstance(value, str) for value in true | predicted)
             if self.task == "multiclass" and true:
@@ -184,6 +194,7 @@ class Request:
             particular = {logits: "correct it"}
         elif self.task == "binary":
             particular = {logits: "pass --logits for log-odds, or --uncalibrated for other scores"}
+            particular["or logits=False to take"] = "or --no-logits, --uncalibrated and a --threshold to take"
         elif self.task == "multiclass":
             particular = {logits: "pass --logits for log-odds, or --no-logits for other scores"}
         else:
@@ -200,14 +211,15 @@ def _refuse_other_spellings(true: set[float | str], predicted: set[float | str])
     labels, in_both = sorted(true | predicted, key=str), true & predicted
     usual = {names.loosely(str(label)): label for label in [*labels, *in_both]}
     twins = ((usual[names.loosely(str(label))], label) for label in labels if label not in in_both)
-    pairs = [(one, other) for one, other in twins if one != other]
+    pairs = [(one, other, ", or list all the classes with --classes") for one, other in twins if one != other]
     same_type = set(map(type, true)) & set(map(type, predicted))
     if true.isdisjoint(predicted) and (not same_type or min(len(true), len(predicted)) > 2):
-        pairs.append((min(true, key=str), min(predicted, key=str)))
-    for pair in pairs:
-        one, other = (quoted(str(label).removesuffix(".0")) for label in pair)
-        cause = f"some labels are spelled like {one} and some like {other}"
-        raise Problem(f"{cause}; spell them alike, or list all the classes with --classes")
+        pairs.append((min(true, key=str), min(predicted, key=str), " in the labels and the predictions"))
+    for *pair, remedy in pairs:
+        first, second = (quoted(str(label).removesuffix(".0")) for label in pair)
+        raise Problem(
+            f"some labels are spelled like {first} and some like {second}; spell them alike{remedy}"
+        )
 
 
 def _report_options(given: Namespace) -> dict[str, Any]:

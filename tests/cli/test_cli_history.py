@@ -50,6 +50,12 @@ def test_one_group_over_some_days(folder):
     }
 
 
+def test_a_period_that_cuts_windows_is_pointed_out(folder):
+    notes = run("merge", folder / "hours", "--total --start 2025-03-29T10:30 --end 2025-03-29T12:30").stderr
+    assert ("from 2025-03-29T11:00:00Z" in notes, "until 2025-03-29T13:00:00Z" in notes) == (True, True)
+    assert run("merge", folder / "hours", "--total --start 2025-03-29 --end 2025-03-30").stderr == ""
+
+
 def test_local_days_from_rows_and_from_hours(folder):
     days = ROWS.groupby(ROWS["t"].dt.tz_convert("Europe/Berlin").dt.normalize())
     expected = [{"window": day.isoformat(), "rows": len(rows), "auc": auc(rows)} for day, rows in days]
@@ -94,6 +100,7 @@ def test_parts_of_one_archive_merge_unless_they_share_rows(folder, tmp_path):
         ("--where DE", "KEY=VALUE"),
         ("--start yesterday", "--start takes a time"),
         ("--start 20250329", "may be a date or seconds"),
+        ("--start 2025-03-30 --end 2025-03-29", "is not before --end"),
         ("--window 90m", "window"),
         ("--metrics brier_score", "give evaluate the same --metrics"),
     ],
@@ -159,4 +166,6 @@ def test_diff_names_the_group_that_got_worse(folder, tmp_path):
         "diff", folder / "hours", folder / "broken", "--where country=DE --total --metrics auc"
     )
     assert germany["before"] == auc(ROWS[ROWS["country"] == "DE"])
+    assert "the same rows" in run("diff", folder / "hours", folder / "hours", options).stderr
+    assert "such as 0.95" in fault("diff", folder / "hours", folder / "steady", "--level 0.05")
     assert "--min-rows" in fault("diff", folder / "hours", folder / "broken", options, "--min-rows 5000")

@@ -100,9 +100,12 @@ def test_the_confusion_matrix_names_the_classes_that_were_found(tmp_path):
             "holds names, such as 'low' and 'high', not numbers; use the binary",
         ),
         ("multiclass --metrics log_loss", "a,a\n", "it needs scores"),
+        ("binary", "0,LABEL_0\n1,LABEL_1\n", "spell them alike in the labels and the predictions"),
+        ("multiclass", "dog,dog\n" * 300_000 + "dog,Dog\n", "some predictions are 'Dog'"),
         ("regression", "1,2024-01-05\n2,2024-01-06\n", "holds dates or times"),
         ("regression", "1,1\n2,high\n", "line 3, column 'p': 'high' is not a number; correct it"),
     ],
+    ids=lambda each: each[:30],
 )
 def test_messages_say_what_a_column_holds(tmp_path, arguments, content, message):
     assert message in fault("evaluate", arguments, write(tmp_path, "y,p\n" + content), PAIR)
@@ -157,6 +160,11 @@ def test_two_named_columns_give_the_positive_class(tmp_path):
     assert found["log_loss"] == pytest.approx(-np.log([0.9, 0.8]).mean())
 
 
+def test_the_confidence_in_a_predicted_label_is_not_taken_for_a_score(tmp_path):
+    path = write(tmp_path, '{"y": "NEG", "o": {"label": "NEG", "score": 0.99}}\n' * 2)
+    assert "holds names" in fault("evaluate binary", path, "--y-true y --y-pred o.* --pos-label POS")
+
+
 def test_logits_says_yes_or_no(tmp_path):
     scores = np.array([[2.0, 0, 5], [1, 0, -3], [0, 4, 1], [3, 3.5, 9], [-1, -2, -4]])
     true = [0, 0, 1, 2, 1]
@@ -205,6 +213,7 @@ def test_ids_that_do_not_match_are_refused(contest, tmp_path, rows, message):
 def test_one_column_is_never_compared_with_itself(contest):
     command, submission, _, solution = contest("1,11\n")
     assert "--labels FILE" in fault(command, solution, submission, "--y-true Price --y-pred price")
+    assert "themselves" in fault(*contest("1,11\n")[:3], submission)
 
 
 def test_matrices_with_the_same_names_and_ids_of_two_columns(tmp_path):

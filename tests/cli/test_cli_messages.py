@@ -5,7 +5,6 @@ import re
 import pytest
 from cli_support import fault, run, write
 
-import aggregators as ag
 from aggregators.cli import errors
 from aggregators.cli.options import TASKS
 
@@ -63,12 +62,6 @@ def message_of(folder, case):
     return fault("evaluate", task, write(folder, ROWS), "--y-true", y_true, "--y-pred", y_pred, *options)
 
 
-def unlike_states(folder):
-    for metric in ag.MAE(), ag.MSE():
-        metric.save(folder / type(metric).__name__)
-    return fault("diff", folder / "MAE", folder / "MSE")
-
-
 def clash(folder):
     return fault("evaluate regression", write(folder, "y_true,y_pred,mae\n1,1,1\n"), "--by mae")
 
@@ -87,7 +80,7 @@ def test_a_key_named_like_a_metric(tmp_path):
 def test_the_library_still_says_every_phrase(tmp_path, monkeypatch):
     for module in "request", "errors":
         monkeypatch.setattr(f"aggregators.cli.{module}.reworded", lambda message, particular=None: message)
-    said = "\n".join([unlike_states(tmp_path), *(message_of(tmp_path, case) for case in MESSAGES)])
+    said = "\n".join([*(message_of(tmp_path, case) for case in MESSAGES)])
     assert [phrase for phrase in errors.PHRASES if phrase not in said] == []
 
 

@@ -103,6 +103,20 @@ def test_resume_reads_only_a_folders_new_parquet_files(tmp_path):
         assert found["mae"] == part / 2
 
 
+def test_resume_with_nothing_new_or_with_another_model(tmp_path):
+    data, state = write(tmp_path, "y_true,a,b\n1,2,3\n"), tmp_path / "state"
+    for path in data, write(tmp_path, "", "empty.csv"):
+        assert values("evaluate regression", path, "--y-pred a --resume --save", state)["mae"] == 1
+    assert "the same --y-pred" in fault("evaluate regression", data, "--y-pred b --resume --save", state)
+
+
+def test_a_metric_added_to_one_state_does_not_stop_a_merge(tmp_path):
+    save(tmp_path, "a", rows(0, 10), "--require max_error<9")
+    save(tmp_path, "b", rows(10, 30))
+    assert total(tmp_path / "st") == 30
+    assert "max_error" in run("merge", tmp_path / "st").stderr
+
+
 def test_metadata_is_kept_or_named(tmp_path):
     for name, metadata in ("a", {"offset": 5}), ("b", None), ("c", [1]):
         ag.MAE().save(tmp_path / name, metadata)

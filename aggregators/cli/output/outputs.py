@@ -88,6 +88,8 @@ class Outputs(Destinations):
     def results(self, agg: ag.Aggregator, inputs: Sequence[Input] = (), final: bool = False) -> Results:
         bad_lines = sum(each.bad_lines for each in inputs)
         results = Results(agg, self.interval, {"bad_lines": bad_lines})
+        if final:
+            results.refuse_misspelt_predictions()
         if self.metrics:
             results.keep(self.metrics)
         elif final and inputs and all(each.only_labels for each in inputs):

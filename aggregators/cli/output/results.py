@@ -61,7 +61,7 @@ class Lines:
         """A comparison's values with a line for each metric, and the columns `a`, `b`, `difference`..."""
         by_path = {value.path: value for value in self.values}
         metrics = list(dict.fromkeys(path[:-1] for path in by_path))
-        if metrics == [()]:
+        if metrics in ([], [()]):
             return self
 
         def repeated(cells: Cells) -> Cells:
@@ -165,6 +165,18 @@ class Results:
     def classes(self) -> list[Any]:
         """Those of a multiclass report, in the order of its confusion matrix."""
         return [value.path[1] for value in self.lines.values if value.path[:-1] == ("class_accuracy",)]
+
+    def refuse_misspelt_predictions(self) -> None:
+        """A class such as `Dog` that is only ever predicted, beside `dog`, would just count as errors."""
+        if not isinstance(self.metric, ag.Report) or (self.metric.settings or {}).get("classes"):
+            return
+        recalls = {v.path[1]: v.cells for v in self.lines.values if v.path[:-1] == ("class_accuracy",)}
+        true = [name for name, cells in recalls.items() if any(c is not None and c == c for c in cells)]
+        usual = {names.loosely(str(name)): name for name in true}
+        for name in recalls.keys() - set(true):
+            if (twin := usual.get(names.loosely(str(name)))) is not None:
+                cause = f"some predictions are {name!r} where the labels have {twin!r}"
+                raise Problem(f"{cause}; spell them alike, or list all the classes with --classes")
 
     def look_alikes(self) -> Iterator[str]:
         """A note on groups or classes whose names differ only in letter case or the like."""

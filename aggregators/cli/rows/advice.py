@@ -40,7 +40,7 @@ def not_numbers(content: str, role: str, task: str) -> str:
     elif role == "y_true" and task == "multiclass":
         remedy = "pass --classes to list them, in the scores' order"
     elif role in ("y_pred", "compare") and task in ("binary", "multiclass", "cluster"):
-        remedy = "name only the scores, or this column alone with --predicted-labels"
+        remedy = "name only the classes' scores, or this column alone if it is spelled as the labels are"
     elif role in ("y_true", "y_pred", "compare"):
         remedy = f"use the binary or multiclass task for labels, or {other}"
     else:

@@ -132,7 +132,7 @@ class Columns:
             if len(own.get(role, ())) > 1 and any("*" in argument for argument in self._typed[role]):
                 first = self._first_rows([name for name in own[role] if names.find(name, self.header)])
                 texts = {name for name, column in first.items() if values.described(column)}
-                if first and len(texts) < len(own[role]):
+                if len(own[role]) - len(texts) > 1:
                     own[role] = [name for name in own[role] if name not in texts]
                     for name in texts - {name for each in self.roles.values() for name in each}:
                         self._stored.pop(name, None)

@@ -14,6 +14,7 @@ from aggregators.cli.names import composed
 MISSING_NAMES = ["", "?", "na", "n/a", "#n/a", "<na>", "nan", "null", "\\n"]
 MISSING = [*MISSING_NAMES, "none", "nat"]  # None is a likely name for a class
 BOOLEANS = {"false": "0", "true": "1"}
+CAPITAL_BOOLEANS = ["True", "False", "TRUE", "FALSE"]  # as Python and R write what JSON and Parquet have
 RESPELLINGS = {
     "^false$": "0",
     "^true$": "1",
@@ -23,7 +24,9 @@ RESPELLINGS = {
 }
 ROUNDED_ID = "has lost digits, so different ids may have become one; write the column as integers or text"
 SPARK_VECTOR = {"type", "size", "indices", "values"}
-LIKE_A_NUMBER = r"(?i)^\s*(\[|(true|false)\s*$|[-+\x{2212}]?(inf|[\d.,'\s]*\d[.,]?(e[-+]?\d+)?[\s%]*$))"
+LIKE_A_NUMBER = (
+    r"(?i)^\s*(\[|(true|false)\s*$|[-+\x{2212}]?\p{Sc}?(inf|[\d.,'\s]*\d[.,]?(e[-+]?\d+)?[\s%]*$))"
+)
 LIKE_A_TIME = r"\s*\d{1,4}([-/.]\d\d?[-/.]|:)\d"
 WHOLE_NUMBER = re.compile(r"^(0|-?[1-9]\d*)(?:\.0+|,00?)$")  # as pandas writes ids that have gaps
 SPACES = " '\u00a0\u202f\u2019"  # what sets thousands apart, besides the other mark
@@ -210,7 +213,7 @@ def item(lists: pa.Array, position: int) -> pa.Array:
 
 
 def keys(values: pa.Array) -> pa.Array:
-    """Text as written, but for spaces around it, the way its accents are stored, and `7.0` for `7`."""
+    """Text as written, but for spaces around it, its accents, and the spelling of `7.0` or `TRUE`."""
     if pa.types.is_floating(values.type):  # as pandas stores a column of ids with gaps
         floats = np.asarray(values)
         if (row := first(pa.array(np.isfinite(floats) & (np.spacing(np.abs(floats)) > 1)))) is not None:
@@ -230,7 +233,16 @@ def keys(values: pa.Array) -> pa.Array:
         if (powers := pc.match_substring_regex(text, r"^-?\d(\.\d)?e\+(0[1-9]|1[0-4])$")).true_count:
             whole = pc.if_else(powers, text, None).cast(pa.float64()).cast(pa.int64())  # R's 1e+05
             text = pc.coalesce(whole.cast(pa.string()), text)
+    for spelling in ("true", "false") if pc.is_in(text, pa.array(CAPITAL_BOOLEANS)).true_count else ():
+        text = pc.if_else(pc.equal(pc.ascii_lower(text), spelling), spelling, text)
     return text if pc.all(pc.string_is_ascii(text), min_count=0).as_py() else _respelled(text, composed)
+
+
+def key_spellings(texts: Sequence[str]) -> list[str]:
+    """The key that each of these texts would be in a file."""
+    with suppress(BadValue):
+        return list(keys(pa.array(texts, pa.string())).fill_null("").to_pylist())
+    return list(texts)
 
 
 def label_names(values: pa.Array, listed: Sequence[str]) -> pa.Array:

@@ -5,17 +5,19 @@ from dataclasses import replace
 from datetime import datetime
 from typing import Any
 
+import numpy as np
+
 import aggregators as ag
 from aggregators.cli import names
-from aggregators.cli.errors import Problem, choices, library_refusals
+from aggregators.cli.errors import Problem, choices, library_refusals, say
 from aggregators.cli.output.results import key_text
 from aggregators.cli.rows import values
 from aggregators.cli.saved.provenance import Input
 from aggregators.cli.saved.states import State
 from aggregators.compose import history
-from aggregators.core.nodes import Key
+from aggregators.core.nodes import Key, Node
 from aggregators.inputs.keys import spelling
-from aggregators.inputs.times import SECOND, bound, zone_name
+from aggregators.inputs.times import SECOND, as_local_times, bound, zone_name
 
 
 def seconds(time: Any) -> float:
@@ -49,6 +51,10 @@ def selected(state: State, given: Namespace) -> State:
         held_zone = getattr(windows.values[0], "tzinfo", None) if windows and windows.values else None
         zone = zone_name(given.tz or held_zone)
         start, end = (_seconds_at(end, getattr(given, end), zone) for end in ("start", "end"))
+        if start is not None and end is not None and start >= end:
+            raise Problem(f"--start {given.start} is not before --end {given.end}")
+        if (by or given.total or given.window) and windows and windows.values:
+            _say_whole_windows(agg._plan.tree, start, end, zone)
         if where or given.start or given.end:
             agg = history.select(agg, start, end, where)
         if by or given.total:
@@ -85,10 +91,8 @@ def _where(conditions: list[str], groups: dict[str, Key]) -> dict[str, list[Any]
         if not is_pair:
             raise Problem(f"--where takes KEY=VALUE, as in country=DE, not {condition!r}")
         name, text = _key(name, "--where", groups), names.composed(text)
-        held, typed = dict.fromkeys(groups[name].values), {text, values.WHOLE_NUMBER.sub(r"\1", text)}
-        found = [
-            key for key in held if key_text(key) in typed or (key is not None and spelling(key) in typed)
-        ]
+        held, typed = dict.fromkeys(groups[name].values), {text, *values.key_spellings([text])}
+        found = [key for key in held if _text(key) in typed or (key is not None and spelling(key) in typed)]
         if held and not found:
             raise Problem(f"no group has {name}={text!r}; {choices(text, map(key_text, held))}")
         where.setdefault(name, []).extend(found)
@@ -109,6 +113,24 @@ def _seconds_at(end: str, text: str | None, zone: str | None) -> float | None:
     if 1970_01_01 <= number <= 2099_12_31:
         raise Problem(f"--{end} {text} may be a date or seconds; write it as in 2025-03-01")
     return number
+
+
+def _text(key: Any) -> str:
+    return str(key).lower() if isinstance(key, bool) else key_text(key)
+
+
+def _say_whole_windows(node: Node, start: float | None, end: float | None, zone: str | None) -> None:
+    """Pooling hides which windows were taken, so say where their period is not the one that was asked for."""
+    while not isinstance(node.aggregator, ag.Windowed):
+        node = next(child for child in node.children if child.is_keyed)
+    grid = node.aggregator._grid
+    for word, time in ("from", start), ("until", end):
+        if time is not None:
+            before = grid.last(np.array([round(time * SECOND) - 1]))
+            edge = grid.start(before + 1) if word == "from" else grid.end(before)
+            if edge[0] != round(time * SECOND):
+                shown = as_local_times(edge, zone)[0] if zone else float(edge[0] / SECOND)
+                say(f"only whole windows can be taken, so rows are counted {word} {key_text(shown)}")
 
 
 def _narrowed(held: Input, where: dict[str, list[Any]], start: float | None, end: float | None) -> Input:

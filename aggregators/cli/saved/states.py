@@ -11,6 +11,7 @@ from typing import Any, NamedTuple
 
 import aggregators as ag
 from aggregators import storage
+from aggregators.cli import catalogue
 from aggregators.cli.errors import Problem, reworded, say
 from aggregators.cli.paths import input_files
 from aggregators.cli.saved.provenance import Holdings, Input, inputs_from
@@ -71,6 +72,9 @@ def merged(paths: Sequence[str], allow_overlap: bool, for_saving: bool = False) 
             total._plan.conflict(part.agg._plan) or ""
         ):  # perhaps a live run beside its archive
             total, part = _without_lateness(total), part._replace(agg=_without_lateness(part.agg))
+        if total is not None and total._plan.conflict(part.agg._plan):
+            total, alike = catalogue.on_same_metrics(total, part.agg)
+            part = part._replace(agg=alike)
         total = part.agg if total is None else add(total, part.agg, path)
         if part.metadata is not None:
             metadata[path] = part.metadata
