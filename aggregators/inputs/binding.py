@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass, field
 from itertools import count
 from typing import Any
@@ -134,8 +134,7 @@ class Binder:
                 arguments["y_pred"] = [y_pred]  # a single label, though unread, says that this is one row
         arguments.update(keywords)
 
-        is_frame = names is not None and not isinstance(y_true, Mapping)
-        lists = bind_id_lists(self.sources, arguments, table, is_frame, ABSENT) if self.list_names else {}
+        lists = bind_id_lists(self.sources, arguments, table, ABSENT) if self.list_names else {}
         given = []
         for number, source in enumerate(self.sources):
             value = arguments.get(source.role, ABSENT)

@@ -23,7 +23,7 @@ if TYPE_CHECKING:
     from aggregators.inputs.binding import Source
 
 MAX_PADDING = 1 << 27  # cells in one call
-_PADDING_IDS = -1, -100  # as FAISS and torch pad
+_PADDING_IDS = {-1, -100}  # as FAISS and torch pad
 
 
 class _Lists(NamedTuple):
@@ -45,12 +45,11 @@ def list_names(sources: Sequence[Source]) -> list[Any]:
 
 
 def bind_id_lists(
-    sources: Sequence[Source], arguments: Mapping[str, Any], table: Any, is_frame: bool, absent: Any
+    sources: Sequence[Source], arguments: Mapping[str, Any], table: Any, absent: Any
 ) -> dict[int, Array]:
     """A matrix for each source of labels or scores, by number, if the call gives id lists; else nothing.
 
     `arguments` has the keywords, and y_true and y_pred, which may be `absent`. `table` may be None.
-    A dict may hold one query, but if the table `is_frame`, each of its rows is one.
     """
     columns = () if table is None else column_names(table) or ()
     ranked = {at: source for at, source in enumerate(sources) if source.id_lists - {None}}
@@ -62,6 +61,9 @@ def bind_id_lists(
     labels = [source for source in ranked.values() if source.role == "y_true"]
     keywords = [name for name in ("relevant", "retrieved", *list_names(sources)) if name in arguments]
     if not labels or not (keywords or find(*list_names(labels))):
+        true = arguments["y_true"]
+        if isinstance(true[0] if isinstance(true, list) and true else true, Set | Mapping):
+            raise TypeError("y_true takes grades; pass ids by keyword, as relevant= and retrieved=")
         return {}
     if find("y_true", *labels[0].names):
         if keywords:
@@ -78,6 +80,9 @@ def bind_id_lists(
             raise TypeError(f"update() needs {names[-1]!r} too; pass it as a keyword, or in a table")
         given[at] = found
     order = sorted(given, key=lambda at: sources[at].role != "y_true")
+    # A frame, or two of its columns, has a query in each row, even if the cells are not lists.
+    are_columns = all(library_of(lists) in ("pandas", "polars", "pyarrow") for _, lists in given.values())
+    is_frame = are_columns or not isinstance(table, Mapping | None)
     return dict(zip(order, matrices(*(given[at] for at in order), is_frame=is_frame), strict=True))
 
 
@@ -144,6 +149,8 @@ def _cells(name: Any, value: Any) -> Any:
         return value
     if isinstance(value, ValuesView):
         return list(value)
+    if hasattr(value, "toarray"):
+        raise InputError("is a sparse matrix; pass each row's ids, as with .tolil().rows", column=name)
     if str(getattr(value, "type", None) or getattr(value, "dtype", "")).lower().startswith("struct"):
         problem = "is a struct, whose fields may not be ids; pass lists of ids, or a map of ids to grades"
         raise InputError(problem, column=name)
@@ -213,7 +220,9 @@ def _one_list(name: Any, query: int, cell: Any, is_ranked: bool) -> Any:
     if not _is_list(cell):
         cell = cell.item() if isinstance(cell, np.generic) else cell
         raise InputError(
-            f"{cell!r:.40} is not a list of ids; give each query a list, even of one", query, name
+            f"{cell!r:.40} is not a list of ids; give each query a Python list or array, even of one id",
+            query,
+            name,
         )
     if is_ranked and isinstance(cell, Set | Mapping):
         raise InputError(f"a {type(cell).__name__} has no order; pass a list of ids, best first", query, name)
@@ -232,11 +241,10 @@ def _checked(lists: _Lists) -> _Lists:
         ids = Id().read(lists.ids) if len(lists.ids) else np.zeros(0, np.int64)
     except InputError as error:
         raise lists.refuse(error.row or 0, error.problem) from None
-    if ids.dtype.kind == "i" and ids.min(initial=0) < 0 and (padded := np.isin(ids, _PADDING_IDS)).any():
-        entry = int(padded.argmax())
-        raise lists.refuse(
-            entry, f"{ids[entry]} usually marks padding; leave it out, as lists may differ in length"
-        )
+    if not _PADDING_IDS.isdisjoint((ids[ids < 0] if ids.dtype.kind == "i" else ids).tolist()):
+        entry = next(at for at, each in enumerate(ids.tolist()) if each in _PADDING_IDS)
+        problem = "usually marks padding; leave it out, as lists may differ in length"
+        raise lists.refuse(entry, f"{ids[entry]} {problem}")
     return lists._replace(ids=ids)
 
 

@@ -29,7 +29,7 @@ from aggregators.inputs.column_types import (
 _NOT_A_LABEL = f"is not a label (a whole number, string or boolean); {SCORES_HINT}"
 _MIXED = "the labels mix text and numbers; convert them to one type"
 PADDING = -100  # the label with which torch marks what is not to be counted
-_IS_PADDING = "usually marks padding; if it is a class, give it another label"
+_IS_PADDING = "usually marks padding; if it is a class, list it in classes=, or give it another label"
 _INT64 = np.iinfo(np.int64)
 
 

@@ -5,6 +5,7 @@ import pandas as pd
 import polars as pl
 import pyarrow as pa
 import pytest
+from scipy import sparse
 
 import aggregators as ag
 from aggregators.testing import assert_same
@@ -120,6 +121,9 @@ def test_a_missing_list_is_a_missing_value():
         (pd.Series({"a": 2, "b": 1}), ["a"], "labels that may be the ids"),
         (pd.Series({"q": [1], "r": [2]}), pd.Series({"r": [2], "q": [1]}), "another index"),
         ("ab", ["a"], "must be a list"),
+        (pd.Series([1, 2]), pd.Series([1, 3]), "1 is not a list of ids"),
+        (sparse.csr_matrix(np.eye(2)), [[0], [1]], "sparse matrix"),
+        ([["a", -1]], [["a"]], "-1 usually marks padding"),
         (np.array([[8, 1], [3, -1]]), [[8], [3]], "'relevant', row 1: -1 usually marks padding"),
         ([[3]], [[3, -100]], "'retrieved', row 0: -100 usually marks padding"),
     ],
@@ -133,6 +137,7 @@ def test_lists_do_not_mix_with_scores_or_other_metrics():
     for agg, arguments, message in [
         (ag.NDCG(), LISTS | {"y_true": [1], "y_pred": [1]}, "not both"),
         (ag.NDCG(), {"relevant": RELEVANT}, "needs 'retrieved'"),
+        (ag.NDCG(), {"y_true": [{"a"}], "y_pred": [["b", "a"]]}, "as relevant= and retrieved="),
         (ag.Collection({"ndcg": ag.NDCG(), "auc": ag.AUC()}), LISTS, "only ranking metrics"),
         (ag.AUC(), LISTS, "nothing reads"),
     ]:
