@@ -18,8 +18,8 @@ from aggregators.inputs.arrays import (
     library_of,
     pandas_column,
 )
-from aggregators.inputs.batch import Batch as Batch
 from aggregators.inputs.batch import (
+    Batch,
     as_table,
     category_order,
     may_have_names,
@@ -33,7 +33,7 @@ MAX_WIDTH = 1 << 20  # columns in a matrix
 STANDARD_ROLES = ("y_true", "y_pred", "sample_weight")
 
 _LEAD_ORDER = {"y_true": 0, "y_pred": 1}  # the first of these that is given says how many rows there are
-_ELEMENTWISE_HINT = ". To count each element of a tensor as a row, wrap the metric in Elementwise"
+ELEMENTWISE_HINT = ". To count each element of a tensor as a row, wrap the metric in Elementwise"
 
 
 class _Absent:
@@ -266,7 +266,7 @@ class Binder:
                 raise InputError(problem, column=source.name)
             if size and (array.ndim > 2 or not 0 < array.size <= size * MAX_WIDTH):
                 problem = f"has shape {array.shape}; pass a vector, or a matrix of 1 to {MAX_WIDTH:,} columns"
-                problem += _ELEMENTWISE_HINT if array.ndim > 2 else ""
+                problem += ELEMENTWISE_HINT if array.ndim > 2 else ""
                 raise InputError(problem, column=source.name)
             arrays[number] = array[:, 0] if array.shape[1:] == (1,) else array
         return arrays, size

@@ -12,8 +12,8 @@ from aggregators._util.arrays import Array
 from aggregators._util.errors import InputError
 from aggregators.inputs.arrays import missing_rows
 from aggregators.inputs.batch import Batch, require_category_order
-from aggregators.inputs.binding import Source
-from aggregators.inputs.column_types import SCORES_HINT, ColumnType, Remembering, Seen
+from aggregators.inputs.binding import ELEMENTWISE_HINT, Source
+from aggregators.inputs.column_types import INDICATOR, SCORES_HINT, ColumnType, Remembering, Seen
 from aggregators.inputs.labels import PADDING
 from aggregators.inputs.named_columns import NameRules
 from aggregators.inputs.pairing import Names
@@ -51,6 +51,8 @@ def _explained(error: InputError, source: Source, values: Array) -> InputError:
         problem = problem.replace(SCORES_HINT, "the true labels come first, and the predictions second")
         if error.row is not None and values.dtype.kind in "if" and (values[error.row] == PADDING).any():
             problem += ". To leave out padding, wrap the metric in Elementwise(..., ignore_index=-100)"
+        elif error.problem.endswith(INDICATOR.problem) and values.dtype.kind in "iu":
+            problem = error.problem.removesuffix(f"; {SCORES_HINT}") + ELEMENTWISE_HINT
     return InputError(problem, error.row, source.name)
 
 

@@ -190,3 +190,9 @@ def test_a_null_of_pandas_beside_the_ignored_value_is_missing():
     errors = ag.Elementwise(ag.MAE(nan_policy="omit"), ignore_index=-100)
     errors.update(pd.DataFrame({"a": [1, None], "b": [-100, 2]}, dtype="Int64"), np.ones((2, 2)))
     assert (errors.compute(), errors.rows, errors.skipped) == (0.5, 2, 1)
+
+
+def test_a_matrix_of_tokens_without_it_gets_an_error_that_names_it():
+    tokens = np.array([[3, 1], [0, 2]])
+    with pytest.raises(ag.InputError, match=r"3 is not 0 or 1.*Elementwise"):
+        ag.Accuracy().update(tokens, tokens)
