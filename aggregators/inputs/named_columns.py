@@ -51,6 +51,9 @@ class _Matrix(NamedTuple):
     memory: int
     class_lists: set[tuple[Any, ...] | None]  # of the metrics that read it by class; None for 0, 1, ...
 
+    def is_ordered_by_classes(self, names: Names) -> bool:
+        return any(class_order(names, classes) for classes in self.class_lists)
+
     def orders(self, names: Names, seen: Seen) -> Iterator[Order | None]:
         """What the classes say of columns with these names, and then what earlier names say."""
         by_class = [order for classes in self.class_lists if (order := class_order(names, classes))]
@@ -95,12 +98,39 @@ class NameRules:
             except InputError as error:
                 raise InputError(error.problem, column=self._sources[source].role) from None
             if order and not _is_unchanged(order):
+                if seen[matrix.memory] and not matrix.is_ordered_by_classes(given):
+                    self._require_named_partners(batch, source)
                 arranged[source], given = values[:, order], tuple(given[position] for position in order)
             if len(known) < _MAX_REMEMBERED:
                 now_seen[matrix.memory] = known | {_as_json(given)}
         lasting = {matrix.memory for source, matrix in self._matrices.items() if source not in flexible}
         arranged.names = names
         return arranged, [now_seen[at] if at in lasting else each for at, each in enumerate(seen)]
+
+    def _require_named_partners(self, batch: Batch, source: int) -> None:
+        """Beside columns that have changed their order, a plain array could be in the old one or the new.
+
+        It goes with the first of the named matrices, so the others may have any order.
+        """
+        names, memory = batch.names[source], self._matrices[source].memory
+        partners = [
+            other
+            for other in sorted(self._matrices, key=self._comes_after_labels)
+            if self._matrices[other].memory == memory and batch[other] is not None
+        ]
+        numbered = unnamed(len(names))
+        nameless = [
+            other
+            for other in partners
+            if other not in batch.names
+            or (batch.names[other] == numbered and not order_like(names, numbered))
+        ]
+        if nameless and source == next(other for other in partners if other not in nameless):
+            raise InputError(
+                f"has its columns in another order than before, and {self._sources[nameless[0]].role} has no "
+                "names to say which order it follows; keep one order, or name the columns of both",
+                column=self._sources[source].role,
+            )
 
     def _comes_after_labels(self, source: int) -> tuple[bool, int]:
         return self._sources[source].role != "y_true", source

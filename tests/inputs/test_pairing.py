@@ -136,6 +136,24 @@ def test_numbers_that_name_outputs_are_not_taken_for_positions():
             ag.MAE().update(bare.set_axis(names, axis=1), bare.set_axis(others, axis=1))
 
 
+@pytest.mark.parametrize("bare", [np.asarray, lambda frame: pd.DataFrame(frame.to_numpy())])
+@pytest.mark.parametrize("step", [1, -1])
+def test_columns_must_keep_their_order_beside_a_matrix_without_names(bare, step):
+    frame, errors = pd.DataFrame({"a": [1, 2], "b": [10, 30]}), ag.MAE()
+    for _ in range(2):
+        errors.update(*(frame, bare(frame))[::step])
+    with pytest.raises(ag.InputError, match="another order than before"):
+        errors.update(*(frame[["b", "a"]], bare(frame[["b", "a"]]))[::step])
+    assert (errors.compute(), errors.rows) == (0, 4)
+
+
+def test_a_frame_without_names_meets_itself_reordered_in_every_batch():
+    frame, errors = pd.DataFrame([[1.0, 5.0], [2.0, 9.0]]), ag.MAE()
+    for _ in range(3):
+        errors.update(frame, frame[[1, 0]])
+    assert errors.compute() == 0
+
+
 def test_parts_that_counted_columns_in_different_orders_do_not_merge():
     frame, parts = pd.DataFrame({"a": [1, 2], "b": [5, 9]}), [ag.R2() for _ in range(3)]
     for part, columns in zip(
@@ -232,7 +250,10 @@ def test_further_matrices_of_a_row_mean_meet_the_labels_by_name():
             return (low <= y_true) & (y_true <= high)
 
     true = pd.DataFrame({"a": [1], "b": [10]})
-    assert Coverage().evaluate(y_true=true.to_numpy(), low=true, high=true[["b", "a"]]) == 1
+    coverage = Coverage()
+    for _ in range(2):
+        coverage.update(y_true=true.to_numpy(), low=true, high=true[["b", "a"]])
+    assert coverage.compute() == 1
 
 
 def test_names_hold_across_the_sides_of_a_join():
