@@ -256,7 +256,7 @@ class Binder:
                 continue
             if not labels.ndim and not (array.ndim and len(array) == 1):
                 array = array[np.newaxis]
-            elif not array.ndim and source.role not in _LEAD_ORDER:
+            elif not array.ndim and (size == 1 or source.role not in _LEAD_ORDER):  # as squeeze() leaves one
                 array = np.broadcast_to(array, size)
             if not array.ndim or len(array) != size:
                 has = f"{len(array)} rows" if array.ndim else "a single value"

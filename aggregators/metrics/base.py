@@ -167,7 +167,8 @@ class RowMean(WeightedMean):
             for each in inspect.signature(self.per_row).parameters.values()
             if each.default is each.empty and each.kind not in (each.VAR_POSITIONAL, each.VAR_KEYWORD)
         )
-        return (names, True) if len(names) > 2 else (("y_true", "y_pred"), False)
+        by_name = len(names) > 2 or names == ("y_pred", "y_true")
+        return names if by_name else ("y_true", "y_pred"), by_name
 
     def _column(self, on: Scope, role: str) -> int:
         if self.takes_labels and role in ("y_true", "y_pred"):
@@ -193,6 +194,15 @@ def _read_only(values: Array) -> Array:
 
 def _call_per_row(*columns: Array, per_row: Callable[..., Any], names: tuple[str, ...]) -> Array:
     views, rows = map(_read_only, columns), len(columns[0])
+    if rows > 1 and {(rows,), (rows, rows)} <= {column.shape for column in columns}:
+        # NumPy would match such a vector to the matrix's columns, where any other batch size is an error.
+        first = _call_per_row(*(column[:1] for column in columns), per_row=per_row, names=names)
+        try:
+            rest = _call_per_row(*(column[1:] for column in columns), per_row=per_row, names=names)
+        except InputError as error:
+            error.row = None if error.row is None else error.row + 1
+            raise
+        return np.concatenate([first, rest])
     values = np.asarray(per_row(**dict(zip(names, views, strict=True))) if names else per_row(*views))
     if values.ndim not in (1, 2) or len(values) != rows or not values.size:
         raise InputError(f"the function gave shape {values.shape} for {rows} rows; return a number per row")

@@ -228,3 +228,10 @@ def test_float32_scores_stay_float32_beside_missing_ones():
 def test_a_pandas_frame_of_arrow_lists_gives_id_lists():
     table = pa.table({"relevant": [[1], [2, 3]], "retrieved": [[1, 5], [2, 3, 4]]})
     assert value(ag.NDCG(), table.to_pandas(types_mapper=pd.ArrowDtype)) == 1
+
+
+def test_a_last_batch_of_one_row_may_have_been_squeezed():
+    error = ag.MAE()
+    for size in 4, 1, 1:
+        error.update(np.zeros(size), np.full((size, 1), size).squeeze())
+    assert (error.compute(), error.rows) == (3, 6)

@@ -94,3 +94,21 @@ def test_arguments_with_defaults_are_not_columns():
             return np.maximum(abs(y - p), floor)
 
     assert Smoothed().evaluate([0, 0], [1, 4]) == 3
+
+
+def test_a_vector_is_never_matched_to_the_columns_of_a_square_batch():
+    class Scaled(ag.RowMean):
+        def per_row(self, y_true, y_pred, scale):
+            return abs(y_true - y_pred) / scale
+
+    assert Scaled().evaluate([[1, 2], [3, 4]], [[2, 4], [13, 14]], scale=[1, 10]) == 1.25
+    with pytest.raises(ValueError, match="broadcast"):
+        Scaled().update(np.zeros((3, 3)), np.ones((3, 3)), scale=[1, 2, 3])
+
+
+def test_per_row_may_name_the_predictions_first():
+    class Excess(ag.RowMean):
+        def per_row(self, y_pred, y_true):
+            return y_pred - y_true
+
+    assert Excess().evaluate([1], [3]) == 2
