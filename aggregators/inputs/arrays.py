@@ -177,7 +177,7 @@ def _objects(values: Sequence[Any]) -> Array:
 
 def _from_list(values: Sequence[Any]) -> Array:
     if values and hasattr(values[0], "detach"):
-        values = [as_array(value) for value in values]
+        values = [as_array(value)[()] for value in values]
     elif values and hasattr(values[0], "as_py"):
         values = [value.as_py() for value in values]
     if values and isinstance(values[0], str | bytes):
@@ -187,6 +187,10 @@ def _from_list(values: Sequence[Any]) -> Array:
         return _from_list([row[()] if isinstance(row, np.ndarray) else row for row in rows])
     if len(types) > 1 and not types.isdisjoint((np.datetime64, np.timedelta64)):
         return _objects(values)
+    for narrow in types & {np.float32, np.float16} if len(types) > 1 else ():
+        if all(type(value) is narrow or is_missing(value) for value in values):
+            # A gap must not widen the others, since a threshold is compared in their own type.
+            return np.array([value if type(value) is narrow else np.nan for value in values], narrow)
     try:
         array = np.array(values)
     except ValueError:  # rows of unequal length, or missing rows

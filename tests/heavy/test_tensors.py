@@ -31,6 +31,10 @@ def test_lists_of_tensors_and_reused_tensors():
     assert mae.compute() == 1
 
 
+def test_a_list_of_single_losses_may_have_gaps():
+    assert ag.Mean(nan_policy="omit").evaluate([torch.tensor(1.0), None, torch.tensor(2.0)]) == 1.5
+
+
 def test_a_marker_that_bfloat16_has_rounded_is_refused():
     true, predicted = torch.tensor([[1, -100, -9999]]).bfloat16(), torch.ones(1, 3)
     assert ag.Elementwise(ag.MAE(), ignore_index=-100).evaluate(true[:, :2], predicted[:, :2]) == 0

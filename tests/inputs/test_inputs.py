@@ -235,3 +235,9 @@ def test_a_last_batch_of_one_row_may_have_been_squeezed():
     for size in 4, 1, 1:
         error.update(np.zeros(size), np.full((size, 1), size).squeeze())
     assert (error.compute(), error.rows) == (3, 6)
+
+
+@pytest.mark.parametrize("score", [np.float32(0.3), np.float16(0.3)])
+@pytest.mark.parametrize("gap", [None, np.nan])
+def test_a_gap_in_a_list_does_not_widen_its_scores(score, gap):
+    assert ag.Accuracy(threshold=0.3, nan_policy="omit").evaluate([0, 0], [score, gap]) == 1
