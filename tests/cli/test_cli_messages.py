@@ -3,7 +3,7 @@
 import re
 
 import pytest
-from cli_support import fault, run, write
+from cli_support import fault, run, values, write
 
 from aggregators.cli import errors
 from aggregators.cli.options import TASKS
@@ -88,3 +88,50 @@ def test_every_keyword_has_an_option():
     options = "".join(run("evaluate", task, "--help").stdout for task in TASKS).replace(",", " ").split()
     keywords = [*errors.KEYWORDS.split("|"), *errors.FLAGS]
     assert [keyword for keyword in keywords if errors.flag(keyword) not in options] == []
+
+
+@pytest.mark.parametrize(
+    ("content", "task", "advice"),
+    [
+        ("y_true,y_pred\nNo,Yes\nYes,Yes\n", "binary", "pass --pos-label to say which"),
+        ("y_true,y_pred\n0,LABEL_0\n1,LABEL_1\n", "binary", "'LABEL_0'; spell them alike"),
+        ('y_true,y_pred\n0,"[2, -1]"\n', "binary", "or --uncalibrated"),
+        ("y_true,y_pred\n$900,1000\n$80,70\n", "regression", "remove the currency signs"),
+        (
+            "id,y_true,y_pred\na,1,2\nb,2,4\nc,6,6\n,9,12\n",
+            "regression",
+            "line 5: this looks like a row of totals",
+        ),
+        ('{\n "rows": [\n  {"y_true": 1, "y_pred": 2}\n ]\n}\n', "regression", "spans several lines"),
+        (b"\x80\x05\x95\x10\x00", "regression", "a pickle"),
+        (b"a.csv".ljust(257, b"\0") + b"ustar\0y_true,y_pred\n", "regression", "a tar archive"),
+        (
+            "y_true,y_pred\n1,2\n",
+            "regression --time t --window 1h --every 1 --lateness 1 --archive a",
+            "--save",
+        ),
+    ],
+)
+def test_advice_fits_what_the_file_holds(tmp_path, content, task, advice):
+    assert advice in fault("evaluate", task, write(tmp_path, content))
+
+
+def test_a_submission_is_not_its_own_solution(tmp_path):
+    data = write(tmp_path, "id,price\n1,2\n")
+    columns = "--on id --y-true price --y-pred price"
+    assert "with themselves" in fault("evaluate regression", data, "--labels", data, columns)
+
+
+@pytest.mark.parametrize(("lowest", "is_remarked"), [(0.5, True), (0.4, False)])
+def test_scores_that_may_be_the_confidence_in_a_label(tmp_path, lowest, is_remarked):
+    data = write(tmp_path, "y_true,y_pred\n" + "".join(f"{n % 2},{lowest + n / 100}\n" for n in range(40)))
+    assert ("confidence" in run("evaluate binary", data).stderr) == is_remarked
+
+
+def test_booleans_match_predicted_text(tmp_path):
+    rows = '{"y_true": true, "y_pred": "True"}\n{"y_true": false, "y_pred": "maybe"}\n'
+    assert values("evaluate multiclass", write(tmp_path, rows))["accuracy"] == 0.5
+
+
+def test_the_list_of_metrics_has_the_options_that_cannot_be_set():
+    assert "as much as precision. Here beta is 1." in run("metrics binary").stdout

@@ -22,7 +22,11 @@ OTHER_FORMATS = {
     b"\x93NUMPY": "a NumPy array",
     b"\x89HDF": "an HDF5 file",
     b"SQLite format": "an SQLite database",
+    b"\x80\x04\x95": "a pickle",
+    b"\x80\x05\x95": "a pickle",
 }
+JSON_START = re.compile(r"\s*(\[\s*)?\{")
+TORN_JSON_START = re.compile(r".*\}[ \t]*\n")  # the end of a line, as when a reader joins a log midway
 
 
 def open_reader(source: Source, options: ReadOptions, count_absent: CountAbsent) -> Reader:
@@ -38,6 +42,8 @@ def open_reader(source: Source, options: ReadOptions, count_absent: CountAbsent)
     for signature, name in OTHER_FORMATS.items():
         if start.startswith(signature):
             raise Problem(f"this is {name}; save it as Parquet or CSV", file=source.name)
+    if start.startswith(b"ustar", 257) and start[:257].endswith(b"\0"):
+        raise Problem("this is a tar archive; unpack it, and name the folder", file=source.name)
     texts = decode(blocks, options.encoding, source.name, lenient=options.skip_bad_lines)
     text = ""
     for more in texts:
@@ -47,6 +53,7 @@ def open_reader(source: Source, options: ReadOptions, count_absent: CountAbsent)
     if not text.strip() or re.fullmatch(r"\s*\[\s*\]\s*", text):
         source.file.close()
         raise EmptyFile("the file is empty", file=source.name)
-    if re.match(r"\s*(\[\s*)?\{", text) or {".json", ".jsonl", ".ndjson"} & set(source.suffixes):
+    is_json = JSON_START.match(text) or (options.skip_bad_lines and TORN_JSON_START.match(text))
+    if is_json or {".json", ".jsonl", ".ndjson"} & set(source.suffixes):
         return JsonRecords(source, text, texts, options)
     return Delimited(source, chain([text], texts), options, count_absent)

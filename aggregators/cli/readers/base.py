@@ -26,6 +26,7 @@ class Piece(NamedTuple):
 
     start: int
     text: str
+    lacked_line_end: bool = False  # a last line, which may be one that is still being written
     batch: pa.RecordBatch | None = None
 
     def cut(self, at: int) -> tuple["Piece", "Piece"]:

@@ -80,8 +80,8 @@ class Delimited(Reader):
     def pieces(self, columns: list[str]) -> Iterator[Piece]:
         # A torn line may leave a quote open, so where those are skipped no field can span lines.
         end = self._quotes.end_of_lines if self._options.skip_bad_lines else self._quotes.end_of_rows
-        for line, text in whole_rows(self._texts, self.source.name, self._header_line + 1, end):
-            yield Piece(line, self._quotes.standard(text))
+        for line, text, lacked_end in whole_rows(self._texts, self.source.name, self._header_line + 1, end):
+            yield Piece(line, self._quotes.standard(text), lacked_end)
 
     def last_rows(self, piece: Piece) -> Sequence[Sequence[str]]:
         lines = self._filler.sub("", piece.text[-10_000:]).replace('"', "").split("\n")

@@ -31,7 +31,7 @@ class JsonRecords(Reader):
         self.source, self.header = source, []
         self._paths: dict[str, Path] = {}
         self._types: dict[str, pa.DataType] = {}
-        self._unit = "item" if start.lstrip().startswith("[") else "line"
+        self._unit = "item" if re.match(r"\s*\[\s*\{", start) else "line"
         if self._unit == "item":
             texts = _item_lines(chain([start.lstrip()[1:]], texts), source.name)
         else:
@@ -109,7 +109,9 @@ class JsonRecords(Reader):
             if not cause:
                 yield record
             elif not lenient:
-                remedy = "write one whole object on each line, or an array of objects"
+                if row.strip() == "{":
+                    cause = "this object spans several lines"
+                remedy = "write one object for each row, on a line of its own or in an array"
                 raise Problem(f"{cause}; {remedy}", file=self.source.name, place=f"{self._unit} {number}")
 
 

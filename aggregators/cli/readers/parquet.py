@@ -36,7 +36,7 @@ class Parquet(Reader):
         with self._spool, self._explained():
             size = self._batch_rows(columns)
             for batch in self._file.iter_batches(size, columns=columns, use_threads=False):
-                yield Piece(done + 1, f"{self._digest} {done + len(batch)}\n", batch)
+                yield Piece(done + 1, f"{self._digest} {done + len(batch)}\n", batch=batch)
                 done += len(batch)
                 self.source.share_read = done / self._file.metadata.num_rows
 

@@ -143,15 +143,15 @@ class NotText(Problem):
 
 def whole_rows(
     texts: Iterable[str], file: str, line: int = 1, end_of_rows: Callable[[str], int] | None = None
-) -> Iterator[tuple[int, str]]:
-    """Regroup text into runs of whole rows, each with the number of its first line."""
+) -> Iterator[tuple[int, str, bool]]:
+    """Regroup text into runs of whole rows: the first line's number, the text, and if it lacked its end."""
     rest = ""
     try:
         for text in chain(texts, [None]):
             rest += "\n" * bool(rest) if text is None else text
             if end := end_of_rows(rest) if end_of_rows else rest.rfind("\n") + 1:
                 rows, rest = rest[:end], rest[end:]
-                yield line, rows
+                yield line, rows, text is None
                 line += rows.count("\n")
             if len(rest) > LONGEST_ROW:
                 break

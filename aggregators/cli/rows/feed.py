@@ -20,7 +20,9 @@ from aggregators.cli.rows.columns import LABEL_PREFIX, Batch, Columns
 from aggregators.cli.saved.provenance import Fingerprint, Input
 
 POLL = 0.05  # seconds
-MOST_BAD_LINES = 100  # in a row: more than that is a wrong option, not a torn line
+# Torn lines are rare. Many bad ones, even among good ones, point to a wrong option or an unknown label.
+MOST_BAD_LINES = 100
+GOOD_ROWS_PER_BAD_LINE = 10  # that many make up for one
 STOP_SIGNALS = [getattr(signal, name) for name in ("SIGINT", "SIGTERM", "SIGHUP") if hasattr(signal, name)]
 
 
@@ -49,7 +51,7 @@ class Feed:
         self._queue: Queue[Parsing | Exception | None] = Queue(jobs)
         self._over = threading.Event()
         self._in_pipe = False
-        self._has_skipped, self._bad_in_a_row = False, 0
+        self._has_skipped, self._recent_bad_lines = False, 0.0
 
     @property
     def inputs(self) -> list[Input]:
@@ -87,6 +89,7 @@ class Feed:
             for columns in self._files:
                 self._in_pipe = columns.source.is_pipe
                 fingerprint, pieces = Fingerprint(_new_input(columns)), columns.pieces()
+                _refuse_other_model(fingerprint.input, self._earlier)
                 if earlier := list(filter(fingerprint.input.shares_keys, self._earlier)):
                     pieces = fingerprint.after_replay(pieces, earlier, columns.source.is_stream)
                 for number, piece in enumerate(pieces):
@@ -114,7 +117,8 @@ class Feed:
             with explained(columns, partial(columns.reader.place, piece)):
                 if batch := parse():
                     _count_queries(batch, columns, count)
-                    self._bad_in_a_row = 0
+                    made_up = len(next(iter(batch.values()))) / GOOD_ROWS_PER_BAD_LINE
+                    self._recent_bad_lines = max(0, self._recent_bad_lines - made_up)
         except Problem as problem:
             if not (columns.request.reading.skip_bad_lines and problem.place and piece.batch is None):
                 raise
@@ -125,6 +129,8 @@ class Feed:
             self._skip(problem)
             fingerprint.input.bad_lines += 1
             self._counted[fingerprint.input.run], batch = fingerprint.input, {}
+            if piece.lacked_line_end:  # a resumed run may find it whole
+                return
         if columns.request.reading.fingerprinted:
             fingerprint.add(piece.text)
         if batch:
@@ -132,12 +138,12 @@ class Feed:
             seen.only_labels = seen.only_labels and _only_labels(batch, columns)
 
     def _skip(self, problem: Problem) -> None:
-        if self._bad_in_a_row >= MOST_BAD_LINES:
-            raise Problem(f"{problem} (the {MOST_BAD_LINES} lines before it were bad too)") from None
+        if self._recent_bad_lines >= MOST_BAD_LINES:
+            raise Problem(f"{problem} (too many lines before it were bad to skip more)") from None
         if not self._has_skipped:
             say(f"skipping this line and any more like it: {problem}")
         self._has_skipped = True
-        self._bad_in_a_row += 1
+        self._recent_bad_lines += 1
 
     @contextmanager
     def _catching_signals(self) -> Iterator[None]:
@@ -164,6 +170,13 @@ def _new_input(columns: Columns) -> Input:
     name = "a pipe" if source.is_stream else os.path.realpath(source.name)
     may_be_labels = request.task == "binary" and not (request.predicts_labels or request.says_scores)
     return Input(name, {key: each for key, each in keys.items() if each}, only_labels=may_be_labels)
+
+
+def _refuse_other_model(new: Input, earlier: Sequence[Input]) -> None:
+    held = {name for each in earlier for name in each.keys.get("--y-pred", ())}
+    if held and held.isdisjoint(new.keys.get("--y-pred", held)):
+        cause = f"the state of --save was made with --y-pred {min(held)}"
+        raise Problem(f"{cause}; name that column, or save to another state and merge the two")
 
 
 def _only_labels(batch: Batch, columns: Columns) -> bool:

@@ -17,6 +17,8 @@ MANY_ROWS = 1000
 def refuse_summary(last_rows: Sequence[Sequence[str]], text: str, numbers: Sequence[pa.Array]) -> None:
     """`last_rows` are the cells at the end of `text`, and `numbers` its numeric columns."""
     for back, cells in zip(range(len(last_rows), 0, -1), last_rows, strict=True):
+        if back == 1 and "" in cells and _are_exact_sums(_plain(numbers)):  # a total that has no name
+            raise BadValue(len(numbers[0]) - 1, "this looks like a row of totals; delete it")
         for cell in cells:
             if numbers and (name := TOTAL.fullmatch(cell) or AVERAGE.fullmatch(cell)):
                 row, columns = len(numbers[0]) - back, _plain(numbers)
@@ -35,6 +37,14 @@ def _plain(numbers: Sequence[pa.Array]) -> list[Array]:
 
 def _is_sum(above: Array, value: float) -> bool:
     return bool(abs(value) >= 0.99 * abs(np.nansum(above)) > 0)
+
+
+def _are_exact_sums(columns: Sequence[Array]) -> bool:
+    """Whether in each of several columns the last value is the sum of the others, and above them all."""
+    return len(columns) > 1 and all(
+        len(each) > 3 and each[-1] > each[:-1].max() and np.isclose(each[-1], each[:-1].sum(dtype=float))
+        for each in columns
+    )
 
 
 def _are_means(columns: Sequence[Array], row: int) -> bool:

@@ -122,10 +122,26 @@ class Fingerprint:
     def after_replay(
         self, pieces: Iterator[Piece], earlier: Sequence[Input], is_pipe: bool
     ) -> Iterator[Piece]:
-        """The pieces that no `earlier` input holds. If one is their start, this continues it.
+        """The pieces that no `earlier` input holds. If they start with some, this continues the last.
 
         A file must be the same as before under its name, or longer. A pipe may instead bring new rows only.
         """
+        blank, left = self.copy(), list(earlier)
+        while left:  # one replay may cover several runs, of which each got only new rows
+            is_first = len(left) == len(earlier)
+            found, pieces = blank._find_replayed(pieces, left, may_be_new=is_pipe or not is_first)
+            if found is None:
+                break
+            if is_first and (is_pipe or found.input.name != blank.input.name):
+                say(f"{blank.input.name} starts with rows that the state holds, which are passed over")
+            self.input, self._hash = found.input, found._hash
+            left = [each for each in left if each.run != found.input.run]
+        return pieces
+
+    def _find_replayed(
+        self, pieces: Iterator[Piece], earlier: Sequence[Input], may_be_new: bool
+    ) -> tuple["Fingerprint | None", Iterator[Piece]]:
+        """The earlier input with which the pieces start, if there is one, and the pieces after it."""
         probe, name = self.copy(), self.input.name
         # A file may have been renamed, as logs are. A very short one may start another by chance.
         possible = [each for each in earlier if each.name == name or len(each.prefixes) > 1]
@@ -138,19 +154,17 @@ class Fingerprint:
                 if (at := each.length - probe.input.length) <= len(piece.text):
                     (attempt := probe.copy()).add(piece.text[:at])
                     if attempt.input.digest == each.digest:
-                        if is_pipe or each.name != name:
-                            say(f"{name} starts with rows that the state holds, which are passed over")
-                        self.input, self._hash = copy.deepcopy(each), attempt._hash
-                        return chain([piece.cut(at)[1]] if at < len(piece.text) else [], pieces)
+                        attempt.input = copy.deepcopy(each)
+                        return attempt, chain([piece.cut(at)[1]] if at < len(piece.text) else [], pieces)
             probe.add(piece.text)
             held = [*held, piece] if probe.input.length <= MOST_HELD else []
             if not (possible := list(_continuing(probe.input, possible))):
                 break
-        has_changed = not is_pipe and any(each.name == name for each in earlier)
+        has_changed = not may_be_new and any(each.name == name for each in earlier)
         if probe.input.length and (has_changed or not held or any(map(probe.input.overlaps, earlier))):
             cause = "the state holds part of this input, which has changed since"
             raise Problem(f"{cause}; evaluate it again without --resume, or send only new rows", file=name)
-        return chain(held, pieces)
+        return None, chain(held, pieces)
 
 
 def _first_row(text: str) -> str:
