@@ -7,6 +7,7 @@ from collections.abc import Sequence
 from typing import Any
 
 import aggregators as ag
+from aggregators._util.options import snake_case
 from aggregators.cli import names
 from aggregators.cli.errors import Problem, library_refusals, reworded, say
 from aggregators.cli.options import TASKS
@@ -51,6 +52,8 @@ def read_with(agg: ag.Aggregator, typed: Sequence[str]) -> ag.Aggregator:
         return agg.read_as(ag.Collection(members | more)) if more else agg
     except (TypeError, ValueError) as error:
         cause = reworded(str(error).rpartition("): ")[2])  # without the two aggregators' long descriptions
+        if lacking := re.match(r"the state that (\w+)\(", cause):
+            cause = f"what {snake_case(lacking[1])} needs was not kept"
         raise Problem(f"{cause}; give evaluate the same --metrics") from None
 
 

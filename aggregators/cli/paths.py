@@ -34,7 +34,8 @@ def _parts(folder: Path) -> Iterator[str]:
     for path in folder.iterdir():
         if path.name in TABLE_LOGS:
             raise Problem("this is a Delta or Hudi table; export its rows as Parquet", file=str(folder))
-        if not path.name.startswith(("_", ".")) or "=" in path.name:
+        # Excel keeps a file `~$name` beside a workbook that is open.
+        if not path.name.startswith(("_", ".", "~$")) or "=" in path.name:
             yield from _parts(path) if path.is_dir() else [str(path)]
 
 

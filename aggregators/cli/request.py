@@ -7,7 +7,7 @@ from typing import Any
 
 import aggregators as ag
 from aggregators.cli import catalogue, names
-from aggregators.cli.errors import Problem, flag, quoted, reworded
+from aggregators.cli.errors import Problem, flag, quoted, reworded, say
 from aggregators.cli.readers import ReadOptions
 from aggregators.cli.rows import mlnet
 from aggregators.cli.rows.times import DAY_ORDERS, MICROSECONDS
@@ -19,6 +19,7 @@ Roles = dict[str, list[str]]  # from each role, such as y_pred, to the names of 
 
 ROLES = "y_true", "y_pred", "compare", "by", "on", "sample_weight", "query", "time", "probability"
 REPORT_OPTIONS = "threshold pos_label logits classes top_k loss normalization k p gains base ties empty"
+MANY_SCORES = 20  # distinct ones, which would hardly all lie on one side of 0.5 by chance
 NEEDS = {
     "step": "window",
     "tz": "window",
@@ -131,27 +132,35 @@ class Request:
             raise Problem(f"{cause}; name several columns, or a list, with a {each}")
         if self.task == "cluster" and not (true or self.typed["y_true"]):
             raise Problem("clusters' ids can only be compared with labels; name those with --y-true")
-        are_names = all(isinstance(each, str) for each in predicted)
-        if (
-            self.task == "binary"
-            and are_names
-            and true
-            and len(predicted) + len(true) > 2
-            and not self.named_labels
-        ):
-            _refuse_other_spellings(true, predicted)
-            raise Problem(f"the labels are names, such as {quoted(min(true, key=str))}; pass --pos-label")
+        if self.task == "binary":
+            self._check_binary_values(true, predicted)
         if self.predicts_labels and not self.named_labels:
             self.labels_are_names |= any(isinstance(value, str) for value in true | predicted)
             if self.task == "multiclass" and true:
                 _refuse_other_spellings(true, predicted)
+
+    def _check_binary_values(self, true: set[float | str], predicted: set[float | str]) -> None:
+        scores = [each for each in predicted if isinstance(each, float)]
+        if not scores and true and len(predicted) + len(true) > 2 and not self.named_labels:
+            _refuse_other_spellings(true, predicted)
+            cause = f"the labels are names, such as {quoted(min(true, key=str))}"
+            raise Problem(f"{cause}; pass --pos-label to say which is positive")
+        are_high = len(scores) >= MANY_SCORES and 0.5 <= min(scores) <= max(scores) <= 1
+        if are_high and len(true) == 2 and not self.says_scores:
+            cause = "none of the first scores is below 0.5"  # as from Hugging Face's pipelines, or PyCaret
+            say(f"{cause}; if they are the confidence in a predicted label, give that label to --y-pred")
 
     def _are_binary_labels(self, true: set[float | str], predicted: set[float | str]) -> bool:
         """0 and 1 mean the same as labels and as scores. Read as scores, later rows may be either."""
         if all(isinstance(value, str) for value in true | predicted):
             return True
         positive = self.options.get("pos_label", 1)
-        return predicted <= true | {positive} and not (positive == 1 and true <= {0, 1})
+        known = true | {positive}
+        if positive == 1 and true <= {0, 1}:
+            return False
+        # In a file that is sorted by label, the first rows show the other label only among the predictions.
+        are_ids = all(not isinstance(each, str) and float(each).is_integer() for each in known | predicted)
+        return predicted <= known or (are_ids and len(known | predicted) == 2)
 
     def aggregator(self, roles: Roles, also: Sequence[str]) -> ag.Aggregator:
         """The report with its wrappers. `also` may name metrics of the catalogue to add to it."""

@@ -162,7 +162,7 @@ def test_two_named_columns_give_the_positive_class(tmp_path):
 
 def test_the_confidence_in_a_predicted_label_is_not_taken_for_a_score(tmp_path):
     path = write(tmp_path, '{"y": "NEG", "o": {"label": "NEG", "score": 0.99}}\n' * 2)
-    assert "holds names" in fault("evaluate binary", path, "--y-true y --y-pred o.* --pos-label POS")
+    assert "and one score" in fault("evaluate binary", path, "--y-true y --y-pred o.* --pos-label POS")
 
 
 def test_logits_says_yes_or_no(tmp_path):
@@ -247,3 +247,10 @@ def test_the_catalogue_is_listed_by_task():
     assert {"mcc", "mape", "mrr"} <= set(everything)
     assert "mrr" in ranking
     assert "mape" not in ranking
+
+
+@pytest.mark.parametrize(("positive", "negative"), [(0, 1), (2, 1)])
+def test_predicted_ids_are_labels_though_the_first_rows_have_one_class(tmp_path, positive, negative):
+    rows = "".join(f"{positive},{each}\n" for each in (positive, positive, negative))
+    found = values("evaluate binary", write(tmp_path, "y_true,y_pred\n" + rows), f"--pos-label {positive}")
+    assert found["recall"] == 2 / 3

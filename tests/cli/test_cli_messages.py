@@ -95,7 +95,7 @@ def test_every_keyword_has_an_option():
     [
         ("y_true,y_pred\nNo,Yes\nYes,Yes\n", "binary", "pass --pos-label to say which"),
         ("y_true,y_pred\n0,LABEL_0\n1,LABEL_1\n", "binary", "'LABEL_0'; spell them alike"),
-        ('y_true,y_pred\n0,"[2, -1]"\n', "binary", "or --uncalibrated"),
+        ('y_true,y_pred\n0,"[2, -1]"\n', "binary", "--uncalibrated and a --threshold"),
         ("y_true,y_pred\n$900,1000\n$80,70\n", "regression", "remove the currency signs"),
         (
             "id,y_true,y_pred\na,1,2\nb,2,4\nc,6,6\n,9,12\n",
@@ -103,6 +103,7 @@ def test_every_keyword_has_an_option():
             "line 5: this looks like a row of totals",
         ),
         ('{\n "rows": [\n  {"y_true": 1, "y_pred": 2}\n ]\n}\n', "regression", "spans several lines"),
+        ("y_true,pred_label,pred_score\n0,0,0.9\n", "binary --y-pred pred_* --logits", "and one score"),
         (b"\x80\x05\x95\x10\x00", "regression", "a pickle"),
         (b"a.csv".ljust(257, b"\0") + b"ustar\0y_true,y_pred\n", "regression", "a tar archive"),
         (
@@ -134,4 +135,4 @@ def test_booleans_match_predicted_text(tmp_path):
 
 
 def test_the_list_of_metrics_has_the_options_that_cannot_be_set():
-    assert "as much as precision. Here beta is 1." in run("metrics binary").stdout
+    assert "as much as precision. [beta=1]" in run("metrics binary").stdout

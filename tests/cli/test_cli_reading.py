@@ -126,10 +126,12 @@ def test_ids_stored_as_floats_are_the_same_keys(tmp_path):
 
 
 def test_one_id_has_one_spelling(tmp_path):
-    keys = ["100000", "100000.0", "1e+05", "007", "7", "7.00", "1.1", "1.10", "1e5", "TRUE", "True", "true"]
+    keys = ["100000", "100000.0", "1e+05", "007", "7", "7.00", "1.1", "1.10", "1e5", "True"]
     path = write(tmp_path, "label,score,id\n" + "".join(f"1,1,{key}\n" for key in keys))
     found = {group["id"]: group["rows"] for group in values("evaluate regression", path, COLUMNS, "--by id")}
-    assert found == {"100000": 3, "7": 2, "007": 1, "1.1": 1, "1.10": 1, "1e5": 1, "true": 3}
+    assert found == {"100000": 3, "7": 2, "007": 1, "1.1": 1, "1.10": 1, "1e5": 1, "True": 1}
+    both = write(tmp_path, "label,score,id\n1,1,True\n1,1,true\n")
+    assert "one spelling" in fault("evaluate regression", both, COLUMNS, "--by id")
 
 
 @pytest.mark.parametrize(

@@ -90,6 +90,7 @@ class Outputs(Destinations):
         results = Results(agg, self.interval, {"bad_lines": bad_lines})
         if final:
             results.refuse_misspelt_predictions()
+            results.refuse_two_spellings_of_booleans()
         if self.metrics:
             results.keep(self.metrics)
         elif final and inputs and all(each.only_labels for each in inputs):

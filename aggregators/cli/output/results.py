@@ -178,6 +178,14 @@ class Results:
                 cause = f"some predictions are {name!r} where the labels have {twin!r}"
                 raise Problem(f"{cause}; spell them alike, or list all the classes with --classes")
 
+    def refuse_two_spellings_of_booleans(self) -> None:
+        """Python writes True, R writes TRUE, and JSON and Parquet give true."""
+        for column, keys in self.lines.keys.items():
+            texts = {str(key) for key in keys if isinstance(key, str | bool)}
+            for word in "true", "false":
+                if len(twins := sorted(texts & {word, word.title(), word.upper()})) > 1:
+                    raise Problem(f"{column!r} has both {twins[0]!r} and {twins[1]!r}; use one spelling")
+
     def look_alikes(self) -> Iterator[str]:
         """A note on groups or classes whose names differ only in letter case or the like."""
         columns = {f"in {name!r} are separate groups": keys for name, keys in self.lines.keys.items()}

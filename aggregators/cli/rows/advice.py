@@ -35,6 +35,8 @@ def not_numbers(content: str, role: str, task: str) -> str:
     other = f"name another column with {flag(role)}"
     if content.startswith("dates"):
         remedy = f"only --time reads those, so {other}"
+    elif content.startswith("amounts"):
+        remedy = "remove the currency signs"
     elif role == "y_true" and task in ("binary", "anomaly"):
         remedy = "pass --pos-label to say which is positive"
     elif role == "y_true" and task == "multiclass":

@@ -10,7 +10,7 @@ from typing import Any
 import pyarrow as pa
 
 from aggregators.cli import names
-from aggregators.cli.errors import BadValue, LateWeights, Problem
+from aggregators.cli.errors import BadValue, LateWeights, Problem, flag
 from aggregators.cli.paths import partition_columns
 from aggregators.cli.readers import Piece, Source, open_reader
 from aggregators.cli.request import Request, Roles
@@ -132,6 +132,11 @@ class Columns:
             if len(own.get(role, ())) > 1 and any("*" in argument for argument in self._typed[role]):
                 first = self._first_rows([name for name in own[role] if names.find(name, self.header)])
                 texts = {name for name, column in first.items() if values.described(column)}
+                by_name = {name for name in own[role] if names.PREDICTED_LABEL.fullmatch(names.fold(name))}
+                if self.request.task == "binary" and len(own[role]) == 2 and len(texts | by_name) == 1:
+                    cause = f"{flag(role)} matches a predicted label and one score, {' and '.join(own[role])}"
+                    remedy = "name the score if it is the positive class's, or else the label"
+                    raise Problem(f"{cause}; {remedy}", file=self.source.name)
                 if len(own[role]) - len(texts) > 1:
                     own[role] = [name for name in own[role] if name not in texts]
                     for name in texts - {name for each in self.roles.values() for name in each}:

@@ -89,7 +89,6 @@ class Feed:
             for columns in self._files:
                 self._in_pipe = columns.source.is_pipe
                 fingerprint, pieces = Fingerprint(_new_input(columns)), columns.pieces()
-                _refuse_other_model(fingerprint.input, self._earlier)
                 if earlier := list(filter(fingerprint.input.shares_keys, self._earlier)):
                     pieces = fingerprint.after_replay(pieces, earlier, columns.source.is_stream)
                 for number, piece in enumerate(pieces):
@@ -170,13 +169,6 @@ def _new_input(columns: Columns) -> Input:
     name = "a pipe" if source.is_stream else os.path.realpath(source.name)
     may_be_labels = request.task == "binary" and not (request.predicts_labels or request.says_scores)
     return Input(name, {key: each for key, each in keys.items() if each}, only_labels=may_be_labels)
-
-
-def _refuse_other_model(new: Input, earlier: Sequence[Input]) -> None:
-    held = {name for each in earlier for name in each.keys.get("--y-pred", ())}
-    if held and held.isdisjoint(new.keys.get("--y-pred", held)):
-        cause = f"the state of --save was made with --y-pred {min(held)}"
-        raise Problem(f"{cause}; name that column, or save to another state and merge the two")
 
 
 def _only_labels(batch: Batch, columns: Columns) -> bool:

@@ -39,7 +39,7 @@ class Times:
         self._form, self._numbers = form, numbers
         self._zone, self._local_times = zone, local_times
         self._order = form if form in DAY_ORDERS else None
-        self._are_seconds = self._has_said_utc = False
+        self._are_seconds, self._has_said_utc = False, zone == "UTC"
 
     def __call__(self, values: pa.Array) -> pa.Array:
         if pa.types.is_timestamp(values.type):

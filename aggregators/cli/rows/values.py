@@ -14,7 +14,6 @@ from aggregators.cli.names import composed
 MISSING_NAMES = ["", "?", "na", "n/a", "#n/a", "<na>", "nan", "null", "\\n"]
 MISSING = [*MISSING_NAMES, "none", "nat"]  # None is a likely name for a class
 BOOLEANS = {"false": "0", "true": "1"}
-CAPITAL_BOOLEANS = ["True", "False", "TRUE", "FALSE"]  # as Python and R write what JSON and Parquet have
 RESPELLINGS = {
     "^false$": "0",
     "^true$": "1",
@@ -24,10 +23,12 @@ RESPELLINGS = {
 }
 ROUNDED_ID = "has lost digits, so different ids may have become one; write the column as integers or text"
 SPARK_VECTOR = {"type", "size", "indices", "values"}
-LIKE_A_NUMBER = (
-    r"(?i)^\s*(\[|(true|false)\s*$|[-+\x{2212}]?\p{Sc}?(inf|[\d.,'\s]*\d[.,]?(e[-+]?\d+)?[\s%]*$))"
-)
-LIKE_A_TIME = r"\s*\d{1,4}([-/.]\d\d?[-/.]|:)\d"
+LIKE_A_NUMBER = r"(?i)^\s*(\[|(true|false)\s*$|[-+\x{2212}]?(inf|[\d.,'\s]*\d[.,]?(e[-+]?\d+)?[\s%]*$))"
+CONTENTS = {
+    "dates or times": r"\s*\d{1,4}([-/.]\d\d?[-/.]|:)\d",
+    "amounts of money": r"\s*-?([$€£¥₹]\s*-?\d|[\d.,\s]+[$€£¥₹])",
+}
+NOT_IN_A_LIST = "is not a number; a list must have a number for each class or output, in one order"
 WHOLE_NUMBER = re.compile(r"^(0|-?[1-9]\d*)(?:\.0+|,00?)$")  # as pandas writes ids that have gaps
 SPACES = " '\u00a0\u202f\u2019"  # what sets thousands apart, besides the other mark
 
@@ -107,7 +108,7 @@ def described(values: pa.Array) -> str | None:
     if not len(text := text.drop_null()) or pc.match_substring_regex(text, LIKE_A_NUMBER).true_count:
         return None
     examples = text[:2].to_pylist()
-    content = "dates or times" if re.match(LIKE_A_TIME, examples[0]) else "names"
+    content = next((name for name, form in CONTENTS.items() if re.match(form, examples[0])), "names")
     return f"{content}, such as {' and '.join(map(quoted, examples))}"
 
 
@@ -195,7 +196,7 @@ def _lists(text: pa.Array) -> pa.Array:
     for spelling, digit in BOOLEANS.items():
         items = pc.replace_substring_regex(items, f"^{spelling}$", digit)
     try:
-        numbers = cast(items, pa.float64(), lambda item: f"{quoted(items[item])} is not a number; correct it")
+        numbers = cast(items, pa.float64(), lambda item: f"{quoted(items[item])} {NOT_IN_A_LIST}")
     except BadValue as error:
         raise BadValue(int(np.searchsorted(lists.offsets, error.row, "right")) - 1, error.problem) from None
     return pa.ListArray.from_arrays(lists.offsets, numbers, mask=lists.is_null())
@@ -213,7 +214,7 @@ def item(lists: pa.Array, position: int) -> pa.Array:
 
 
 def keys(values: pa.Array) -> pa.Array:
-    """Text as written, but for spaces around it, its accents, and the spelling of `7.0` or `TRUE`."""
+    """Text as written, but for spaces around it, the way its accents are stored, and `7.0` for `7`."""
     if pa.types.is_floating(values.type):  # as pandas stores a column of ids with gaps
         floats = np.asarray(values)
         if (row := first(pa.array(np.isfinite(floats) & (np.spacing(np.abs(floats)) > 1)))) is not None:
@@ -233,8 +234,6 @@ def keys(values: pa.Array) -> pa.Array:
         if (powers := pc.match_substring_regex(text, r"^-?\d(\.\d)?e\+(0[1-9]|1[0-4])$")).true_count:
             whole = pc.if_else(powers, text, None).cast(pa.float64()).cast(pa.int64())  # R's 1e+05
             text = pc.coalesce(whole.cast(pa.string()), text)
-    for spelling in ("true", "false") if pc.is_in(text, pa.array(CAPITAL_BOOLEANS)).true_count else ():
-        text = pc.if_else(pc.equal(pc.ascii_lower(text), spelling), spelling, text)
     return text if pc.all(pc.string_is_ascii(text), min_count=0).as_py() else _respelled(text, composed)
 
 
@@ -248,7 +247,8 @@ def key_spellings(texts: Sequence[str]) -> list[str]:
 def label_names(values: pa.Array, listed: Sequence[str]) -> pa.Array:
     """Labels as text. `Spam` is the listed `spam`, and `1.0` is `1`."""
     exact = set(listed)
-    by_case = {WHOLE_NUMBER.sub(r"\1", name).casefold(): name for name in listed}
+    by_case = {name: name for name in BOOLEANS}  # JSON's true may stand beside the text True
+    by_case |= {WHOLE_NUMBER.sub(r"\1", name).casefold(): name for name in listed}
 
     def spell(name: str) -> str | None:
         if name in exact:

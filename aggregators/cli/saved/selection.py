@@ -1,6 +1,8 @@
 """The options of `merge` and `diff` that choose among a state's groups and windows, and pool them."""
 
+import math
 from argparse import Namespace
+from contextlib import suppress
 from dataclasses import replace
 from datetime import datetime
 from typing import Any
@@ -9,7 +11,7 @@ import numpy as np
 
 import aggregators as ag
 from aggregators.cli import names
-from aggregators.cli.errors import Problem, choices, library_refusals, say
+from aggregators.cli.errors import Problem, choices, counted, library_refusals, say
 from aggregators.cli.output.results import key_text
 from aggregators.cli.rows import values
 from aggregators.cli.saved.provenance import Input
@@ -57,10 +59,13 @@ def selected(state: State, given: Namespace) -> State:
             _say_whole_windows(agg._plan.tree, start, end, zone)
         if where or given.start or given.end:
             agg = history.select(agg, start, end, where)
+        late = agg.status().get("late", 0)
         if by or given.total:
             agg = (history.rollup if given.window else history.total)(agg, by)
         if given.window:
             agg = agg.resample(given.window, given.tz)
+    if late > agg.status().get("late", 0):  # pooling has taken away the windows that counted them
+        say(f"this is without {counted(late, 'row')} that came after their window closed")
     return state._replace(agg=agg, inputs=[_narrowed(each, where, start, end) for each in state.inputs])
 
 
@@ -92,7 +97,9 @@ def _where(conditions: list[str], groups: dict[str, Key]) -> dict[str, list[Any]
             raise Problem(f"--where takes KEY=VALUE, as in country=DE, not {condition!r}")
         name, text = _key(name, "--where", groups), names.composed(text)
         held, typed = dict.fromkeys(groups[name].values), {text, *values.key_spellings([text])}
-        found = [key for key in held if _text(key) in typed or (key is not None and spelling(key) in typed)]
+        found = [
+            key for key in held if key_text(key) in typed or (key is not None and spelling(key) in typed)
+        ]
         if held and not found:
             raise Problem(f"no group has {name}={text!r}; {choices(text, map(key_text, held))}")
         where.setdefault(name, []).extend(found)
@@ -103,20 +110,18 @@ def _seconds_at(end: str, text: str | None, zone: str | None) -> float | None:
     """A time without an offset is in the zone of --tz, or else in that of the windows."""
     if text is None:
         return None
-    if isinstance(number := values.number_or_name(text), str):
-        try:
+    try:
+        number = float(text)
+    except ValueError:
+        with suppress(ValueError):
             return bound(end, datetime.fromisoformat(text), zone) / SECOND
-        except ValueError:
-            raise Problem(
-                f"--{end} takes a time such as 2025-03-01 or 2025-03-01T12:00, not {text!r}"
-            ) from None
-    if 1970_01_01 <= number <= 2099_12_31:
+        number = math.nan
+    if not math.isfinite(number):
+        raise Problem(f"--{end} takes a time such as 2025-03-01 or 2025-03-01T12:00, not {text!r}")
+    # As seconds, 2025 and 20250301 would both be times in 1970.
+    if 1970_01_01 <= number <= 2099_12_31 or (zone and 0 < number < 1970_01_01):
         raise Problem(f"--{end} {text} may be a date or seconds; write it as in 2025-03-01")
     return number
-
-
-def _text(key: Any) -> str:
-    return str(key).lower() if isinstance(key, bool) else key_text(key)
 
 
 def _say_whole_windows(node: Node, start: float | None, end: float | None, zone: str | None) -> None:
