@@ -11,9 +11,8 @@ import numpy as np
 from aggregators._util.arrays import Array
 from aggregators._util.grouping import totals
 from aggregators._util.options import require_choice, require_count
-from aggregators.compose.closing import Closing
-from aggregators.compose.selection import Cells, Selection, selected
-from aggregators.compose.time.windows import Windows
+from aggregators.compose.history.selection import Cells, Selection, selected
+from aggregators.compose.time.closing import Closing
 from aggregators.core.aggregator import Aggregator, Value
 from aggregators.core.nodes import Key, Node, Slices
 from aggregators.core.plan import Scope
@@ -88,20 +87,13 @@ class GroupBy(Closing[dict[Any, Value]]):
         rolled_up: Aggregator = selected(self, Selection(by=kept, is_shallow=True))
         return rolled_up
 
-    @property
-    def _has_windows(self) -> bool:
-        return isinstance(self.agg, Closing) and self.agg._has_windows
-
-    def _windows(self, state: Keyed) -> Windows:
-        assert isinstance(self.agg, Closing)
-        return self.agg._windows(state.inner.states[0])
-
     def _late_by_group(self, state: Keyed) -> Array:
-        assert isinstance(self.agg, Closing)
-        return self.agg._late_by_slot(state.inner.states[0])
-
-    def _late_by_slot(self, state: Keyed) -> Array:
-        return totals(state.index.decode()[0], self._late_by_group(state), state.slots).astype(np.int64)
+        inner = state.inner.states[0]
+        if isinstance(self.agg, GroupBy):
+            return totals(inner.index.decode()[0], self.agg._late_by_group(inner), inner.slots).astype(
+                np.int64
+            )
+        return np.asarray(inner.late)
 
     def _kept_names(self, selection: Selection) -> Sequence[str]:
         return self._names if selection.by is None else [name for name in selection.by if name in self._names]

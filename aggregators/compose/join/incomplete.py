@@ -9,8 +9,8 @@ from typing import Any
 import numpy as np
 
 from aggregators._util.arrays import Array
-from aggregators.compose.time.latest import outermost_windows
 from aggregators.compose.time.ranges import Ranges
+from aggregators.compose.time.windowed import outermost_windows
 from aggregators.core.aggregator import Aggregator
 from aggregators.core.nodes import Node
 from aggregators.core.plan import Plan

@@ -12,7 +12,6 @@ import numpy as np
 from aggregators._util.arrays import Array
 from aggregators._util.errors import InputError
 from aggregators._util.grouping import starts
-from aggregators.compose.closing import Closing
 from aggregators.compose.join.incomplete import (
     closes_windows,
     count_predictions,
@@ -23,6 +22,7 @@ from aggregators.compose.join.incomplete import (
 from aggregators.compose.join.shapes import Batches, Shapes
 from aggregators.compose.join.sides import LABELS, PREDICTIONS, Side, SingleMessageReader
 from aggregators.compose.join.table import JoinTable, Rules
+from aggregators.compose.time.closing import Closing
 from aggregators.core.aggregator import Aggregator
 from aggregators.core.results import Result
 from aggregators.inputs.arrays import as_array

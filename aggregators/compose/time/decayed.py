@@ -12,7 +12,7 @@ from aggregators._util.arrays import Array
 from aggregators._util.options import require_count
 from aggregators.compose.collection import Several
 from aggregators.compose.groupby import GroupBy
-from aggregators.compose.selection import Cells, KeyedWrapper, Selection
+from aggregators.compose.history.selection import Cells, KeyedWrapper, Selection
 from aggregators.compose.time.decay import Decay
 from aggregators.compose.time.windowed import Windowed, read_times
 from aggregators.core.aggregator import Aggregator, Value

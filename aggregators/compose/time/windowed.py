@@ -10,17 +10,18 @@ from typing import Any
 import numpy as np
 
 from aggregators._util.arrays import Array
-from aggregators.compose.closing import Closing
 from aggregators.compose.groupby import GroupBy
-from aggregators.compose.selection import Cells, Selection
-from aggregators.compose.time import window_selection
+from aggregators.compose.history import windows as window_selection
+from aggregators.compose.history.selection import Cells, Selection
+from aggregators.compose.time.closing import Closing
 from aggregators.compose.time.grid import grid_for
 from aggregators.compose.time.sliding import SlidingNode
 from aggregators.compose.time.watermark import FOREVER
 from aggregators.compose.time.windows import Windows
 from aggregators.core.aggregator import Aggregator, Value
-from aggregators.core.nodes import Key, Node, Slices
+from aggregators.core.nodes import Key, Node, Path, Slices
 from aggregators.core.plan import Scope
+from aggregators.core.results import Result
 from aggregators.inputs.durations import Duration, months_in, plain_duration, whole_length
 from aggregators.inputs.times import SECOND, Time, zone_name
 from aggregators.states.base import State, Transaction
@@ -69,7 +70,7 @@ class Windowed(Closing[dict[Any, Value]]):
     lateness: Duration | None = None
     max_jump: Duration | None = None
 
-    _has_windows = True
+    _is_windowed = True
 
     def __post_init__(self) -> None:
         for name in "size", "step", "lateness", "max_jump":
@@ -130,12 +131,6 @@ class Windowed(Closing[dict[Any, Value]]):
         outer = state.cell_ranges()[0]
         return Slices(state.inner, np.arange(len(outer)), outer)
 
-    def _windows(self, state: Windows) -> Windows:
-        return state
-
-    def _late_by_slot(self, state: Windows) -> Array:
-        return state.late
-
     def _changes(self, selection: Selection) -> Mapping[str, Any] | None:
         if selection.merges_windows:
             return None
@@ -161,3 +156,17 @@ class Windowed(Closing[dict[Any, Value]]):
         change: Transaction,
     ) -> Array:
         return window_selection.place(state, cells, selection, target, targets, change)
+
+
+def outermost_windows(result: Result, path: Path = ()) -> Windows | None:
+    """The state of the first windows on the way to a member, if there are any."""
+    node, states = result.node, result.states
+    while not isinstance(node.aggregator, Windowed):
+        if inside := node.opened(states, each_row_once=True):
+            node, states = inside[0], inside[1].states
+        elif path:
+            node, path = node.members[path[0]], path[1:]
+        else:
+            return None
+    windows: Windows = states.states[node.positions[0]]
+    return windows

@@ -44,13 +44,18 @@ def without_interruptions(template, calls, size):
 def test_after_ctrl_c_the_call_can_be_sent_again(template, size):
     random.seed(0)
     join, done = template.fresh(), 0
+
+    def feed():  # in a function, since Python may raise a signal's error at a loop's end outside its `with`
+        nonlocal done
+        while True:
+            send(join, done, size)
+            done += 1
+            if done % 40 == 0:
+                join.table()
+
     for _ in range(30):
-        with pytest.raises(KeyboardInterrupt), alarm(signal.default_int_handler):  # noqa: PT012
-            while True:
-                send(join, done, size)
-                done += 1
-                if done % 40 == 0:
-                    join.table()
+        with pytest.raises(KeyboardInterrupt), alarm(signal.default_int_handler):
+            feed()
     send(join, done, size)
     expected = template.fresh()
     for call in range(done + 1):

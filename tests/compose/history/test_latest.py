@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 import aggregators as ag
-from aggregators.compose.time.latest import late_by_group, latest_windows, sections_with_partial
+from aggregators.compose.history.latest import late_by_group, latest_windows, sections_with_partial
 
 
 def fed(agg, times, keys):

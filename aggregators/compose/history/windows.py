@@ -8,7 +8,7 @@ import numpy as np
 
 from aggregators._util.arrays import Array
 from aggregators._util.grouping import totals
-from aggregators.compose.selection import Cells, Selection
+from aggregators.compose.history.selection import Cells, Selection
 from aggregators.compose.time.grid import Grid
 from aggregators.compose.time.ranges import Ranges
 from aggregators.compose.time.watermark import FOREVER, NEVER

@@ -1,37 +1,50 @@
-"""Questions to an aggregator that keeps groups and windows. Each is answered with a new aggregator."""
+"""Questions to an aggregator that keeps groups and windows. Each is answered with a new aggregator.
+
+`selection` copies the chosen groups and windows, with the help of `windows` for the latter. `other_metrics`
+is behind `read_as`, and `latest` picks the windows that a dashboard shows.
+"""
 
 from __future__ import annotations
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any
+from weakref import WeakKeyDictionary
 
 from aggregators._util.errors import InputError
-from aggregators.compose.closing import never_closing as never_closing
-from aggregators.compose.groupby import GroupBy
-from aggregators.compose.read_as import member as member
-from aggregators.compose.read_as import read_as as read_as
-from aggregators.compose.selection import Selection, selected, template_for
-from aggregators.compose.time.windowed import Windowed
+from aggregators.compose.history.other_metrics import member as member
+from aggregators.compose.history.other_metrics import read_as as read_as
+from aggregators.compose.history.selection import KeyedWrapper, Selection, selected, template_for
 from aggregators.core.aggregator import Aggregator
 from aggregators.core.nodes import Node
+from aggregators.core.plan import Plan
 from aggregators.inputs.arrays import as_keys
 from aggregators.inputs.durations import Duration, plain_duration
 from aggregators.inputs.keys import Key
 from aggregators.inputs.times import zone_name
 
+NO_LATENESS = {"lateness": None, "max_jump": None}
+_never_closing_templates: WeakKeyDictionary[Plan, Aggregator] = WeakKeyDictionary()
 
-def _wrappers(node: Node) -> Iterator[Aggregator]:
-    """The aggregators of a tree that have groups or windows inside."""
-    if node.is_keyed:
+
+def never_closing(agg: Aggregator) -> Aggregator:
+    """An empty aggregator like `agg` whose windows never close, so that every row counts."""
+    if agg._plan not in _never_closing_templates:  # planning takes far longer than most `pop_closed` calls
+        if (template := template_for(agg, Selection(window_options=NO_LATENESS))) is agg:
+            return agg.fresh()
+        _never_closing_templates[agg._plan] = template
+    return _never_closing_templates[agg._plan].fresh()
+
+
+def _keyed_wrappers(node: Node) -> Iterator[KeyedWrapper]:
+    if isinstance(node.aggregator, KeyedWrapper):
         yield node.aggregator
-        for child in node.children:
-            yield from _wrappers(child)
+    for child in node.children if node.is_keyed else ():
+        yield from _keyed_wrappers(child)
 
 
 def key_names(agg: Aggregator) -> list[str]:
     """The columns that an aggregator groups by, outermost first."""
-    groups = (each for each in _wrappers(agg._plan.tree) if isinstance(each, GroupBy))
-    return list(dict.fromkeys(name for each in groups for name in each._names))
+    return list(dict.fromkeys(name for each in _keyed_wrappers(agg._plan.tree) for name in each._names))
 
 
 def _require_keys(agg: Aggregator, names: Sequence[str]) -> None:
@@ -67,9 +80,9 @@ def _read_keys(name: str, keys: Any) -> list[Any]:
 
 def resample(agg: Aggregator, size: Duration, tz: Any = None) -> Aggregator:
     """A copy with coarser windows, which never close. Without `tz`, they keep the zone that they had."""
-    if not any(isinstance(each, Windowed) for each in _wrappers(agg._plan.tree)):
+    if not any(each._is_windowed for each in _keyed_wrappers(agg._plan.tree)):
         raise ValueError(f"cannot resample: {agg!r} has no windows")
-    options = {"size": plain_duration("size", size), "step": None, "lateness": None, "max_jump": None}
+    options = {"size": plain_duration("size", size), "step": None, **NO_LATENESS}
     return _merged(agg, Selection(window_options=options | ({} if tz is None else {"tz": zone_name(tz)})))
 
 

@@ -15,7 +15,7 @@ from typing import Any, NamedTuple, cast
 from aggregators._util.errors import InputError
 from aggregators._util.options import difference
 from aggregators.compose.collection import Collection, Several
-from aggregators.compose.selection import Selection, selected, selected_member, suffices, with_options
+from aggregators.compose.history.selection import Selection, selected, selected_member, suffices, with_options
 from aggregators.compose.wrapper import Wrapper, template
 from aggregators.core.aggregator import Aggregator
 from aggregators.core.nodes import Node

@@ -1,5 +1,7 @@
 """Each question to a history gives what a new aggregator gives on the rows in question."""
 
+import subprocess
+import sys
 from datetime import UTC, date, datetime
 
 import numpy as np
@@ -215,3 +217,9 @@ def test_a_full_groupby_merges_into_a_larger_one():
     assert len(larger.compute()) == 3
     with pytest.raises(ValueError, match="more than 2 groups"):
         full.merge(larger)
+
+
+def test_groups_alone_do_not_import_the_windows():
+    program = "import sys; from aggregators import GroupBy; print(*sys.modules)"
+    modules = subprocess.check_output([sys.executable, "-c", program], text=True).split()
+    assert [name for name in modules if ".compose.time." in name] == ["aggregators.compose.time.closing"]
