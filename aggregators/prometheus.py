@@ -26,6 +26,7 @@ from aggregators.core.nodes import Node, Path
 from aggregators.core.questions import VALUE, Interval, NoClosedForm
 from aggregators.core.results import Result
 from aggregators.core.scalars import key_text, metric_name, numbers_in, spelled
+from aggregators.stats.numbering import one_end
 
 __all__ = ["Collector", "exposition"]
 
@@ -39,7 +40,7 @@ class _Sample(NamedTuple):
     value: float
 
 
-_Lines = dict[tuple[Any, ...], tuple[Rank, list[_Sample]]]  # by member and group
+_Lines = dict[tuple[Any, ...], tuple[Rank, list[_Sample]]]  # for each member and group, one window's samples
 
 
 class Collector(prometheus_client.registry.Collector):
@@ -52,7 +53,7 @@ class Collector(prometheus_client.registry.Collector):
         agg: An aggregator; or a function that returns a list of them with the same metrics, of which the
             last is the live one and gives the totals.
         level: If given, adds confidence intervals, which are sequential since a server reads them often.
-        metrics: The members of a report or collection to export. By default, all.
+        metrics: The members of a report or collection to export. By default, all; if empty, none.
         prefix: The start of each gauge's name.
         status: A function that gives further counts to export.
 
@@ -98,8 +99,8 @@ class Collector(prometheus_client.registry.Collector):
         aggregators, lines = self._aggregators(), _Lines()
         for agg in aggregators:
             with agg._reading() as result:
-                lines = _better(lines, self._lines(agg, result))
-        samples = [sample for _, line in _better(self._popped, lines).values() for sample in line]
+                lines = _latest(lines, self._lines(agg, result))
+        samples = [sample for _, line in _latest(self._popped, lines).values() for sample in line]
         counts = dict(self._status())
         for live in aggregators[-1:]:
             late = late_by_group(live.joined if isinstance(live, LabelJoin) else live)
@@ -108,22 +109,27 @@ class Collector(prometheus_client.registry.Collector):
         return samples + [_Sample(name, {}, count) for name, count in counts.items()]
 
     def _remember(self, closed: Aggregator) -> None:
-        """The keys of groups inside windows may come and go, so their series last only until the next pop."""
+        """Go on exporting windows that `pop_closed` took out.
+
+        Groups inside windows may come and go, so their series last only until the next pop.
+        """
         (live,) = self._aggregators()
         with closed._reading() as result:
             lines = self._lines(live, live._with_missing(result) if isinstance(live, LabelJoin) else result)
-        self._popped = _better({} if isinstance(closed, Windowed) else self._popped, lines)
+        self._popped = _latest({} if isinstance(closed, Windowed) else self._popped, lines)
 
     def _lines(self, agg: Aggregator, result: Result) -> _Lines:
         sections, lines = dict(sections_with_partial(result)), _Lines()
         self._require_metrics(sections)
-        # If ids never expire, one lost label leaves a window partial for good. Then only time can choose.
-        waits_for_ever = isinstance(agg, LabelJoin) and agg.expire_after is None and agg.keep_last is None
+        # If ids never expire, one lost label keeps a window partial for ever, so choose by time alone.
+        never_expires = isinstance(agg, LabelJoin) and agg.expire_after is None and agg.keep_last is None
         plain = Result(result.node, result.states, result.slots)
-        for path, section in sections_with_partial(plain) if waits_for_ever else sections.items():
+        for path, section in sections_with_partial(plain) if never_expires else sections.items():
             ranks = latest_windows(section)
             if (chosen := self._wanted(path, sections[path].take(list(ranks)))) is not None:
-                for rank, (labels, samples) in zip(ranks.values(), self._of(path, chosen), strict=True):
+                for rank, (labels, samples) in zip(
+                    ranks.values(), self._samples_by_line(path, chosen), strict=True
+                ):
                     lines[path, *labels.items()] = rank, samples
         return lines
 
@@ -133,20 +139,20 @@ class Collector(prometheus_client.registry.Collector):
             raise ValueError(f"there is no metric {unknown[0]!r} to export, only {', '.join(known) or 'one'}")
 
     def _wanted(self, path: Path, result: Result) -> Result | None:
-        if not self._metrics:
+        if self._metrics is None:
             return result
         if path:
             return result if path[0] in self._metrics else None
         wanted = [(name,) for name in self._metrics if name in result.node.members]
         return result.only(*wanted) if wanted else None
 
-    def _of(self, path: Path, result: Result) -> list[tuple[dict[str, str], list[_Sample]]]:
+    def _samples_by_line(self, path: Path, result: Result) -> list[tuple[dict[str, str], list[_Sample]]]:
         """The labels and the samples of each line."""
         result, groups = result.compacted(), [key for key in result.keys if not key.is_time]
         names = _label_names([key.name for key in groups])
         keys = ([_label_value(key.values[line]) for key in groups] for line in range(result.size))
         lines = [(dict(zip(names, each, strict=True)), list[_Sample]()) for each in keys]
-        for name, column in _about_lines(result).items():
+        for name, column in _status_columns(result).items():
             for (labels, samples), value in zip(lines, column, strict=True):
                 samples.append(_Sample("_".join([*path, name]), labels, value))
         for question in filter(None, [VALUE, self._interval]):
@@ -154,7 +160,7 @@ class Collector(prometheus_client.registry.Collector):
                 for (labels, samples), answer in zip(lines, result.answers(question), strict=True):
                     for metric, part in result.node.table_lines(answer, question):
                         more = {} if metric is None else {"metric": metric}
-                        samples += _of_answer(result.node, path, labels | more, part, question is VALUE)
+                        samples += _answer_samples(result.node, path, labels | more, part, question is VALUE)
         return lines
 
 
@@ -165,11 +171,12 @@ def exposition(collector: Collector) -> str:
     return prometheus_client.generate_latest(registry).decode()
 
 
-def _better(old: _Lines, new: _Lines) -> _Lines:
+def _latest(old: _Lines, new: _Lines) -> _Lines:
+    """For each group, the line whose window has the higher rank; if they are equal, the new one."""
     return old | {group: line for group, line in new.items() if line[0] >= old.get(group, line)[0]}
 
 
-def _about_lines(result: Result) -> dict[str, list[Any]]:
+def _status_columns(result: Result) -> dict[str, list[Any]]:
     """Each line's rows, its window, and what it lacks."""
     starts = [key.values for key in result.keys if key.is_time]
     about = {"rows": result.rows.tolist()}
@@ -182,14 +189,13 @@ def _about_lines(result: Result) -> dict[str, list[Any]]:
     }
 
 
-def _of_answer(
+def _answer_samples(
     node: Node, path: Path, labels: dict[str, str], answer: Any, is_value: bool
 ) -> Iterator[_Sample]:
     """Members' names make the gauge's name. The rest of a number's keys, its class, is the label `item`."""
     is_comparison = "metric" in labels or (len(node.children) > 1 and not node.members)
-    for suffix, numbers in (
-        [("", answer)] if is_value else [("_low", _end(answer, 0)), ("_high", _end(answer, 1))]
-    ):
+    parts = {"": answer} if is_value else {"_low": one_end(answer, 0), "_high": one_end(answer, 1)}
+    for suffix, numbers in parts.items():
         for keys, value in numbers_in(numbers, ()):
             inner, depth = node, int(bool(is_comparison))
             while not is_comparison and depth < len(keys) and keys[depth] in inner.members:
@@ -197,12 +203,6 @@ def _of_answer(
             name = "_".join([*path, *keys[:depth]]) or metric_name(node)
             item = {"item": _label_value("/".join(map(key_text, keys[depth:])))} if keys[depth:] else {}
             yield _Sample(_GAUGE_NAMES.get(name, name) + suffix, labels | item, value)
-
-
-def _end(intervals: Any, side: int) -> Any:
-    if isinstance(intervals, dict):
-        return {key: _end(each, side) for key, each in intervals.items()}
-    return intervals and intervals[side]
 
 
 def _identifier(name: str) -> str:

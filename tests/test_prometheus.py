@@ -156,3 +156,10 @@ def test_every_single_number_is_exported(example):
 def test_what_cannot_be_exported_is_refused_at_once(agg, options, message):
     with pytest.raises(ValueError, match=message):
         Collector(agg, **options)
+
+
+def test_an_empty_list_of_metrics_exports_none():
+    report = ag.report("regression")
+    report.update([1, 2], [1, 4])
+    names = [gauge.name for gauge in Collector(report, metrics=[]).collect()]
+    assert names == ["aggregators_skipped"]

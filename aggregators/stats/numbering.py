@@ -25,10 +25,10 @@ def leaves(result: Any, path: Path = ()) -> Iterator[tuple[Path, Any]]:
 
 
 def one_end(pairs: Any, side: int) -> Any:
-    """The low (0) or the high (1) ends of a result that has pairs for values."""
+    """The low (0) or the high (1) ends of a result that has pairs, or None, for values."""
     if isinstance(pairs, dict):
         return {key: one_end(pair, side) for key, pair in pairs.items()}
-    return pairs[side]
+    return pairs and pairs[side]
 
 
 def filled(result: Any, number: float) -> Any:
