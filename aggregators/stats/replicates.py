@@ -18,18 +18,18 @@ _LEAST_DEFINED = 0.9  # if more replicates are undefined, the value rests on a r
 _ROUNDING = 1e-12
 _MOST_BIAS, _LEAST_SIGNAL = 1, 7  # in standard errors
 _LEAST_DRAWS = 80  # on fewer, a biased metric may be so inflated that resampling adds nothing
-_PILED_UP = 0.12  # the share of replicates; the second highest row is the highest in about a quarter
+_PILED_UP = 0.12  # a share of the replicates; a sample's second highest row tops about a quarter of them
 
 _probit = np.vectorize(NormalDist().inv_cdf, otypes=[np.float64])
 
 
-def widened(end: Array, by: Array) -> Array:
-    """An end moved outwards, but not across -1, 0 or 1, where most metrics' ranges stop."""
-    moved = end + by
-    for limit in -1, 0, 1:
-        crosses = np.where(by > 0, (end <= limit) & (moved > limit), (end >= limit) & (moved < limit))
-        moved = np.where(crosses, limit, moved)
-    return moved
+def value_range(known: Array, is_loss: Array) -> tuple[Array, Array]:
+    """The least and the most that each column can be, as far as its `known` values show.
+
+    Most metrics stop at 0, and scores also at 1. Where a value lies beyond those, there is no such limit.
+    """
+    least = np.where((known < 0).any(axis=0), -np.inf, 0)
+    return least, np.where(is_loss | (known > 1).any(axis=0), np.inf, 1)
 
 
 def _at_rank(ordered: Array, ranks: Array) -> Array:
@@ -45,7 +45,7 @@ def _quantile(ordered: Array, count: Array, normal: Array) -> Array:
     within = _at_rank(ordered, np.clip(share_below(np.nan_to_num(normal)) * (count + 1) - 1, 0, last))
     beyond = np.abs(normal) / _probit(count / (count + 1)) - 1
     from_median = np.nan_to_num(within - _at_rank(ordered, last / 2))
-    return widened(within, np.where(beyond > 0, from_median * beyond, 0))
+    return np.asarray(within + np.where(beyond > 0, from_median * beyond, 0))
 
 
 def percentiles(
@@ -62,7 +62,7 @@ def percentiles(
         bias = _probit(0.5 + (lower - higher) / (2 * count + 2))
         # Shrunk by its own noise, so that an unbiased metric is mostly left alone.
         bias *= np.fmax(0, 1 - math.pi / (count * bias * bias))
-        known &= np.maximum(lower, higher) < max(len(replicates), 20)  # else the bias is past measuring
+        known &= np.maximum(lower, higher) < max(len(replicates), 20)  # else all lie on one side
     low, high = (_quantile(ordered, count, 2 * bias + side * reach) for side in (-1, 1))
     known &= high - low > slack
     # Replicates that pile up on their highest or lowest value have run out of rows, as at a far quantile.
@@ -85,7 +85,7 @@ def around(values: Array, replicates: Array, draws: Array, normal: Array | float
     """The interval of `normal` standard errors on either side."""
     error, freedom = standard_error(replicates, draws, np.abs(values))
     margin = np.where(error > 0, student_quantile(normal, freedom) * error, np.nan)
-    return widened(values, -margin), widened(values, margin)
+    return values - margin, values + margin
 
 
 def _mean_and_deviation(replicates: Array) -> tuple[Array, Array]:
@@ -96,13 +96,12 @@ def _mean_and_deviation(replicates: Array) -> tuple[Array, Array]:
 
 
 def events(values: Array, replicates: Array, is_loss: Array) -> Array:
-    """How many rare outcomes each value rests on, at most: k of them put it root k errors from 0, or from 1.
+    """How many rare outcomes each value rests on, at most.
 
-    That number says nothing unless it ends the metric's range: no replicate crosses it, and 1 ends no loss.
+    A value that rests on k of them lies about √k standard errors from the nearer end of its range.
     """
-    from_zero = np.where((replicates < 0).any(axis=0), np.inf, values)
-    from_one = np.where(is_loss | (replicates > 1).any(axis=0), np.inf, 1 - values)
-    return np.square(np.minimum(from_zero, from_one) / _mean_and_deviation(replicates)[1])
+    least, most = value_range(replicates, is_loss)
+    return np.square(np.minimum(values - least, most - values) / _mean_and_deviation(replicates)[1])
 
 
 def uncorrected_bias(values: Array, replicates: Array, draws: Array) -> Array:

@@ -75,5 +75,7 @@ class Bootstrap(Resampling[Value]):
         again = numbering.flat(self._results(models, doubled, VALUE))
         comparable = np.isclose(again, spread.values, rtol=1e-6)
         return of_itself(
-            numbering, np.where(comparable, error * error, np.nan), np.fmin(spread.draws, spread.named_events)
+            numbering,
+            np.where(comparable, error * error, np.nan),
+            np.fmin(spread.draws, spread.declared_events),
         )

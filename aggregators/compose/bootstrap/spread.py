@@ -23,6 +23,7 @@ Answers = Callable[[Sequence[Node], StateSet, Question], list[Any]]
 
 
 def _if_resamplable(formulas: Formulas, states: Sequence[Any]) -> Any:
+    """The metric's value, or NaN if resampling says nothing true of it."""
     fair = formulas._bootstrap != "invalid" and all(state.resamples for state in states)
     return VALUE(formulas, states) if fair else [math.nan] * states[0].slots
 
@@ -94,13 +95,13 @@ class Spread:
 
     @cached_property
     def bias(self) -> Array:
-        """How far off each value of a biased metric may be; NaN if that is past measuring."""
+        """How far off each value of a biased metric may be; NaN if the bias is too large to measure."""
         biased = self._numbers(self._state.whole, _is_biased) == 1
         return np.where(biased, replicates.uncorrected_bias(self.values, self.replicates, self.draws), 0)
 
     @cached_property
     def sketch_error(self) -> Array:
-        """How far below, and how far above, each value a sketch leaves the exact one possible."""
+        """How far the exact value may lie below, and above, each value that comes from a sketch."""
         if not self._approximate:
             return np.zeros((2, len(self.values)))
         bounds = self._answers(self._models, self._state.whole, BOUNDS_IF_ANY)
@@ -109,26 +110,28 @@ class Spread:
         return error
 
     @cached_property
-    def named_events(self) -> Array:
+    def declared_events(self) -> Array:
         """The rows of the rare outcome that each value's metric says it rests on."""
         return self._numbers(self._state.whole, _events)
 
     @cached_property
     def events(self) -> Array:
-        """The fewest that the metric, the draws or the replicates suggest."""
-        seen = replicates.events(
-            self.values, self.replicates, self._numbers(self._state.whole, _is_loss) == 1
-        )
-        return np.asarray(np.fmin(self.named_events, 1 / (1 / self.draws + 1 / seen)))
+        """How many rare outcomes each value rests on: the fewest that the metric or replicates suggest."""
+        seen = replicates.events(self.values, self.replicates, self._is_loss)
+        return np.asarray(np.fmin(self.declared_events, 1 / (1 / self.draws + 1 / seen)))
+
+    @cached_property
+    def _is_loss(self) -> Array:
+        return np.asarray(self._numbers(self._state.whole, _is_loss) == 1)
 
     def ends(self, level: Level) -> Array:
         """The low and the high end of each value's interval."""
-        if level.sequential:  # it reaches far past the last replicate
+        if level.sequential:  # its ends lie far beyond the last replicate, where percentiles fail
             reach = level.reach(self.rows, self.events)
             low, high = replicates.around(self.values, self.replicates, self.events, reach)
         else:
             draws = np.where(
-                level.can_hold(self.named_events), np.fmin(self.draws, self.named_events), np.nan
+                level.can_hold(self.declared_events), np.fmin(self.draws, self.declared_events), np.nan
             )
             # A reservoir's value lies off the replicates' centre by its own chance, which is no bias.
             low, high = replicates.percentiles(
@@ -139,4 +142,6 @@ class Spread:
                 correct_bias=not self._approximate,
             )
         below, above = self.sketch_error + self.bias
-        return np.array([replicates.widened(low, -below), replicates.widened(high, above)])
+        possible = self.values - self.sketch_error[0], self.values + self.sketch_error[1]
+        least, most = replicates.value_range(np.vstack([self.replicates, *possible]), self._is_loss)
+        return np.clip([low - below, high + above], least, most)

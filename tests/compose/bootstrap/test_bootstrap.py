@@ -290,3 +290,20 @@ def test_a_damaged_dump_is_refused(damage):
     damage(tree["states"]["states"][0]["data"])
     with pytest.raises(ValueError, match="damaged"):
         ag.Bootstrap(ag.AUC())._restore(tree)
+
+
+@pytest.mark.parametrize(
+    ("metric", "value"), [(ag.Bias(), 0.01), (ag.Bias(), 0.99), (ag.MAE(), 1.01)], ids=repr
+)
+def test_an_interval_crosses_0_and_1_where_the_metric_can(metric, value):
+    errors = np.random.default_rng(0).normal(size=2000)
+    errors = (
+        errors - errors.mean() + value if metric.ideal_value == 0 else errors * value / abs(errors).mean()
+    )
+    resampled = ag.Bootstrap(metric, seed=0)
+    for each in (plain := metric.fresh()), resampled:
+        each.update(0 * errors, errors)
+    for level, sequential in (0.95, True), (0.9999, False):
+        assert resampled.interval(level, sequential) == pytest.approx(
+            plain.interval(level, sequential), abs=0.02
+        )
