@@ -41,15 +41,14 @@ class Estimate(NamedTuple):
     draws: Array  # how many equal draws it rests on; for AUC, about the rows of the rarer class
     slope: Array  # how far the metric moves when `value` rises by 1
     complete: Array  # 1 if `value` has all of the metric's noise, which an interval needs; else 0
-    step: Array  # the most that one draw can stray: 1 for a share, infinite for another mean, or else NaN
+    max_deviation: Array  # of one draw: 1 for a share, infinite for another mean, and NaN for what is no mean
 
 
-def of_itself(numbering: Numbering, variance: Array, count: Array, is_share: bool = False) -> list[Any]:
-    """For a metric that is tested on its own scale."""
+def of_itself(numbering: Numbering, variance: Array, draws: Array, is_share: bool = False) -> list[Any]:
+    """For a metric that is tested by its own value, and not by a loss that it is made from."""
     values, ones = numbering.values, np.ones(numbering.size)
-    return numbering.shaped(
-        values, variance, count, ones, ones, np.where(is_share & (values >= 0) & (values <= 1), 1, np.nan)
-    )
+    max_deviation = np.where(is_share & (values >= 0) & (values <= 1), 1, np.nan)
+    return numbering.shaped(values, variance, draws, ones, ones, max_deviation)
 
 
 def _restored(state: Held, dump: dict[str, Any]) -> Held:
@@ -65,6 +64,7 @@ def of_mean(formula: Formula, sums: Sums, *others: State) -> list[Any]:
     variance, draws = mean_variance(sums)
 
     def moved(shift: Array | float, scale: float = 1) -> Array:
+        """How far the metric moves if the mean rises by `shift`, and weights are multiplied by `scale`."""
         changed = dump["sums"] * scale
         changed[1] += np.nan_to_num(shift) * changed[0]
         return numbering.flat(formula(_restored(sums, dump | {"sums": changed}), *others)) - numbering.values
@@ -79,10 +79,10 @@ def of_mean(formula: Formula, sums: Sums, *others: State) -> list[Any]:
         mean, slope, zeros_and_ones = numbering.values, np.ones(numbering.size), np.zeros(numbering.size)
         variance = np.square(moved(_STEP * np.sqrt(variance)) / _STEP)
         draws = draws[numbering.slot, 0]
-    is_total = np.abs(moved(0, scale=2)) > 1e-9 * np.abs(numbering.values)
-    return numbering.shaped(
-        mean, variance, draws, slope, 1.0 * (~is_total & (not others)), np.where(zeros_and_ones, 1, np.inf)
-    )
+    # A total has no test, since two sets of rows differ in it by their sizes alone.
+    is_total = (np.abs(moved(0, scale=2)) > 1e-9 * np.abs(numbering.values)) & (not others)
+    variance, complete = np.where(is_total, np.nan, variance), np.full(numbering.size, float(not others))
+    return numbering.shaped(mean, variance, draws, slope, complete, np.where(zeros_and_ones, 1, np.inf))
 
 
 def of_table(
@@ -90,18 +90,21 @@ def of_table(
 ) -> list[Any]:
     """For a smooth function of a table of label pairs, by the delta method.
 
-    `filling` is the formula with 0, and with 1, for each ratio of no rows. The gap between them is unknown.
+    `filling` has the formula twice: with 0, and with 1, in place of each ratio 0/0. The truth could be
+    anywhere between those two values, so their gap counts as noise.
     """
     numbering, dump = Numbering(formula(table, *others)), table.dump()
     slot, true, predicted, weight, squares = (dump[name] for name in Pairs._fields)
 
     def plus(slots: Array, rows: Array, columns: Array, weights: Array) -> Array:
+        """The metric, with these weights added to these cells of the table."""
         signals.deliver()
         more = {"slot": slots, "true": rows, "predicted": columns, "weight": weights, "squares": weights * 0}
         changed = dump | {name: np.concatenate([dump[name], column]) for name, column in more.items()}
         return numbering.flat(formula(_restored(table, changed), *others))
 
-    # One pair of each slot is nudged at a time. In a large table several are, some up and some down.
+    # Derivatives come from nudging one cell of each slot at a time. A large table nudges several cells at
+    # once, with random signs, so that their cross terms cancel on average.
     turn, direction = np.divmod(np.arange(len(slot)) - slot.searchsorted(slot), _MAX_DIRECTIONS)
     up = (np.random.default_rng(0).random(len(slot)) < 0.5) | (turn == 0)
     pairs, nudge, variance = (slot, true, predicted), _STEP * np.sqrt(squares), 0.0 * numbering.values
@@ -111,7 +114,7 @@ def of_table(
         lower = plus(*(column[fall] for column in (*pairs, nudge))) if len(fall) else numbering.values
         variance += np.square((higher - lower) / _STEP)
 
-    # The count follows from how much it matters whether one more row of each class is right or wrong.
+    # A value rests on n draws if one more row of each class moves it by 1 / (n + 1), right against wrong.
     tables = table.slots * (table.outputs or 1)
     total, total_squares = totals(slot, weight, tables), totals(slot, squares, tables)
     slots, labels, mistaken = _one_row_a_class(slot, true, predicted, max(len(table.read()[0]), 1))

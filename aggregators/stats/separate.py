@@ -2,53 +2,55 @@
 
 from __future__ import annotations
 
-from typing import NamedTuple
-
 import numpy as np
 
 from aggregators._util.arrays import Array
 from aggregators.stats.estimates import Estimate
 from aggregators.stats.levels import normal_quantile, share_below
 
-
-class Verdict(NamedTuple):
-    """For each difference: its interval, its two-sided p-value, and its size in standard errors."""
-
-    low: Array
-    high: Array
-    p_value: Array
-    distance: Array
+_LEAST_FOR_NORMAL = 10  # with fewer draws on a side, the normal distribution is too coarse a guide
 
 
-def compare(before: Estimate, after: Estimate, difference: Array, doubt: Array, level: float) -> Verdict:
-    """Test each `difference` of a metric, of which up to `doubt` may be the error of a sketch.
+def compare(
+    before: Estimate, after: Estimate, difference: Array, discount: Array, level: float
+) -> tuple[Array, Array, Array, Array]:
+    """Test each `difference` of a metric, of which `discount` does not count, such as a sketch's error.
+
+    Returns the ends of its interval, its two-sided p-value, and its size in standard errors.
 
     The statistic is a self-normalised sum. Each side's rows are measured from the mean of both sides, and
-    its spread is the greater of its own and that of both together. One's own spread takes in a rare, large
-    loss at the moment that it occurs, and the common spread stands in where a few rows happen to agree. So
-    the tails are no thicker than the normal's, and n rows are never more than root n errors away.
+    its spread is the greater of its own and that of both together. Its own spread grows with a rare, large
+    loss as soon as that occurs, and the common spread stands in where a few rows happen to agree. So the
+    tails are no thicker than the normal's, and n rows are never more than √n standard errors away.
     """
-    gap, weight = after.value - before.value, after.draws / (before.draws + after.draws)
+    draws = before.draws + after.draws
+    gap, weight = after.value - before.value, after.draws / draws
     earlier = before.variance * before.draws + np.square(gap * weight)
     later = after.variance * after.draws + np.square(gap * (1 - weight))
     common = (1 - weight) * earlier + weight * later
     error = np.sqrt(np.maximum(earlier, common) / before.draws + np.maximum(later, common) / after.draws)
 
-    slope = 2 / (1 / before.slope + 1 / after.slope)  # exact for a root, as of RMSE
+    # The harmonic mean is exact for a root, as of RMSE. A side without any loss may have no slope to measure.
+    slope = 2 / (1 / before.slope + 1 / after.slope)
+    slope = np.where(slope == 0, before.slope + after.slope, slope)
     # Where the tested quantity is only part of the metric, as R²'s loss is, both must have moved.
-    moved = np.minimum(gap * np.sign(slope * difference), (np.abs(difference) - doubt) / np.abs(slope))
+    moved = np.minimum(gap * np.sign(slope * difference), (np.abs(difference) - discount) / np.abs(slope))
     distance = np.where(moved <= 0, 0 * error, moved / error)
-    # Few rows are never many errors away, however wild they are. Two other bounds can still convict them.
-    chebyshev = common * (1 / before.draws + 1 / after.draws) / np.square(moved)
-    rate = _share_rate(before, moved * weight, common) + _share_rate(after, moved * (1 - weight), common)
-    step = np.maximum(before.step, after.step)
-    rate, chebyshev = np.where((step == 1) & (distance > 0), rate, 0), np.where(step >= 1, chebyshev, 1)
-    p_value = np.minimum(2 * share_below(-distance), np.fmin(chebyshev, 2 * np.exp(-rate)))
+    is_normal = np.minimum(before.draws, after.draws) >= _LEAST_FOR_NORMAL - 1e-6
+    normal = 2 * share_below(-distance * is_normal)
 
-    margin = normal_quantile(level) * error * np.abs(slope) + doubt
+    # Chebyshev's and Hoeffding's bounds hold for any number of rows, so a few extreme rows can suffice.
+    variance = common * draws / (draws - 1) * (1 / before.draws + 1 / after.draws)
+    rate = _share_rate(before, moved * weight, common) + _share_rate(after, moved * (1 - weight), common)
+    max_deviation = np.maximum(before.max_deviation, after.max_deviation)
+    chebyshev = np.where((max_deviation >= 1) & (distance > 0) & (draws > 1), variance / np.square(moved), 1)
+    rate = np.where((max_deviation == 1) & (distance > 0), rate, 0)
+    p_value = np.minimum(normal, np.fmin(chebyshev, 2 * np.exp(-rate)))
+
+    margin = normal_quantile(level) * error * np.abs(slope) + discount
     margin = np.where(p_value <= 1 - level, np.minimum(margin, np.abs(difference)), margin)
-    margin = np.where((before.complete * after.complete > 0) & (error > 0), margin, np.nan)
-    return Verdict(difference - margin, difference + margin, p_value, np.fmax(distance, np.sqrt(2 * rate)))
+    margin = np.where(is_normal & (before.complete * after.complete > 0) & (error > 0), margin, np.nan)
+    return difference - margin, difference + margin, p_value, np.fmax(distance, np.sqrt(2 * rate))
 
 
 def _share_rate(side: Estimate, deviation: Array, spread: Array) -> Array:

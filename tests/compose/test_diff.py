@@ -1,8 +1,10 @@
 """diff: its p-values against SciPy and exact tails, its lines on every nesting, and what it refuses."""
 
 import warnings
+from datetime import date
 
 import numpy as np
+import pandas as pd
 import pytest
 from scipy import stats
 
@@ -98,7 +100,8 @@ def test_rows_of_one_kind_are_not_worse(example):
         table = ag.diff(before, after, level=0.999)
     assert list(table) == COLUMNS
     assert not any(table["worse"])
-    assert all("never reported as worse" in str(note.message) for note in notes)
+    expected = "never reported as worse" if table["worse"] else "no line could be compared"
+    assert all(expected in str(note.message) for note in notes)
     defined = np.isfinite(table["difference"])
     assert notes or not defined.any() or np.isfinite(table["p_value"]).any()
 
@@ -162,7 +165,78 @@ def test_a_new_group_is_listed_last_and_small_lines_are_left_out():
     table = ag.diff(baseline, current)
     assert (table["shop"], table["worse"], np.isnan(table["p_value"][1])) == (["a", "new"], [False] * 2, True)
     assert ag.diff(baseline, current, min_rows=2)["shop"] == ["a"]
-    assert ag.diff(baseline, template) == {name: [] for name in ["shop", *COLUMNS]}
+    with pytest.warns(UserWarning, match="no line could be compared"):
+        assert ag.diff(baseline, template) == {name: [] for name in ["shop", *COLUMNS]}
+
+
+@pytest.mark.parametrize("rows", [1, 2, 3, 4, 5, 9])
+def test_a_few_rows_have_no_interval_and_no_p_value_below_the_exact_one(rows):
+    for before in hits(rows, rows), hits(5000, 10_000):
+        [line] = lines(ag.diff(before, hits(0, rows)))
+        right = round(before.compute() * before.rows)
+        exact = stats.fisher_exact([[0, rows], [right, before.rows - right]]).pvalue
+        assert line["p_value"] >= min(exact, 0.5) - 1e-9
+        assert np.isnan([line["low"], line["high"]]).all()
+
+
+@pytest.mark.parametrize(("old", "new"), [(7, "7"), ("true", True), (date(2025, 3, 1), "2025-03-01")])
+def test_a_group_meets_another_spelling_of_its_key(old, new):
+    template = ag.GroupBy(ag.Accuracy(), "key")
+    table = ag.diff(fed(template, [1] * 50, [1] * 50, key=old), fed(template, [1] * 50, [0] * 50, key=new))
+    assert (table["key"], table["before"], table["worse"]) == ([new], [1], [True])
+
+
+def test_outputs_counted_in_another_order_are_refused():
+    errors = pd.DataFrame({"small": np.arange(50), "large": 100 * np.arange(50)})
+    each, swapped = ag.MAE(multioutput="raw_values"), errors[["large", "small"]]
+    with pytest.raises(ValueError, match="counted in the order"):
+        ag.diff(fed(each, 0 * errors, errors), fed(each, 0 * swapped, swapped))
+    assert ag.diff(fed(each, 0 * errors, errors), fed(each, 0 * errors, errors))["difference"] == [0, 0]
+    assert ag.diff(fed(ag.MAE(), 0 * errors, errors), fed(ag.MAE(), 0 * swapped, swapped))["worse"] == [False]
+
+
+def test_a_group_that_vanishes_is_named_unless_it_was_rare():
+    template, batch = ag.GroupBy(ag.AUC(), "shop"), scored(400, 0)
+    baseline = fed(template, batch | {"shop": np.r_[["rare"] * 2, batch["shop"][2:]]})
+    current = fed(ag.Windowed(template, "1h"), scored(400, 1) | {"shop": "a"})
+    with pytest.warns(UserWarning, match="now have no rows: shop='b'$"):
+        ag.diff(baseline, current)
+    with warnings.catch_warnings(action="error"):
+        ag.diff(baseline, fed(template, scored(400, 1)))
+
+
+def test_a_value_that_becomes_undefined_is_named_unless_its_rows_are_few():
+    template, batch = ag.GroupBy(ag.Precision(threshold=0.3), "shop"), scored(1000, 1)
+    baseline, silent = fed(template, scored(1000, 0)), batch["y_pred"] * (batch["shop"] == "a")
+    with pytest.warns(UserWarning, match=r"become undefined.*: precision \(shop='b'\)$"):
+        ag.diff(baseline, fed(template, batch | {"y_pred": silent}))
+    with warnings.catch_warnings(action="error"):
+        ag.diff(baseline, fed(template, [1, 1, 0], [0.9, 0.1, 0.1], shop=["a", "b", "b"]))
+
+
+@pytest.mark.parametrize("metric", [ag.MSE(), ag.RMSE(), ag.R2()], ids=repr)
+@pytest.mark.parametrize(("usual", "broken"), [(1, 1e100), (1, 1e200), (0, 1)])
+def test_a_model_that_diverges_or_stops_being_perfect_is_worse(metric, usual, broken):
+    targets, noise = np.random.default_rng(0).normal(size=(2, 200))
+    before, after = (fed(metric, targets, targets + by * noise) for by in (usual, broken))
+    assert ag.diff(before, after)["worse"] == [True]
+
+
+def test_a_bias_that_only_changes_sign_has_changed_but_is_not_worse():
+    old, new = np.random.default_rng(0).normal(size=(2, 2000))
+    before = fed(ag.Bias(), 0 * old, old - old.mean() + 1)
+    same, further = (ag.diff(before, fed(before, 0 * new, new - new.mean() - by)) for by in (1.01, 1.5))
+    assert (same["p_value"][0] < 1e-9, same["worse"], further["worse"]) == (True, [False], [True])
+
+
+def test_r2_is_not_worse_where_the_loss_fell():
+    targets, noise = np.random.default_rng(0).normal(size=(2, 5000))
+    before, after = (
+        fed(ag.R2(), 10 * targets, 10 * targets + noise),
+        fed(ag.R2(), targets, targets + noise / 2),
+    )
+    table = ag.diff(before, after)
+    assert (table["difference"][0] < 0, table["p_value"], table["worse"]) == (True, [1], [False])
 
 
 def test_a_baseline_with_none_of_the_groups_is_not_good_news():
@@ -242,6 +316,7 @@ def test_units_that_repeat_their_rows_add_no_certainty():
     ("metric", "note"),
     [
         (ag.MaxError(), "no valid test of max_error"),
+        (ag.Accuracy(normalize=False, threshold=0.5), "no valid test of accuracy"),
         (ag.PearsonCorrelation(), "Bootstrap"),
         (ag.Bootstrap(ag.DetectionRateAtK(3)), "no valid test"),
         (ag.Entropy(), "neither direction of entropy"),

@@ -2,62 +2,28 @@
 
 from __future__ import annotations
 
-import math
 import warnings
 from collections.abc import Sequence
-from contextlib import suppress
-from itertools import chain
-from typing import Any, NamedTuple
+from itertools import chain, product
+from typing import Any
 
 import numpy as np
 
-from aggregators._util import options, signals
+from aggregators._util import options
 from aggregators._util.arrays import Array
-from aggregators.compose.bootstrap.compare import Compare
+from aggregators.compose.diff.cautions import cautions
+from aggregators.compose.diff.lines import CurrentMetric, Line, Number, by_name, metric_of
 from aggregators.core.aggregator import Aggregator
-from aggregators.core.nodes import Key
-from aggregators.core.questions import BOUNDS_IF_ANY, ESTIMATES, NoClosedForm
 from aggregators.core.results import Result
-from aggregators.core.scalars import metric_name, numbers_in
 from aggregators.core.tables import Table
-from aggregators.states.base import nested_states
+from aggregators.inputs.named_columns import ColumnOrder
 from aggregators.stats import separate
 from aggregators.stats.estimates import Estimate
 from aggregators.stats.levels import Level
-from aggregators.stats.numbering import one_end
 
 _COLUMNS = "metric", "rows", "before", "after", "difference", "low", "high", "p_value", "worse"
-_NO_ESTIMATE = (math.nan,) * len(Estimate._fields)
-
-
-class _Number(NamedTuple):
-    """A single number of a result, the most that a sketch may have moved it, and the fields of `Estimate`."""
-
-    value: float = math.nan
-    doubt: float = 0.0
-    estimate: tuple[float, ...] = _NO_ESTIMATE
-
-
-Numbers = dict[tuple[Any, ...], _Number]  # of one group and window, by class or output; or else under ()
-
-
-class _Measured(NamedTuple):
-    """One metric of the current rows, with an entry in `rows` and `numbers` for each group and window."""
-
-    name: str
-    metric: Aggregator
-    keys: tuple[Key, ...]
-    rows: list[int]
-    numbers: list[Numbers]
-
-
-class _Line(NamedTuple):
-    keys: dict[str, Any]
-    name: str
-    rows: int
-    ideal: float  # the best value, which may be infinite; NaN if no value is better than another
-    before: _Number
-    after: _Number
+_MAY_DIFFER = dict.fromkeys(["buffer", "whole_queries"])  # options that change only how rows are kept
+_DIVERGED = 1e140  # a greater mean is as good as infinite, since the squares that a test needs overflow
 
 
 def diff(
@@ -73,6 +39,7 @@ def diff(
     Returns columns for pandas or polars, worst line first. If nothing has changed, the chance that any line
     at all is `worse` is at most 1 - `level`. `low`, `high` and `p_value` speak of their own line alone, and
     are NaN where it cannot be tested. A window that the baseline lacks is set against all of its windows.
+    A `UserWarning` names what could not be judged, such as a large group that now has no rows.
 
     Args:
         baseline: The rows to compare with: last week's, the other arm's, or the test set's.
@@ -95,192 +62,91 @@ def diff(
     options.require_count("min_rows", min_rows, low=0)
     # One side is read after the other: holding both locks could deadlock with a merge.
     with current._reading() as result:
-        measured = [_measure(name, leaf, min_rows) for name, leaf in _chosen(_named(result), metric).items()]
+        chosen, disjoint = _chosen(by_name(result), metric), by_name(result, each_row_once=True)
+        metrics = [CurrentMetric(name, chosen[name], disjoint[name], min_rows) for name in chosen]
+    lines: list[Line] = []
+    vanished: list[dict[str, Any]] = []
     with baseline._reading() as result:
-        leaves, disjoint = _named(result), _named(result, each_row_once=True)
-        lines = []
-        for after in measured:
-            _require_same(after.name, after.metric, leaves.get(after.name))
-            lines += _lines(after, _counterparts(after.keys, leaves[after.name], disjoint[after.name]))
-    names = dict.fromkeys(key.name for after in measured for key in after.keys)
+        earlier, disjoint = by_name(result), by_name(result, each_row_once=True)
+        for each in metrics:
+            _require_same_metric(each, earlier.get(each.name))
+            lines += each.lines(earlier[each.name], disjoint[each.name])
+            vanished += each.vanished_groups(disjoint[each.name], min_rows, level)
+    if any(item for each in metrics for numbers in each.numbers for item in numbers):
+        _require_same_column_order(baseline, current)
+    names = dict.fromkeys(key.name for each in metrics for key in each.keys)
     if clash := names.keys() & _COLUMNS:
         raise ValueError(f"the table would have two columns named {clash.pop()!r}; rename that key")
     with np.errstate(all="ignore"):
-        judged = _judged(lines, level)
-    _warn_of_unjudged(lines, judged["p_value"].tolist(), named=metric is not None)
-    order = judged.pop("order").tolist()
+        tested, order = _tested(lines, level)
+    for caution in cautions(lines, tested, vanished, level, named=metric is not None):
+        warnings.warn(caution, stacklevel=2)
     table = {name: [line.keys.get(name) for line in lines] for name in names}
-    table |= {"metric": [line.name for line in lines], "rows": [line.rows for line in lines]}
-    table |= {name: column.tolist() for name, column in judged.items()}
-    return {name: [column[at] for at in order] for name, column in table.items()}
-
-
-def _metric_of(leaf: Result) -> Aggregator:
-    """The metric of a leaf, inside any `Bootstrap`."""
-    if isinstance(leaf.node.aggregator, Compare):
-        raise TypeError("Compare tests two models on the same rows; give diff the plain metric of each side")
-    metric: Aggregator = (leaf.node.children or [leaf.node])[0].aggregator
-    return metric
-
-
-def _named(result: Result, each_row_once: bool = False) -> dict[str, Result]:
-    return {
-        _indexed(path[0], path[1:]) if path else metric_name(leaf.node): leaf
-        for path, leaf in result.leaves(each_row_once)
-    }
-
-
-def _indexed(name: str, keys: tuple[Any, ...]) -> str:
-    """As a column of `table()` is called."""
-    return name + "".join(f"[{key}]" for key in keys)
+    table |= {"metric": [line.name for line in lines], "rows": [line.after.rows for line in lines]}
+    return {name: [column[at] for at in order] for name, column in (table | tested).items()}
 
 
 def _chosen(leaves: dict[str, Result], metric: str | Sequence[str] | None) -> dict[str, Result]:
     """The metrics of these names. The name of a nested collection stands for all its members."""
     if metric is None:
         return leaves
-    wanted = [metric] if isinstance(metric, str) else list(metric)
+    wanted = [metric] if isinstance(metric, str | Aggregator) else list(metric)
     aliases = {name: (name.partition("[")[0], name) for name in leaves}
     for name in wanted or [str(metric)]:
         options.require_choice("metric", name, dict.fromkeys(chain.from_iterable(aliases.values())))
     return {name: leaf for name, leaf in leaves.items() if set(aliases[name]) & set(wanted)}
 
 
-def _require_same(name: str, metric: Aggregator, before: Result | None) -> None:
-    if before is None:
-        raise ValueError(f"the baseline has no {name}; name the metrics that both sides have with metric=")
-    theirs = _metric_of(before)
-    earlier, later = (each._meaning() | {"buffer": None} for each in (theirs, metric))
-    if type(theirs) is not type(metric) or options.difference(earlier, later):
-        raise ValueError(f"cannot compare {theirs!r} in the baseline with {metric!r} in the current rows")
-
-
-def _measure(name: str, leaf: Result, min_rows: int) -> _Measured:
-    leaf = leaf.take(np.flatnonzero(leaf.rows >= min_rows))
-    return _Measured(name, _metric_of(leaf), leaf.keys, leaf.rows.tolist(), _numbers(leaf))
-
-
-def _scalars(answer: Any) -> dict[tuple[Any, ...], float]:
-    return {(): answer} if isinstance(answer, float) else dict(numbers_in(answer, ()))
-
-
-def _numbers(leaf: Result) -> list[Numbers]:
-    signals.deliver()
-    values = list(map(_scalars, leaf.answers()))
-    estimates = bounds = [None] * leaf.size
-    if any(values):
-        with suppress(NoClosedForm):
-            estimates = leaf.answers(ESTIMATES)
-        if any(state.approximate for state in nested_states(leaf.states.states)):
-            bounds = leaf.answers(BOUNDS_IF_ANY)
-    return list(map(_numbers_of_line, values, estimates, bounds))
-
-
-def _numbers_of_line(values: dict[Any, float], estimate: Any, bounds: Any) -> Numbers:
-    if () in values and bounds is None and estimate is not None:  # the common case, made quick
-        return {(): _Number(values[()], 0.0, estimate)}
-    fields = [_scalars(one_end(estimate, at)) if estimate else {} for at in range(len(Estimate._fields))]
-    ends = [_scalars(one_end(bounds, side)) if bounds else {} for side in (0, 1)]
-    return {
-        place: _Number(
-            value,
-            max(0.0, *(abs(end.get(place, value) - value) for end in ends)),
-            tuple(field.get(place, math.nan) for field in fields),
+def _require_same_metric(current: CurrentMetric, baseline: Result | None) -> None:
+    if baseline is None:
+        raise ValueError(
+            f"the baseline has no {current.name}; name the metrics that both sides have with metric="
         )
-        for place, value in values.items()
-    }
+    before, after = metric_of(baseline), current.metric
+    if type(before) is not type(after) or options.difference(
+        before._meaning() | _MAY_DIFFER, after._meaning() | _MAY_DIFFER
+    ):
+        raise ValueError(f"cannot compare {before!r} in the baseline with {after!r} in the current rows")
 
 
-def _key_tuples(keys: Sequence[Key], size: int) -> list[tuple[Any, ...]]:
-    return list(zip(*(key.values for key in keys), strict=True)) if keys else [()] * size
+def _require_same_column_order(baseline: Aggregator, current: Aggregator) -> None:
+    """Outputs are paired by position, so both sides must have counted named columns in one order."""
+    for ours, theirs in product(_column_names(baseline), _column_names(current)):
+        if problem := ColumnOrder().conflict(ours | theirs):
+            raise ValueError(f"cannot compare: {problem}")
 
 
-def _numbers_by(names: list[str], wanted: set[tuple[Any, ...]], leaf: Result) -> dict[Any, Numbers]:
-    """The numbers for the wanted values of the named keys, with all other keys merged away."""
-
-    def named(result: Result) -> list[Key]:
-        return [key for key in result.keys if key.name in names]
-
-    leaf = leaf.take([at for at, own in enumerate(_key_tuples(named(leaf), leaf.size)) if own in wanted])
-    if leaf.size > len(set(_key_tuples(named(leaf), leaf.size))):
-        leaf = leaf.pooled(named(leaf))
-    return dict(zip(_key_tuples(named(leaf), leaf.size), _numbers(leaf), strict=True))
+def _column_names(agg: Aggregator) -> list[frozenset[Any]]:
+    with agg._accumulator.lock:
+        remembered = zip(agg._accumulator.plan.reader.memories, agg._accumulator.seen, strict=False)
+        return [seen for column_type, seen in remembered if isinstance(column_type, ColumnOrder)]
 
 
-def _counterparts(keys: Sequence[Key], baseline: Result, disjoint: Result) -> dict[Any, Any]:
-    """The baseline's numbers for each distinct tuple of the current keys that it has rows for.
-
-    Keys that only the baseline has are merged away, and those that it lacks all meet the same rows.
-    """
-    lines = _key_tuples(keys, 1)
-    found: dict[Any, Numbers] = {}
-    steps = {key.name: key.step for key in keys}
-    same_windows = all(steps.get(key.name) == key.step for key in baseline.keys if key.is_time)
-    for source in (baseline, disjoint) if same_windows else (disjoint,):
-        names = [key.name for key in source.keys if key.name in steps]
-        places = [list(steps).index(name) for name in names]
-        wanted = {line: tuple(line[at] for at in places) for line in lines if line not in found}
-        numbers = _numbers_by(names, set(wanted.values()), source)
-        found |= {line: numbers[own] for line, own in wanted.items() if own in numbers}
-    return found
+def _columns(numbers: list[Number]) -> tuple[Array, Array, Estimate]:
+    rows = [(number.value, number.sketch_error, *number.estimate) for number in numbers]
+    value, sketch_error, *fields = np.reshape(rows, (-1, 2 + len(Estimate._fields))).T
+    return value, sketch_error, Estimate(*fields)
 
 
-def _lines(after: _Measured, before: dict[Any, Numbers]) -> list[_Line]:
-    names, ideal = [key.name for key in after.keys], after.metric._best_value
-    return [
-        _Line(
-            dict(zip(names, keys, strict=True)),
-            _indexed(after.name, place),
-            rows,
-            math.nan if ideal is None else ideal,
-            before.get(keys, {}).get(place, _Number()),
-            number,
-        )
-        for keys, rows, numbers in zip(
-            _key_tuples(after.keys, len(after.rows)), after.rows, after.numbers, strict=True
-        )
-        for place, number in numbers.items()
-    ]
+def _tested(lines: list[Line], level: float) -> tuple[Table, list[int]]:
+    """The table's columns from `before` on, and the order that puts the worst line first."""
+    before, error_before, earlier = _columns([line.before for line in lines])
+    after, error_after, later = _columns([line.after for line in lines])
+    difference, sketch_error = after - before, error_before + error_after
+    low, high, p_value, _ = separate.compare(earlier, later, difference, sketch_error, level)
 
+    best = np.array([line.best_value for line in lines])
+    worsening = np.where(np.isinf(best), -np.sign(best) * difference, abs(after - best) - abs(before - best))
+    # A bias that goes from 1 to -1 has changed, but is no worse. Only the move away from the best counts.
+    harmless = np.abs(difference) - np.abs(worsening)
+    *_, chance, distance = separate.compare(earlier, later, difference, sketch_error + harmless, level)
+    judged, worse = ~np.isnan(worsening + chance), np.zeros(len(lines), bool)
+    worse[judged] = separate.rejected(np.where(worsening > 0, chance, 1)[judged], level)
 
-def _warn_of_unjudged(lines: list[_Line], p_values: list[float], named: bool) -> None:
-    """`worse` is False for a metric that cannot be judged, which must not pass for good news."""
-    compared = [line for line in lines if math.isfinite(line.before.value + line.after.value)]
-    if lines and not compared:
-        warnings.warn("no line could be compared, since none has a value on both sides", stacklevel=3)
-    graded = [line for line in compared if not math.isnan(line.ideal)]
-    tested = {line.name for line, p_value in zip(lines, p_values, strict=True) if not math.isnan(p_value)}
-    if untested := sorted({line.name for line in graded} - tested):
-        warnings.warn(
-            f"diff has no valid test of {', '.join(untested)}, so it is never reported as worse; "
-            "a metric that has an interval under Bootstrap has a test if both sides are wrapped in it",
-            stacklevel=3,
-        )
-    neutral = sorted({line.name for line in compared if math.isnan(line.ideal)})
-    if neutral and (named or not graded):
-        warnings.warn(
-            f"neither direction of {', '.join(neutral)} is better, so it is never reported as worse; "
-            "read its p_value, or set lower_is_better on your own metric",
-            stacklevel=3,
-        )
-
-
-def _columns(numbers: list[_Number]) -> tuple[Array, Array, Estimate]:
-    rows = [(number.value, number.doubt, *number.estimate) for number in numbers]
-    value, doubt, *fields = np.reshape(rows, (-1, 2 + len(_NO_ESTIMATE))).T
-    return value, doubt, Estimate(*fields)
-
-
-def _judged(lines: list[_Line], level: float) -> dict[str, Array]:
-    """The table's columns from `before` on, and the `order` that puts the worst line first."""
-    before, doubt, earlier = _columns([line.before for line in lines])
-    after, more_doubt, later = _columns([line.after for line in lines])
-    difference, ideal = after - before, np.array([line.ideal for line in lines])
-    low, high, p_value, distance = separate.compare(earlier, later, difference, doubt + more_doubt, level)
-    further = np.abs(after - ideal) - np.abs(before - ideal)
-    worsening = np.sign(np.where(np.isinf(ideal), -np.sign(ideal) * difference, further))
-    graded, worse = ~np.isnan(worsening + p_value), np.zeros(len(lines), bool)
-    worse[graded] = separate.rejected(np.where(worsening > 0, p_value, 1)[graded], level)
-    order = np.lexsort([np.where(graded, -worsening * distance, np.inf), ~worse])
+    diverged = (
+        (worsening > 0) & (np.fmax(abs(after), abs(later.value)) > _DIVERGED) & (abs(before) < _DIVERGED)
+    )
+    worse |= diverged
+    order = np.lexsort([np.where(judged, -np.sign(worsening) * distance, np.inf), ~diverged, ~worse])
     columns = before, after, difference, low, high, p_value, worse
-    return dict(zip(_COLUMNS[2:], columns, strict=True)) | {"order": order}
+    return {name: each.tolist() for name, each in zip(_COLUMNS[2:], columns, strict=True)}, order.tolist()
