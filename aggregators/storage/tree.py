@@ -13,6 +13,7 @@ from aggregators._util.options import Configurable, is_ours
 from aggregators.storage import classes
 from aggregators.storage.archive import DTYPES, damaged, falsely_sized, too_deep
 
+Dump = dict[str, Any]  # what a state's `dump` returns
 MAX_DEPTH = 100
 
 _PLAIN = frozenset({type(None), bool, int, str})

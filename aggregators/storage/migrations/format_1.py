@@ -12,8 +12,8 @@ from aggregators.inputs.binding import MAX_WIDTH
 from aggregators.reports import Report
 from aggregators.states.base import State
 from aggregators.states.dump_reader import DumpReader, require
-from aggregators.storage.migrations import steps
-from aggregators.storage.migrations.steps import Dump
+from aggregators.storage.migrations import decay, ranking, rolling, scores, time
+from aggregators.storage.tree import Dump
 
 # The classes of each report's members, in the order in which they declared their states.
 _MEMBERS = {
@@ -38,7 +38,7 @@ _MEMBERS = {
 }
 
 # An entry that only one state's dump had, and that state. "Stores" stands for both Scores and Values.
-STATE_NAMES = {
+_STATE_NAMES = {
     "sums": "Sums",
     "greatest": "Maximum",
     "residue": "Moments",
@@ -54,6 +54,14 @@ STATE_NAMES = {
     "logs": "Recent",
     "whole": "Resampled",
 }
+# For the states that have changed since. The states inside a dump are upgraded before it.
+_STEPS: dict[str, Callable[[Dump, Any], Dump]] = {
+    "Decay": decay.upgraded_decay,
+    "Queries": ranking.upgraded_queries,
+    "Recent": rolling.upgraded_recent,
+    "Stores": scores.upgraded_stores,
+    "Windows": time.upgraded_windows,
+}
 _REMEMBERING = {"Binary", "Label", "LabelLike", "Time"}  # the column types that kept what they had seen
 
 
@@ -67,39 +75,6 @@ class Format1Report(Report):
             for name, member in super()._members().items()
             if type(member).__name__ in order
         }
-
-
-def upgraded(description: Any, dump: Dump, build: Callable[[Any], Aggregator]) -> tuple[Any, Dump]:
-    """Today's description and dump for those of format 1. `build` makes an aggregator from a description."""
-    sources = build(_described(description, 0, Format1Report))._plan.sources
-    saved = list(zip(sources, dump.get("matched", dump).get("widths", ()), strict=False))
-    true, width = (
-        max((int(n) for source, n in saved if source.role == role), default=0)
-        for role in ("y_true", "y_pred")
-    )
-    width = 0 if true else width
-    old = build(_described(description, width, Format1Report))
-    step = steps.AGGREGATORS.get(type(old).__name__)
-    return _described(description, width, Report), step(dump, old) if step else upgraded_accumulator(
-        dump, old._plan
-    )
-
-
-def _described(node: Any, width: int, report: type) -> Any:
-    """The JSON of classes and options, brought up to date, with this class for the reports."""
-    match node:
-        case {"$object": ["aggregators", str(name), dict(options)]}:
-            options = _described(options, width, report)
-            if name in steps.OPTIONS:
-                options = steps.OPTIONS[name](options)
-            if name in steps.OPTIONS_BY_WIDTH:
-                options = steps.OPTIONS_BY_WIDTH[name](options, width)
-            return {"$object": ["aggregators", report.__name__ if name == "Report" else name, options]}
-        case dict():
-            return {key: _described(value, width, report) for key, value in node.items()}
-        case list():
-            return [_described(value, width, report) for value in node]
-    return node
 
 
 def upgraded_accumulator(dump: Dump, blank: Plan) -> Dump:
@@ -128,7 +103,7 @@ def _upgraded_set(dump: Dump, layout: Sequence[State]) -> Dump:
 
 
 def _upgraded_state(dump: Dump, state: State) -> Dump:
-    name = next((STATE_NAMES[entry] for entry in dump if entry in STATE_NAMES), "")
+    name = next((_STATE_NAMES[entry] for entry in dump if entry in _STATE_NAMES), "")
     inner = state.children
     if name == "Keyed":
         dump = dump | {"inner": _upgraded_set(dump["inner"], inner)}
@@ -141,5 +116,5 @@ def _upgraded_state(dump: Dump, state: State) -> Dump:
             "parts": _upgraded_set(dump["parts"], exact),
             "copies": [_upgraded_set(copy, approximate) for copy in dump["copies"]],
         }
-    data = steps.STATES[name](dump, state) if name in steps.STATES else dump
+    data = _STEPS[name](dump, state) if name in _STEPS else dump
     return {"serves": list(state.serves), "data": data}

@@ -8,12 +8,11 @@ from aggregators.compose.join.expiry import ENDLESS
 from aggregators.compose.time.watermark import NEVER
 from aggregators.states.dump_reader import DumpReader
 from aggregators.storage.migrations.format_1 import upgraded_accumulator
-from aggregators.storage.migrations.steps import Dump, for_aggregator
 from aggregators.storage.migrations.time import upgraded_watermark
+from aggregators.storage.tree import Dump
 
 
-@for_aggregator("LabelJoin")
-def _join(dump: Dump, join: Any) -> Dump:
+def upgraded_join(dump: Dump, join: Any) -> Dump:
     """Waiting columns were listed by position, and every id had a time and a number, even if unused."""
     joined, table = upgraded_accumulator(dump["matched"], join._plan), DumpReader(dump).part("ledger")
     columns = [

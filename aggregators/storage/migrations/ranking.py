@@ -6,11 +6,10 @@ from typing import Any
 import numpy as np
 
 from aggregators.states.dump_reader import DumpReader, require
-from aggregators.storage.migrations.steps import Dump, for_state
+from aggregators.storage.tree import Dump
 
 
-@for_state("Queries")
-def _queries(dump: Dump, state: Any) -> Dump:
+def upgraded_queries(dump: Dump, state: Any) -> Dump:
     saved = DumpReader(dump)
     if saved.has("queries"):
         return {"ids": dump.get("ids")} | _open_queries(saved.part("queries"), state)

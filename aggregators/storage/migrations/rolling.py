@@ -7,11 +7,10 @@ import numpy as np
 from aggregators.states.base import nested_states
 from aggregators.states.dump_reader import DumpReader, require
 from aggregators.states.ranking.means import QueryMeans
-from aggregators.storage.migrations.steps import Dump, for_state
+from aggregators.storage.tree import Dump
 
 
-@for_state("Recent")
-def _recent(dump: Dump, state: Any) -> Dump:
+def upgraded_recent(dump: Dump, state: Any) -> Dump:
     logs = [[part.entries for part in log.parts("columns")] for log in DumpReader(dump).parts("logs")]
     require(len({len(log) for log in logs}) < 2, "the window's parts have different columns")
     names = _names(logs, state) if logs else []
@@ -27,7 +26,7 @@ def _recent(dump: Dump, state: Any) -> Dump:
 def _names(logs: list[list[Dump]], state: Any) -> list[str]:
     """The name of each saved column. A source was saved again for each rule that it was checked by."""
     names = ["serials", "slots", *(each.name for each in state.kept)]
-    # Today's rules may be others, so tell the copies by their values, unless two sources are equal too.
+    # Today's checks may differ, so copies are recognised by their values, unless two sources are equal too.
     copies = [any(_equal(logs, at, earlier) for earlier in range(2, at)) for at in range(len(logs[0]))]
     if copies.count(False) == len(distinct := dict.fromkeys(names)):
         in_turn = iter(distinct)

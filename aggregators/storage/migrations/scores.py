@@ -5,11 +5,10 @@ from typing import Any
 import numpy as np
 
 from aggregators.states.dump_reader import DumpReader
-from aggregators.storage.migrations.steps import Dump, for_state
+from aggregators.storage.tree import Dump
 
 
-@for_state("Stores")
-def _stores(dump: Dump, state: Any) -> Dump:
+def upgraded_stores(dump: Dump, state: Any) -> Dump:
     return dump | {"stores": list(map(_with_best_guess, DumpReader(dump).parts("stores")))}
 
 

@@ -5,7 +5,7 @@ import numpy as np
 from aggregators.compose.time.watermark import FOREVER, NEVER, Watermark
 from aggregators.compose.time.windows import Windows, window_limits
 from aggregators.states.dump_reader import DumpReader, require
-from aggregators.storage.migrations.steps import Dump, for_state
+from aggregators.storage.tree import Dump
 
 
 def upgraded_watermark(clock: Dump) -> Dump:
@@ -13,8 +13,7 @@ def upgraded_watermark(clock: Dump) -> Dump:
     return Watermark(now=DumpReader(clock).value("now", int)).dump()
 
 
-@for_state("Windows")
-def _windows(dump: Dump, state: Windows) -> Dump:
+def upgraded_windows(dump: Dump, state: Windows) -> Dump:
     """Format 1 had handed out all windows before `first_kept`, and counted late rows by slot alone."""
     saved, lowest = DumpReader(dump), window_limits(state.grid)[0]
     first_kept = saved.value("first_kept", int)
