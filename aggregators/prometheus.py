@@ -11,15 +11,15 @@ from typing import Any, NamedTuple
 import prometheus_client
 from prometheus_client.core import GaugeMetricFamily
 
-from aggregators.compose.closing import on_pop
-from aggregators.compose.join.label_join import LabelJoin
-from aggregators.compose.time.latest import (
+from aggregators.compose.history.latest import (
     Rank,
     late_by_group,
     latest_windows,
     seconds,
     sections_with_partial,
 )
+from aggregators.compose.join.label_join import LabelJoin
+from aggregators.compose.time.closing import on_pop
 from aggregators.compose.time.windowed import Windowed
 from aggregators.core.aggregator import Aggregator
 from aggregators.core.nodes import Node, Path

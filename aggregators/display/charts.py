@@ -20,8 +20,8 @@ MAX_ANNOTATED_CLASSES = 12
 _DET_TICKS = np.array([0.001, 0.01, 0.05, 0.2, 0.5, 0.8, 0.95, 0.99, 0.999])
 
 
-class Estimate(NamedTuple):
-    """A number, and its interval if one is known."""
+class Point(NamedTuple):
+    """A value to show, and its interval if one is known."""
 
     value: float
     low: float = math.nan
@@ -167,7 +167,7 @@ class Dots(Chart):
     """Named estimates from top to bottom, beside a line at `reference`."""
 
     names: Sequence[str]
-    estimates: Sequence[Estimate]
+    estimates: Sequence[Point]
     reference: float = math.nan
     x_name: str = ""
 

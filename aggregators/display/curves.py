@@ -11,13 +11,12 @@ import numpy as np
 from aggregators._util.arrays import Array
 from aggregators.core.questions import Interval
 from aggregators.display import text, thinning
-from aggregators.display.charts import Chart, Curves, Estimate, Notice, Timeline, Trace
+from aggregators.display.charts import Chart, Curves, Notice, Point, Timeline, Trace
 from aggregators.display.survey import Survey, line_names
 from aggregators.display.views import Member, View
 from aggregators.metrics.scores.areas import AUC, AUPRC, AveragePrecision
 from aggregators.metrics.scores.curves import ConfusionAtThresholds
 from aggregators.states.scores import runs
-from aggregators.states.scores.buffers import ExactStore
 from aggregators.states.scores.by_class import ClassScores, Scores
 from aggregators.states.scores.runs import Run
 from aggregators.states.scores.values import quantiles
@@ -74,8 +73,8 @@ def _area(
         return f"{name} {reading.sides[model] if reading.sides else reading.estimate}"
     value, level = area()._value(scores), _closed_form_level(survey, member)
     if level and area is AUC and getattr(metric, "average", None) != "micro":
-        return f"{name} {Estimate(value, *AUC()._delong(level, scores, member.states(model)[0].approximate))}"
-    return f"{name} {Estimate(value)}"
+        return f"{name} {Point(value, *AUC()._delong(level, scores, member.states(model)[0].approximate))}"
+    return f"{name} {Point(value)}"
 
 
 def score_curves(survey: Survey, view: View, member: Member, kind: CurveKind) -> Chart:
@@ -92,8 +91,8 @@ def score_curves(survey: Survey, view: View, member: Member, kind: CurveKind) ->
             chances.add(round(precision[-1], 9))
         legend = ": ".join(filter(None, [name, _area(survey, view, member, kind, model, scores)]))
         traces.append(Trace(legend, x, 1 - y if kind == "det" else y))
-    exact = isinstance(found[0][2].negatives, ExactStore)
-    notes = [left_out, "" if exact else "approximate", "dashed: guessing" if len(chances) < 2 else ""]
+    accuracy = "approximate" if member.states()[0].approximate else ""
+    notes = [left_out, accuracy, "dashed: guessing" if len(chances) < 2 else ""]
     if survey.level and any(trace.name.endswith(")") for trace in traces):
         notes.append(f"{text.percent(survey.level)} intervals")
     chance = chances.pop() if len(chances) == 1 else math.nan

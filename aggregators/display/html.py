@@ -75,7 +75,7 @@ def _headlines(survey: Survey) -> Iterator[Block]:
             )
             continue
         both = zip(alike, found, strict=True)
-        tiles = "".join(_tile(each, reading, [each] == survey.telling[:1]) for each, reading in both)
+        tiles = "".join(_tile(each, reading, [each] == survey.featured[:1]) for each, reading in both)
         yield f'<dl class="tiles">{tiles}</dl>'
         if survey.interval:
             yield _about_intervals(survey.interval, found)
@@ -84,7 +84,7 @@ def _headlines(survey: Survey) -> Iterator[Block]:
 
 
 def _table(survey: Survey, lines: View, chosen: Array) -> str:
-    numbers = survey.telling[:MAX_COLUMNS]
+    numbers = survey.featured[:MAX_COLUMNS]
     numbers = numbers[:3] if numbers and numbers[0].is_compared else numbers
     shown = lines.only(*(each.path for each in numbers)).take(chosen)
     table = _scrolling(tables.lines_table(shown, [each.title for each in numbers], numbers, survey.interval))
@@ -92,11 +92,11 @@ def _table(survey: Survey, lines: View, chosen: Array) -> str:
     return table + _paragraph(few * bool((shown.rows < tables.FEW_ROWS).any()))
 
 
-def _without_tiny(lines: View, ranking: Ranking, limit: int) -> Ranking | None:
+def _large_slices(lines: View, ranking: Ranking, limit: int) -> Ranking | None:
     """Among many slices the worst tend to be the tiniest. If they hide the others, rank those apart."""
-    solid = lines.rows[ranking.order] >= tables.FEW_ROWS
-    if solid[limit:].any() and solid[:limit].mean() < 0.5:
-        return Ranking(ranking.order[solid], f"{ranking.rule}, with at least {tables.FEW_ROWS} rows")
+    large = lines.rows[ranking.order] >= tables.FEW_ROWS
+    if large[limit:].any() and large[:limit].mean() < 0.5:
+        return Ranking(ranking.order[large], f"{ranking.rule}, with at least {tables.FEW_ROWS} rows")
     return None
 
 
@@ -106,22 +106,22 @@ def _left_out(ranking: Ranking, limit: int) -> str:
 
 
 def _worst(survey: Survey, lines: View, ranking: Ranking, noun: str, limit: int) -> Iterator[Block]:
-    lead, solid = survey.telling[0] if survey.telling else None, _without_tiny(lines, ranking, limit)
-    limit = min(limit, MAX_SLICES // 2) if solid else limit
+    lead, large = survey.featured[0] if survey.featured else None, _large_slices(lines, ranking, limit)
+    limit = min(limit, MAX_SLICES // 2) if large else limit
     by = f", by {lead.title} ({lead.hint})" if lead and lead.better else ""
     undefined = f"Where {lead.title} is undefined ({ranking.undefined:,}) they rank last." if lead else ""
     order = f"{text.counted(lines.size, noun)}, {ranking.rule}{by}."
     yield _paragraph(order, undefined * bool(ranking.undefined), _left_out(ranking, limit))
     yield _table(survey, lines, ranking.order[:limit])
-    if solid:
+    if large:
         yield f"<h3>With at least {tables.FEW_ROWS} rows</h3>"
-        order = f"{text.counted(len(solid.order), noun)}, in the same order."
-        yield _paragraph(order, _left_out(solid, limit))
-        yield _table(survey, lines, solid.order[:limit])
+        order = f"{text.counted(len(large.order), noun)}, in the same order."
+        yield _paragraph(order, _left_out(large, limit))
+        yield _table(survey, lines, large.order[:limit])
 
 
 def _slices(survey: Survey) -> Iterator[Block]:
-    numbers = survey.telling[:MAX_COLUMNS]
+    numbers = survey.featured[:MAX_COLUMNS]
     view = survey.view.only(*(each.path for each in numbers))
     names = text.markup(" and ".join(key.name for key in view.groups))
     if view.groups:
@@ -129,8 +129,8 @@ def _slices(survey: Survey) -> Iterator[Block]:
         ranking = survey.ranking(groups)
         resampled = any(member.resampler for member in view.members.values())
         limit = slices.MAX_DOTS if resampled else MAX_SLICES  # each resampled line costs hundreds of others
-        solid = _without_tiny(groups, ranking, limit)
-        drawn = zip([ranking, solid or ranking], numbers[:1] * 2 if solid else numbers, strict=False)
+        large = _large_slices(groups, ranking, limit)
+        drawn = zip([ranking, large or ranking], numbers[:1] * 2 if large else numbers, strict=False)
         yield f"<h2>By {names}</h2>"
         yield [slices.by_group(survey, groups, *each) for each in drawn]
         yield from _worst(survey, groups, ranking, "group", limit)
@@ -174,7 +174,9 @@ def _against_baseline(table: Table, level: float, found: Sequence[Survey]) -> It
         names = [key.name for key in survey.view.groups]
         if set(names) <= set(keys):
             survey.worse_groups = {tuple(table[name][line] for name in names) for line in worse}
-    tested = sum(not math.isnan(p_value) for p_value in table["p_value"])
+    tested = len(
+        {*worse, *(line for line, p_value in enumerate(table["p_value"]) if not math.isnan(p_value))}
+    )
     yield "<h2>Against the baseline</h2>"
     yield _paragraph(
         f"{len(worse):,} of {text.counted(tested, 'tested line')} got worse.",

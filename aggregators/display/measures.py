@@ -14,7 +14,7 @@ from aggregators.compose.bootstrap.resampling import ResampledNode
 from aggregators.core.nodes import Members, Path
 from aggregators.core.questions import VALUE, Interval, NoClosedForm, Question
 from aggregators.display import text
-from aggregators.display.charts import Estimate
+from aggregators.display.charts import Point
 from aggregators.display.views import Member, View
 from aggregators.metrics.classification.calibration import CalibrationCurve
 from aggregators.metrics.classification.labels import ConfusionMatrix
@@ -91,8 +91,8 @@ class Measure(NamedTuple):
 class Reading(NamedTuple):
     """A measure on one line. For a comparison, the estimate is the difference between the two `sides`."""
 
-    estimate: Estimate
-    sides: tuple[Estimate, ...] = ()
+    estimate: Point
+    sides: tuple[Point, ...] = ()
     p_value: float = math.nan
     needs_bootstrap: bool = False  # for its interval
 
@@ -183,9 +183,9 @@ def _answers(
 
 
 def _comparison(result: dict[str, float], ends: dict[str, Any]) -> Reading:
-    a, b = (Estimate(result.get(side, math.nan), *ends.get(side, UNKNOWN)) for side in "ab")
+    a, b = (Point(result.get(side, math.nan), *ends.get(side, UNKNOWN)) for side in "ab")
     low, high = ends.get("difference", (result.get("low", math.nan), result.get("high", math.nan)))
-    return Reading(Estimate(a.value - b.value, low, high), (a, b), result.get("p_value", math.nan))
+    return Reading(Point(a.value - b.value, low, high), (a, b), result.get("p_value", math.nan))
 
 
 def readings(view: View, chosen: Sequence[Measure], interval: Interval | None) -> list[list[Reading]]:
@@ -198,7 +198,7 @@ def readings(view: View, chosen: Sequence[Measure], interval: Interval | None) -
         if measure.is_compared:
             return _comparison(measure.pick(results[slot], {}), measure.pick(ends[slot], {}) if ends else {})
         interval = measure.pick(ends[slot], UNKNOWN) if ends else UNKNOWN
-        estimate = Estimate(float(measure.pick(results[slot])), *map(float, interval))
+        estimate = Point(float(measure.pick(results[slot])), *map(float, interval))
         return Reading(estimate, needs_bootstrap=not ends)
 
     return [[read(measure, slot) for slot in view.slots.tolist()] for measure in chosen]

@@ -8,7 +8,7 @@ from dataclasses import replace
 import numpy as np
 
 from aggregators.display import curves, slices, text
-from aggregators.display.charts import Chart, Curves, Dots, Estimate, Notice, Timeline, Trace
+from aggregators.display.charts import Chart, Curves, Dots, Notice, Point, Timeline, Trace
 from aggregators.display.confusion import class_sizes, confusion, pair_confusion
 from aggregators.display.measures import Measure, readings, report_of
 from aggregators.display.survey import Survey
@@ -17,25 +17,21 @@ from aggregators.metrics.classification.calibration import Calibration
 from aggregators.metrics.classification.labels import ConfusionMatrix
 from aggregators.metrics.classification.predictions import LabelMetric
 from aggregators.metrics.clustering.pair_counts import PairConfusionMatrix
+from aggregators.metrics.scores.areas import AUPRC, AveragePrecision
 from aggregators.metrics.scores.base import ScoreMetric
-from aggregators.metrics.scores.curves import ConfusionAtThresholds, MetricAtThresholds
+from aggregators.metrics.scores.curves import ConfusionAtThresholds, DETCurve, MetricAtThresholds, PRCurve
+from aggregators.metrics.scores.thresholds import OperatingPoint
 from aggregators.states.label_table import LabelTable
 from aggregators.states.scores.by_class import Scores
 
 MAX_DEPTHS = 40
 _BY_CLASS = {"Class accuracy": "Accuracy", "(class N)": "Log-loss"}
-_CURVE_KINDS: dict[str, curves.CurveKind] = {
-    "PRCurve": "pr",
-    "AUPRC": "pr",
-    "AveragePrecision": "pr",
-    "PrecisionAtRecall": "pr",
-    "RecallAtPrecision": "pr",
-    "DETCurve": "det",
-}
 
 
 def _kind(member: Member) -> curves.CurveKind:
-    return _CURVE_KINDS.get(type(member.metric).__name__, "roc")
+    if isinstance(member.metric, PRCurve | AUPRC | AveragePrecision | OperatingPoint):
+        return "pr"
+    return "det" if isinstance(member.metric, DETCurve) else "roc"
 
 
 def _has_scores(member: Member) -> bool:
@@ -78,7 +74,7 @@ def _differences(survey: Survey, chosen: list[Measure]) -> Chart:
     sizes = [abs(each.sides[1].value) for each in found]
     if any(size > 2 for size in sizes):  # such metrics have units, and would dwarf the others
         shares = [
-            Estimate(*100 * np.array(each.estimate) / (size or np.nan))
+            Point(*100 * np.array(each.estimate) / (size or np.nan))
             for each, size in zip(found, sizes, strict=True)
         ]
         return replace(chart, estimates=shares, x_name=f"{chart.x_name}, in % of {first.models[1]}")
@@ -158,7 +154,7 @@ def _member_charts(survey: Survey) -> Iterator[Chart]:
 
 def overall_charts(survey: Survey) -> Iterator[Chart]:
     """Every chart of all the rows together, the most natural first."""
-    compared = [each for each in survey.telling if each.is_compared and each.better and not each.part]
+    compared = [each for each in survey.featured if each.is_compared and each.better and not each.part]
     if len(compared) > 1:
         yield _numbers(survey, compared)
     report = report_of(survey.view)
@@ -174,10 +170,10 @@ def _named(member: Member, chart: Chart) -> Chart:
 
 def _of_slices(survey: Survey) -> Chart:
     view = survey.view
-    if survey.telling:
+    if survey.featured:
         if view.time:
-            return slices.over_time(survey, view, survey.telling[0])
-        return slices.by_group(survey, view, survey.ranking(view), survey.telling[0])
+            return slices.over_time(survey, view, survey.featured[0])
+        return slices.by_group(survey, view, survey.ranking(view), survey.featured[0])
     member = view.members[survey.asked.path] if survey.asked else next(iter(view.members.values()))
     if chart := _curve(survey, view, member):
         return chart

@@ -5,7 +5,6 @@ from __future__ import annotations
 import heapq
 import math
 from collections.abc import Callable, Sequence
-from datetime import datetime
 from functools import partial
 from itertools import compress
 from typing import Any
@@ -13,9 +12,9 @@ from typing import Any
 import numpy as np
 
 from aggregators._util.arrays import Array
+from aggregators.compose.history import latest
 from aggregators.display import text, thinning
-from aggregators.display.changes import worsening
-from aggregators.display.charts import Chart, Dots, Estimate, Notice, Timeline, Trace
+from aggregators.display.charts import Chart, Dots, Notice, Point, Timeline, Trace
 from aggregators.display.measures import Measure, Reading, badness, plain_values, readings, values
 from aggregators.display.survey import Ranking, Survey, line_names
 from aggregators.display.views import View
@@ -51,7 +50,7 @@ def dots(
 
 def by_group(survey: Survey, groups: View, ranking: Ranking, measure: Measure) -> Chart:
     shown = groups.only(measure.path).take(ranking.order[:MAX_DOTS])
-    rule = ranking.rule if measure is survey.telling[0] else "same order"
+    rule = ranking.rule if measure is survey.featured[0] else "same order"
     sized = zip(line_names(shown.keys, 28), shown.rows.tolist(), strict=True)
     names = [f"{name} ({rows:,})" for name, rows in sized]
     some = f"{shown.size} of {len(ranking.order):,}, " if shown.size < len(ranking.order) else ""
@@ -64,24 +63,26 @@ def by_group(survey: Survey, groups: View, ranking: Ranking, measure: Measure) -
 
 
 def _seconds(starts: Sequence[Any]) -> Array:
-    return np.array([each.timestamp() if isinstance(each, datetime) else each for each in starts], float)
+    return np.array(list(map(latest.seconds, starts)), float)
 
 
-def _thinned(windows: View, heights: Callable[[], Array]) -> tuple[Array, Array]:
+def _lines_to_draw(windows: View, heights: Callable[[], Array]) -> tuple[Array, Array]:
     """The lines to draw, in order of time, and the places among them where windows are missing."""
     assert windows.time
     seconds = _seconds(windows.time.values)
     lines = seconds.argsort(kind="stable")
     seconds = seconds[lines]
     stretch = (seconds[-1] - seconds[0]) / STRETCHES if len(lines) > 2 * STRETCHES else 0
-    spell = np.r_[0, np.diff(seconds) > max(1.5 * windows.time.step, stretch)].cumsum()
+    segment = np.r_[0, np.diff(seconds) > max(1.5 * windows.time.step, stretch)].cumsum()
     if stretch:
         kept = thinning.peaks(seconds, heights()[lines], STRETCHES)
-        lines, spell = lines[kept], spell[kept]
-    return lines, np.flatnonzero(np.diff(spell)) + 1
+        lines, segment = lines[kept], segment[kept]
+    return lines, np.flatnonzero(np.diff(segment)) + 1
 
 
-def _broken(name: str, windows: View, lines: Array, gaps: Array, estimates: Sequence[Estimate]) -> Trace:
+def _trace_with_gaps(
+    name: str, windows: View, lines: Array, gaps: Array, estimates: Sequence[Point]
+) -> Trace:
     """A trace that does not run across gaps."""
     assert windows.time
     points = np.insert(np.array(estimates, float), gaps, np.nan, axis=0).T
@@ -101,6 +102,21 @@ def _timeline(
     return Timeline(title, text.notes(thinned, *notes), x_name, traces, reference)
 
 
+def _worsening(badness: Array, rows: Array) -> float:
+    """How clearly a series of windows, in order of time, ends worse than it began.
+
+    It is the CUSUM statistic: the rise in the mean at the best point of change, over its standard error if
+    every row varied alike. So a small group needs a larger rise than a large one.
+    """
+    known = np.isfinite(badness) & (rows > 0)
+    if np.count_nonzero(known) < 2:
+        return -np.inf
+    rows_before, sum_before = rows[known].cumsum(), (badness[known] * rows[known]).cumsum()
+    rows_after, sum_after = rows_before[-1] - rows_before[:-1], sum_before[-1] - sum_before[:-1]
+    rise = sum_after / rows_after - sum_before[:-1] / rows_before[:-1]
+    return float(np.max(rise / np.sqrt(1 / rows_after + 1 / rows_before[:-1])))
+
+
 def _charted_groups(survey: Survey, view: View, measure: Measure) -> tuple[list[tuple[str, View]], str]:
     """The name and the windows of each group that gets a line, and a note on the others."""
     assert view.time
@@ -111,7 +127,7 @@ def _charted_groups(survey: Survey, view: View, measure: Measure) -> tuple[list[
     chosen, note, rows = set(lines), "", view.rows
     if len(lines) > MAX_TRACES and measure.better:
         bad, flagged = badness(measure, values(view, [measure])[0]), survey.worse_groups
-        order = {key: (key in flagged, worsening(bad[at], rows[at])) for key, at in lines.items()}
+        order = {key: (key in flagged, _worsening(bad[at], rows[at])) for key, at in lines.items()}
         chosen = set(heapq.nlargest(MAX_TRACES, lines, key=order.__getitem__))
         note = f"the {MAX_TRACES} of {len(lines):,} groups that got worse most"
     elif len(lines) > MAX_TRACES:
@@ -128,9 +144,9 @@ def over_time(survey: Survey, view: View, measure: Measure) -> Chart:
     series, left_out = _charted_groups(survey, view, measure) if view.groups else ([("", view)], "")
     traces, shown = [], []
     for name, windows in series:
-        lines, gaps = _thinned(windows, partial(plain_values, windows, measure))
+        lines, gaps = _lines_to_draw(windows, partial(plain_values, windows, measure))
         (found,) = readings(windows.take(lines), [measure], survey.interval)
-        traces.append(_broken(name, windows, lines, gaps, [each.estimate for each in found]))
+        traces.append(_trace_with_gaps(name, windows, lines, gaps, [each.estimate for each in found]))
         shown += found
     title = f"{_subject(measure)} over time" + (f", by {_by(view)}" if view.groups else "")
     notes = left_out, " \N{MINUS SIGN} ".join(measure.models), measure.hint, survey.interval_note(shown)
@@ -140,6 +156,6 @@ def over_time(survey: Survey, view: View, measure: Measure) -> Chart:
 
 
 def rows_over_time(windows: View) -> Chart:
-    lines, gaps = _thinned(windows, lambda: windows.rows)
-    trace = _broken("", windows, lines, gaps, list(map(Estimate, windows.rows[lines])))
+    lines, gaps = _lines_to_draw(windows, lambda: windows.rows)
+    trace = _trace_with_gaps("", windows, lines, gaps, list(map(Point, windows.rows[lines])))
     return _timeline(windows, "Rows in each window", [], [trace], 0)

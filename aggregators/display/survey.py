@@ -1,4 +1,4 @@
-"""What to show of a view: its most telling numbers, and its lines with the worst first."""
+"""What to show of a view: its most useful numbers, and its lines with the worst first."""
 
 from __future__ import annotations
 
@@ -25,14 +25,14 @@ from aggregators.display.measures import (
 )
 from aggregators.display.views import Member, View
 
-# A report has more numbers than fit beside each slice. These follow the first one.
-_TELLING = {
+# A report has more numbers than fit beside each slice. These are shown, and the first ranks the slices.
+_FEATURED = {
     "binary": ("auc", "average_precision", "precision", "recall", "log_loss", "accuracy"),
     "multiclass": ("accuracy", "macro_accuracy", "f1_macro", "log_loss", "top_k_accuracy"),
     "multilabel": ("f1_micro", "f1_macro", "f1_samples", "accuracy"),
     "regression": ("mae", "rmse", "r2"),
 }
-_TELLING_DEPTHS = {1, 3, 5, 10, 100}
+_FEATURED_DEPTHS = {1, 3, 5, 10, 100}
 
 
 class Ranking(NamedTuple):
@@ -61,16 +61,14 @@ class Survey:
 
     @cached_property
     def scalars(self) -> list[Measure]:
-        """The measures that are no class's or output's, and of a ranking report only the usual depths."""
+        """The measures that are not for one class or output; of a ranking report, only the usual depths."""
         found = [measure for measure in self.measures if not measure.part]
         if (report := report_of(self.view)) and report.task == "ranking":
-            by_name = {
-                measure.path[-1].partition("@")[0]: measure for measure in found
-            }  # each at its deepest
-            first, *others = by_name.values()
+            deepest = {measure.path[-1].partition("@")[0]: measure for measure in found}
+            first, *others = deepest.values()
             return [
                 first,
-                *(each for each in self.by_depth[:-1] if depth_of(each) in _TELLING_DEPTHS),
+                *(each for each in self.by_depth[:-1] if depth_of(each) in _FEATURED_DEPTHS),
                 *others,
             ]
         return found
@@ -81,12 +79,12 @@ class Survey:
         return [measure for measure in self.measures if measure.path[-1].lower().startswith("ndcg@")]
 
     @cached_property
-    def telling(self) -> list[Measure]:
+    def featured(self) -> list[Measure]:
         """The measures to show for each slice, best suited first."""
         found, report = self.scalars or self.measures, report_of(self.view)
-        if report and report.convention == "default" and report.task in _TELLING:
+        if report and report.convention == "default" and report.task in _FEATURED:
             by_name = {measure.path[-1]: measure for measure in reversed(found)}
-            found = [by_name[name] for name in _TELLING[report.task] if name in by_name] or found
+            found = [by_name[name] for name in _FEATURED[report.task] if name in by_name] or found
         found = sorted(found[:24], key=lambda each: (math.isnan(self.total(each)), each.better is None))
         if self.asked:
             first = self._asked or [each for each in self.measures if each.path == self.asked.path][:1]
@@ -105,7 +103,7 @@ class Survey:
         return [self._totals[repr(measure)] for measure in chosen]
 
     def ranking(self, lines: View) -> Ranking:
-        lead = self.telling[0] if self.telling else None
+        lead = self.featured[0] if self.featured else None
         if not (lead and lead.better and lines.size):
             return Ranking(np.argsort(-lines.rows, kind="stable"), "largest first")
         bad = badness(lead, values(lines, [lead])[0])

@@ -13,7 +13,7 @@ from aggregators.core.aggregator import Aggregator
 from aggregators.core.questions import Interval
 from aggregators.core.tables import Table
 from aggregators.display import text
-from aggregators.display.charts import Estimate
+from aggregators.display.charts import Point
 from aggregators.display.measures import Measure, Reading, readings
 from aggregators.display.survey import Survey
 from aggregators.display.views import View, viewing
@@ -31,7 +31,7 @@ def heading(name: str, kind: str = "") -> str:
     return f'<th scope="col" class="{kind}">{text.markup(name)}</th>'
 
 
-def number_cell(estimate: Estimate, signed: bool = False, kind: str = "") -> str:
+def number_cell(estimate: Point, signed: bool = False, kind: str = "") -> str:
     ends = text.span(estimate.low, estimate.high, signed)
     small = ends and f" <small>{ends}</small>"
     return f'<td class="{kind}">{text.number(estimate.value, signed)}{small}</td>'
@@ -113,16 +113,14 @@ def lines_table(
 
 def diff_table(found: Table, keys: Sequence[str], lines: Sequence[int]) -> str:
     """Some lines of the table that `diff` returns."""
-    names, numbers = (
-        [*keys, "metric"],
-        ["rows", "before", "after", "difference", "p\N{NON-BREAKING HYPHEN}value"],
-    )
+    names = [*keys, "metric"]
+    numbers = ["rows", "before", "after", "difference", "p\N{NON-BREAKING HYPHEN}value"]
 
     def cells(line: dict[str, Any]) -> Iterator[str]:
         yield from (f'<th scope="row" class="key">{text.markup(line[name], 60)}</th>' for name in names)
         yield f"<td>{line['rows']:,}</td>"
-        yield from (number_cell(Estimate(line[side])) for side in ("before", "after"))
-        yield number_cell(Estimate(line["difference"], line["low"], line["high"]), True, "lead")
+        yield from (number_cell(Point(line[side])) for side in ("before", "after"))
+        yield number_cell(Point(line["difference"], line["low"], line["high"]), True, "lead")
         yield _p_value_cell(line["p_value"])
 
     rows = ("".join(cells({name: column[line] for name, column in found.items()})) for line in lines)

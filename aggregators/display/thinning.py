@@ -14,7 +14,7 @@ _TAIL = np.geomspace(1e-7, 0.05, 100)
 _SHARES = np.concatenate([np.linspace(0, 1, STEPS + 1), _TAIL, 1 - _TAIL])
 
 
-def _landmarks(run: Run) -> Array:
+def _quantile_scores(run: Run) -> Array:
     if run.size <= len(_SHARES):
         return run.scores
     if run.weights is None:
@@ -30,7 +30,7 @@ def operating_points(negatives: Run, positives: Run) -> tuple[Array, Array]:
 
     Between neighbours neither rate moves by more than 1 / `STEPS`, except across a tie, which is kept whole.
     """
-    thresholds = np.unique(np.concatenate([_landmarks(negatives), _landmarks(positives)]))
+    thresholds = np.unique(np.concatenate([_quantile_scores(negatives), _quantile_scores(positives)]))
     fp, tp = (
         np.column_stack(CumulativeWeights(run).above(thresholds))[::-1].ravel()
         for run in (negatives, positives)

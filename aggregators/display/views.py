@@ -67,7 +67,7 @@ class View:
     name: Path
     lines: Result
     members: dict[Path, Member]
-    once: View | None = None  # with windows, which may overlap: lines that have each row once, and no times
+    disjoint: View | None = None  # windows may overlap, so totals use these lines, which have each row once
 
     @classmethod
     def of(cls, name: Path, section: Result) -> View:
@@ -114,7 +114,7 @@ class View:
     def only(self, *paths: Path) -> View:
         """The same lines with fewer metrics, which are then quicker to pick or pool."""
         members = {path: self.members[path] for path in paths}
-        return replace(self, members=members, once=self.once and self.once.only(*paths))
+        return replace(self, members=members, disjoint=self.disjoint and self.disjoint.only(*paths))
 
     def take(self, lines: Sequence[int] | Array) -> View:
         """Some of the lines, in the order given."""
@@ -125,11 +125,11 @@ class View:
 
     def overall(self) -> View:
         """One line with all the rows."""
-        return (self.once or self)._pooled([]) if self.keys else self
+        return (self.disjoint or self)._pooled([]) if self.keys else self
 
     def by_group(self) -> View:
         """A line for each group, over all its windows."""
-        return self.once._pooled(self.once.keys) if self.once else self
+        return self.disjoint._pooled(self.disjoint.keys) if self.disjoint else self
 
     def by_time(self) -> View:
         """A line for each window, over all groups."""
@@ -148,5 +148,7 @@ def viewing(agg: Aggregator) -> Iterator[list[View]]:
         views = [View.of(*section) for section in result.sections()]
         if any(view.time for view in views):
             both = zip(views, result.sections(each_row_once=True), strict=True)
-            views = [replace(view, once=View.of(*once)) if view.time else view for view, once in both]
+            views = [
+                replace(view, disjoint=View.of(*disjoint)) if view.time else view for view, disjoint in both
+            ]
         yield views

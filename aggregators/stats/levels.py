@@ -10,7 +10,7 @@ import numpy as np
 from aggregators._util.arrays import Array
 from aggregators._util.options import require_choice, require_number
 
-_LEAST_EVENTS = 3  # with fewer, most samples lack what makes the estimate vary
+_LEAST_EVENTS = 3  # with fewer rows of the rare outcome, the spread cannot be estimated
 _ENOUGH_EVENTS = 30  # with fewer, an estimate is too skewed for a confidence sequence to hold its level
 _NARROWEST_AT = 500  # the draws at which a confidence sequence is closest to an ordinary interval
 _LEAST_FREEDOM = 0.5  # with less, nearly all the weight is on one draw

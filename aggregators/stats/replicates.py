@@ -101,7 +101,8 @@ def events(values: Array, replicates: Array, is_loss: Array) -> Array:
     A value that rests on k of them lies about √k standard errors from the nearer end of its range.
     """
     least, most = value_range(replicates, is_loss)
-    return np.square(np.minimum(values - least, most - values) / _mean_and_deviation(replicates)[1])
+    distance: Array = np.minimum(values - least, most - values) / _mean_and_deviation(replicates)[1]
+    return distance * distance
 
 
 def uncorrected_bias(values: Array, replicates: Array, draws: Array) -> Array:

@@ -21,7 +21,7 @@ _ALLOWANCE = 1.2  # an error from so few replicates may be too small; this is St
 
 
 def auc(scores: ClassScores) -> float:
-    """DeLong's."""
+    """DeLong's standard error of AUC."""
     (negatives, positives), value = scores.runs(), scores.shared(ordered_share)
     of_negatives = math.sqrt(placement_scatter(negatives, positives, value)) / negatives.total
     of_positives = math.sqrt(placement_scatter(positives, negatives, 1 - value)) / positives.total

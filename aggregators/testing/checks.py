@@ -35,8 +35,15 @@ def check_aggregator(
     else:
         columns = {name: as_array(batch[name]) for name in column_names(batch) or ()}
     trial = Trial(aggregator, columns, seed, tolerance)
-    for check in (_splits, _empty, _atomic, _strict, _unshared, _transport, _wide, _weights, _threads):
-        check(trial)
+    _check_splits(trial)
+    _check_empty(trial)
+    _check_refusal(trial)
+    _check_strict_merge(trial)
+    _check_no_sharing(trial)
+    _check_pickling(trial)
+    _check_float32(trial)
+    _check_weights(trial)
+    _check_threads(trial)
     if trial.merges:
         check_slots(trial)
         check_declarations(trial)
@@ -48,9 +55,8 @@ def _suitable_sample(aggregator: Aggregator, seed: int) -> Batch:
     for data in [*own, *(["regression"] if isinstance(aggregator, RowMean) else []), *MAKERS]:
         sample, batch = sample_batch(data, seed=seed), {}
         for source in aggregator._plan.sources:
-            if (
-                source.role in sample or source.required
-            ):  # any other column, such as a key, gets small numbers
+            # A column that the sample lacks, such as a key, gets small numbers.
+            if source.role in sample or source.required:
                 batch[source.name] = sample.get(source.role, np.arange(len(sample["y_true"])) % 3 + 1)
         try:
             aggregator.fresh().update(batch)
@@ -61,7 +67,7 @@ def _suitable_sample(aggregator: Aggregator, seed: int) -> Batch:
     raise ValueError(f"no sample data suits {aggregator!r}; pass a batch") from refusals[0]
 
 
-def _splits(trial: Trial) -> None:
+def _check_splits(trial: Trial) -> None:
     trial.expect(trial.fed(*trial.parts(5)), "batches must give the result of one pass")
     watched = trial.fed()
     for part in trial.parts(3):
@@ -78,7 +84,7 @@ def _splits(trial: Trial) -> None:
         trial.expect(first + (third + second), "merged parts must give the result of one pass")
 
 
-def _empty(trial: Trial) -> None:
+def _check_empty(trial: Trial) -> None:
     nothing = trial.rows(slice(0))
     trial.expect(trial.fed(nothing, trial.batch, nothing), "an empty batch must change nothing")
     used = trial.whole.copy()
@@ -88,7 +94,7 @@ def _empty(trial: Trial) -> None:
         trial.expect(used + trial.whole + trial.fed(), "an empty aggregator must merge as nothing")
 
 
-def _atomic(trial: Trial) -> None:
+def _check_refusal(trial: Trial) -> None:
     aggregator, weights = trial.fed(trial.batch), np.where(np.arange(trial.size) < trial.size // 3, 1, -1)
     try:
         aggregator.update(trial.batch, sample_weight=weights)
@@ -97,13 +103,13 @@ def _atomic(trial: Trial) -> None:
     raise AssertionError("a negative weight must be refused")
 
 
-def _strict(trial: Trial) -> None:
+def _check_strict_merge(trial: Trial) -> None:
     with suppress(TypeError):
         trial.fed().merge(RowMean())
         raise AssertionError("a merge with another class must be refused")
 
 
-def _unshared(trial: Trial) -> None:
+def _check_no_sharing(trial: Trial) -> None:
     aggregator, kept = trial.fed(), []
     for part in trial.parts(3):
         aggregator.update(reused := {name: column.copy() for name, column in part.items()})
@@ -119,22 +125,19 @@ def _unshared(trial: Trial) -> None:
     trial.expect(aggregator, "neither reused arrays nor changes to a copy or a merge may reach an aggregator")
 
 
-def _transport(trial: Trial) -> None:
+def _check_pickling(trial: Trial) -> None:
     first, second = trial.parts(2)
     try:
         pickled = pickle.dumps(trial.fed(first))
-    except (
-        pickle.PicklingError,
-        AttributeError,
-    ):  # a lambda or a local class, which only cloudpickle carries
-        return
+    except (pickle.PicklingError, AttributeError):
+        return  # a lambda or a local class, which only cloudpickle carries
     loaded = pickle.loads(pickled)
     assert not difference(loaded, trial.template), "pickling must keep the options"
     loaded.update(second)
     trial.expect(loaded, "a pickled aggregator must carry on where it left off")
 
 
-def _wide(trial: Trial) -> None:
+def _check_float32(trial: Trial) -> None:
     name = trial.names.get("y_pred")
     if name in trial.batch and trial.batch[name].dtype == np.float64:
         narrow = trial.batch[name].astype(np.float32)
@@ -146,7 +149,7 @@ def _wide(trial: Trial) -> None:
         )
 
 
-def _weights(trial: Trial) -> None:
+def _check_weights(trial: Trial) -> None:
     name, queries = trial.names["sample_weight"], trial.batch.get(trial.names.get("query", ""))
     if name in trial.batch or not trial.merges:
         return
@@ -165,7 +168,7 @@ def _like(result: Any, model: Any) -> Any:
     return {key: _like(result[key], model[key]) for key in model} if isinstance(model, dict) else result
 
 
-def _threads(trial: Trial) -> None:
+def _check_threads(trial: Trial) -> None:
     if trial.merges:
         aggregator = trial.fed()
         with ThreadPoolExecutor(3) as pool:

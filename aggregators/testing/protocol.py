@@ -94,9 +94,8 @@ def _require_fixed_size(trial: Trial) -> None:
     aggregator, copies, name = trial.whole.copy(), 2, trial.names.get("y_pred")
     while aggregator.rows < _MANY_ROWS:
         size, more = _size(aggregator._dump()), trial.rows(np.arange(trial.size).repeat(copies))
-        if (
-            name in more and more[name].dtype.kind == "f" and (more[name] % 1).any()
-        ):  # so that few values repeat
+        # Repeated scores may be stored once, which would hide growth, so they are jittered.
+        if name in more and more[name].dtype.kind == "f" and (more[name] % 1).any():
             more[name] *= 1 - 1e-7 * trial.random.random(more[name].shape)
         aggregator.update(more)
         if _size(aggregator._dump()) <= size * 1.1:

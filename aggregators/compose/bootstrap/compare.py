@@ -26,7 +26,7 @@ from aggregators.stats.numbering import Path, leaves, one_end
 
 _LEVEL = 0.95
 _BOUNDS = BOUNDS, BOUNDS_IF_ANY
-_ESTIMATES, _VERDICTS = ("a", "b", "difference"), ("low", "high", "p_value")
+_ESTIMATES, _TEST = ("a", "b", "difference"), ("low", "high", "p_value")
 _A, _B, _DIFFERENCE = (slice(at, None, 3) for at in range(3))  # among the flat numbers of the estimates
 
 
@@ -93,7 +93,7 @@ class Compare(Resampling[dict[Any, Any]]):
         a: The name of one model's column, or a list of names for a matrix.
         b: Likewise for the other model.
         replicates: How many resamples are made, from 2 to 10,000.
-        seed: Makes the verdict repeat, given the same batches.
+        seed: Makes the result repeat, given the same batches.
         unit: A column of ids, such as users, whose rows are resampled together.
         sequential: Gives an interval and a p-value that hold however often they are read. By default they
             hold for one reading, after a number of rows that was chosen in advance.
@@ -145,7 +145,7 @@ class Compare(Resampling[dict[Any, Any]]):
     def _conclude(self, models: Sequence[Node], state: Resampled, question: Question) -> list[Any]:
         if question is BOUNDS:
             results = self._results(models, state.whole, BOUNDS)
-            unknown = dict.fromkeys(_VERDICTS, UNKNOWN)
+            unknown = dict.fromkeys(_TEST, UNKNOWN)
             return [_nested({path: each | unknown for path, each in result.items()}) for result in results]
         spread = Spread(self._results, models, state)
         names: tuple[str, ...]
@@ -154,9 +154,9 @@ class Compare(Resampling[dict[Any, Any]]):
             ends = spread.ends(level)
             ends[:, _DIFFERENCE] = _test(spread, level)[:2]
             pairs = ends.T.reshape(-1, 3, 2).tolist()
-            names, cells = _ESTIMATES + _VERDICTS, [[*map(tuple, each), *[UNKNOWN] * 3] for each in pairs]
+            names, cells = _ESTIMATES + _TEST, [[*map(tuple, each), *[UNKNOWN] * 3] for each in pairs]
         else:
-            names, cells = _VERDICTS, np.column_stack(_test(spread, Level(_LEVEL, self.sequential))).tolist()
+            names, cells = _TEST, np.column_stack(_test(spread, Level(_LEVEL, self.sequential))).tolist()
         comparisons = (each for result in spread.results for each in result.values())
         for comparison, row in zip(comparisons, cells, strict=True):
             comparison |= zip(names, row, strict=True)
@@ -164,5 +164,5 @@ class Compare(Resampling[dict[Any, Any]]):
 
     def _table_lines(self, answer: Any, question: Question) -> list[tuple[str | None, Any]]:
         # A p-value has no interval of its own.
-        no_ends = {} if question is VALUE else dict.fromkeys(_VERDICTS)
+        no_ends = {} if question is VALUE else dict.fromkeys(_TEST)
         return [(name, comparison | no_ends) for name, comparison in _comparisons(answer)]

@@ -77,7 +77,7 @@ class Resampled(Guarded):
     def room(self, weighted: bool) -> int:
         return self.whole.room(weighted)
 
-    def _deal(self, rows: Rows) -> Array:
+    def _buckets_of(self, rows: Rows) -> Array:
         """The bucket of each row."""
         if self._ids is not None:
             return buckets_of(rows[self._ids], self._buckets)
@@ -89,19 +89,19 @@ class Resampled(Guarded):
         self.whole.add(rows, 0, transaction)
         rows, weights = rows.weighted(self.weights)
         if rows.size:
-            buckets = self._deal(rows)
+            buckets = self._buckets_of(rows)
             parts = self._index.encode(rows.slots, [buckets], transaction)
             self._parts.add(rows.in_slots(parts), len(self._index), transaction)
-            transaction.later(self._note, parts, 1.0 if weights is None else weights, rows.size)
+            transaction.later(self._count_weight, parts, 1.0 if weights is None else weights, rows.size)
             transaction.later(self._add_to_copies, rows, buckets)
 
-    def _note(self, parts: Array, weights: Array | float, draws: int) -> None:
+    def _count_weight(self, parts: Array, weights: Array | float, draws: int) -> None:
         self._weight = grown(self._weight, len(self._index))
         np.add.at(self._weight, parts, weights)
         self._draws, self.answers, self.version = self._draws + draws, None, self.version + 1
 
     def _table(self) -> Array:
-        # Copies were filled by one table on every worker, whatever its seed.
+        # The replicates' copies are merged pairwise, so all workers must fill them from the same table.
         return count_table(self.replicates, self._buckets, 0 if self._copies else self.seed or 0)
 
     def _add_to_copies(self, rows: Rows, buckets: Array) -> None:
@@ -119,12 +119,12 @@ class Resampled(Guarded):
         source, target, factor = moves.of_entries(outer)
         buckets = buckets[source].astype(np.int64)
         if self._draws and self._ids is None and not self._copies:
-            # Workers with one seed and equal rows, as short batches of labels often are, drew alike.
+            # Workers with one seed draw the same buckets for equal batches, so shift the other's at random.
             buckets = (buckets + generator(other._draws, self._draws).integers(self._buckets)) % self._buckets
         parts = self._index.encode(target, [buckets], transaction)
         self._parts.merge(other._parts, Moves(source, parts, factor), len(self._index), transaction)
         weights = other._weight[source] * (1 if factor is None else factor)
-        transaction.later(self._note, parts, weights, other._draws)
+        transaction.later(self._count_weight, parts, weights, other._draws)
 
     def effective_draws(self) -> Array:
         """For each slot, how many equal buckets its weight amounts to. Few mean a doubtful spread."""

@@ -144,4 +144,4 @@ class Spread:
         below, above = self.sketch_error + self.bias
         possible = self.values - self.sketch_error[0], self.values + self.sketch_error[1]
         least, most = replicates.value_range(np.vstack([self.replicates, *possible]), self._is_loss)
-        return np.clip([low - below, high + above], least, most)
+        return np.array([np.maximum(low - below, least), np.minimum(high + above, most)])
