@@ -23,8 +23,8 @@ PHRASES = {
     "predicted_labels=True says there are none": "--y-pred holds labels",
 }
 KEYWORDS = (
-    "base|classes|gains|k|lateness|logits|max_groups|metric|nan_policy|normalization|p|pos_label|predicted_labels|"
-    "size|step|threshold|top_k|tz"
+    "base|classes|gains|k|lateness|logits|max_groups|max_jump|metric|nan_policy|normalization|p|pos_label|"
+    "predicted_labels|size|step|threshold|top_k|tz"
 )
 FLAGS = {
     "metric": "--metrics",
@@ -61,7 +61,7 @@ class BadValue(Exception):
 
 def quoted(value: object, width: int = 40) -> str:
     """A value of the user's, short enough for a message."""
-    text = str(value)
+    text = str(value).removesuffix(".0") if isinstance(value, float) else str(value)
     return repr(text if len(text) <= width else text[:width] + "...")
 
 

@@ -10,11 +10,11 @@ from itertools import chain, compress
 from typing import Any
 
 import aggregators as ag
-from aggregators.cli.errors import EmptyFile, LateWeights, Problem, counted, library_refusals, say
+from aggregators.cli.errors import EmptyFile, LateWeights, Problem, counted, flag, library_refusals, say
 from aggregators.cli.output.outputs import Outputs
 from aggregators.cli.paths import input_files, title
 from aggregators.cli.request import Request, Roles
-from aggregators.cli.rows import advice, label_file
+from aggregators.cli.rows import advice, label_file, labels
 from aggregators.cli.rows.columns import Columns
 from aggregators.cli.rows.feed import Feed
 from aggregators.cli.saved import states
@@ -83,16 +83,9 @@ class Files:
         for name, role in self._absent.items():
             raise Problem(advice.no_column(name, role, self.first.header), file=self.first.source.name)
 
-    def first_values(self, role: str) -> set[float | str]:
+    def first_values(self, role: str) -> labels.Sample:
         names = self.first.roles.get(role, ())
-        return self.first.first_values(names[0]) if len(names) == 1 else set()
-
-
-def _refuse_own_labels(labels: Columns, predictions: Columns) -> None:
-    true = set(map(labels.spelling, labels.roles["y_true"]))
-    same_file = os.path.realpath(labels.source.name) == os.path.realpath(predictions.source.name)
-    if same_file and not true.isdisjoint(map(predictions.spelling, predictions.roles["y_pred"])):
-        raise Problem("--labels names the file of predictions, so they would be compared with themselves")
+        return self.first.first_values(names[0]) if len(names) == 1 else labels.Sample()
 
 
 class Evaluation:
@@ -116,16 +109,21 @@ class Evaluation:
         if "sample_weight" in roles and not request.typed["sample_weight"]:
             say(f"rows are weighted by the column {roles['sample_weight'][0]!r}")
         if earlier := self.saving.earlier:
-            if self.files.first.query_numbers:
-                raise Problem("a run of ids cannot be continued, so --query-runs has no --resume")
-            models = {name for each in earlier.inputs for name in each.keys.get("--y-pred", ())}
-            if models and models.isdisjoint(map(self.files.first.spelling, roles["y_pred"])):
-                cause = f"holds predictions from the column {min(models)!r}"
-                raise Problem(f"{cause}; resume with the same --y-pred", file=str(given.save))
-            states.add(self.agg, earlier.agg, str(given.save))
-            say(f"resuming from {counted(self.agg.rows, 'row')}")
+            self._resume(earlier)
         self.feed = Feed(self.files, given.jobs, earlier.inputs if earlier else ())
         self._closed: dict[tuple[Any, ...], ag.Aggregator] = {}  # the windows that hold each group's latest
+
+    def _resume(self, earlier: states.State) -> None:
+        columns, path = self.files.first, str(self.given.save)
+        if columns.query_numbers:
+            raise Problem("a run of ids cannot be continued, so --query-runs has no --resume")
+        for role in "y_true", "y_pred":
+            held = {name for each in earlier.inputs for name in each.keys.get(flag(role), ())}
+            if held and held.isdisjoint(map(columns.spelling, columns.roles.get(role, ()))):
+                cause = f"was made from the column {min(held)!r}"
+                raise Problem(f"{cause}; resume with the same {flag(role)}", file=path)
+        states.add(self.agg, earlier.agg, path)
+        say(f"resuming from {counted(self.agg.rows, 'row')}")
 
     def _open(self, request: Request, paths: Sequence[str], label_paths: Sequence[str]) -> Roles:
         """Find the columns, and learn from their first rows what they hold."""
@@ -138,12 +136,14 @@ class Evaluation:
         self.files = Files(paths, request, typed)
         roles = self.files.first.roles
         if self.labels:
-            _refuse_own_labels(self.labels.first, self.files.first)
+            label_file.refuse_own_labels(self.labels.first, self.files.first)
             roles = label_file.joined_roles(request.typed, self.labels.first.roles, roles)
         true = (self.labels or self.files).first_values("y_true")
         predicted = self.files.first_values("y_pred") | self.files.first_values("compare")
-        request.learn_classes(true, roles["y_pred"])
-        request.learn_from_first_rows(true, predicted)
+        labels.learn(request, true, predicted, roles["y_pred"])
+        is_binary = request.task in ("binary", "anomaly")
+        if is_binary and request.reading.skip_bad_lines and "classes" not in request.options:
+            labels.fix_binary_labels(request, true, is_resumed=self.saving.earlier is not None)
         return roles
 
     def run(self) -> int:
@@ -177,13 +177,13 @@ class Evaluation:
         return 128 + feed.stopped_by if feed.stopped_by else int(not passed)
 
     def _count_with_labels(self, files: Files, tick: Tick) -> None:
-        labels, predictions = label_file.Rows(files.first), label_file.Rows(self.files.first)
-        (of_labels := Feed(files, self.given.jobs)).run(labels.add, tick)
+        true, predicted = label_file.Rows(files.first), label_file.Rows(self.files.first)
+        (of_labels := Feed(files, self.given.jobs)).run(true.add, tick)
         self.feed.stopped_by = of_labels.stopped_by
-        self.feed.run(predictions.add, tick)
+        self.feed.run(predicted.add, tick)
         try:
             if not self.feed.stopped_by:
-                label_file.count_matched(labels, predictions, self.agg.update)
+                label_file.count_matched(true, predicted, self.agg.update)
         except Problem:
             self.agg.reset()  # its inputs say that it holds every row, so a part must not be saved
             raise

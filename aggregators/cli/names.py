@@ -1,10 +1,9 @@
 """Match the column names that the user typed to those in a file's header."""
 
-import os
 import re
 import unicodedata
 from collections.abc import Collection, Sequence
-from itertools import product
+from itertools import product, takewhile
 
 from aggregators.cli.errors import Problem
 
@@ -84,13 +83,16 @@ def expand(typed: str, header: Sequence[str], others: Sequence[str] = ()) -> lis
 
 def classes_named_in(columns: Sequence[str], labels: Collection[str]) -> list[str] | None:
     """`cat` and `cow` for `p_cat` and `p_cow`, if each of the labels is among the classes that this gives."""
-    before = len(os.path.commonprefix(columns))  # noqa: RUF071 - these are no paths
-    after = len(os.path.commonprefix([column[::-1] for column in columns]))  # noqa: RUF071 - these are no paths
+    before, after = _shared_start(columns), _shared_start([column[::-1] for column in columns])
     for start, end in product(range(before + 1), range(after + 1)):
         classes = [column[start : len(column) - end] for column in columns]
         if all(classes) and set(map(fold, labels)) <= set(map(fold, classes)):
             return sorted(map(composed, classes), key=natural)
     return None
+
+
+def _shared_start(texts: Sequence[str]) -> int:
+    return len(list(takewhile(lambda letters: len(set(letters)) == 1, zip(*texts, strict=False))))
 
 
 def natural(text: str) -> list[tuple[int, str]]:

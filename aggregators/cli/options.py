@@ -109,6 +109,7 @@ LIVE = [
     Option("--resume", None, "Go on from the state named by --save, if there is one."),
     Option("--every", "DURATION", "Show and save updated values this often, as in 5s."),
     Option("--lateness", "DURATION", "Close and free a window once the rows are this far past its end."),
+    Option("--max-jump", "DURATION", "Trust a time at most this far ahead, so that windows close at once."),
     Option("--archive", "FOLDER", "Save the windows that close as states in this folder.", type=Path),
     Option("--skip-bad-lines", None, "Skip and count lines that cannot be read, such as torn ones."),
     Option("--fixed-memory", None, "Sketch the scores, so AUC is approximate.", TASKS.keys() - {"ranking"}),

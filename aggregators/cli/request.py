@@ -7,7 +7,7 @@ from typing import Any
 
 import aggregators as ag
 from aggregators.cli import catalogue, names
-from aggregators.cli.errors import Problem, flag, quoted, reworded, say
+from aggregators.cli.errors import Problem, flag, reworded
 from aggregators.cli.readers import ReadOptions
 from aggregators.cli.rows import mlnet
 from aggregators.cli.rows.times import DAY_ORDERS, MICROSECONDS
@@ -19,7 +19,6 @@ Roles = dict[str, list[str]]  # from each role, such as y_pred, to the names of 
 
 ROLES = "y_true", "y_pred", "compare", "by", "on", "sample_weight", "query", "time", "probability"
 REPORT_OPTIONS = "threshold pos_label logits classes top_k loss normalization k p gains base ties empty"
-MANY_SCORES = 20  # distinct ones, which would hardly all lie on one side of 0.5 by chance
 NEEDS = {
     "step": "window",
     "tz": "window",
@@ -27,6 +26,7 @@ NEEDS = {
     "lateness": "window",
     "local_times": "tz",
     "archive": "lateness",
+    "max_jump": "lateness",
     "resume": "save",
     "labels": "on",
     "on": "labels",
@@ -39,6 +39,7 @@ class Request:
     def __init__(self, given: Namespace) -> None:
         self.given, self.task = given, given.task
         self.is_mlnet = given.convention == "mlnet"
+        self.is_ongoing = bool(given.every or given.resume)  # whether the input may still be growing
         self._check()
         typed = {role: getattr(given, role) or [] for role in ROLES}
         self.typed: Roles = {role: [each] if isinstance(each, str) else each for role, each in typed.items()}
@@ -46,6 +47,7 @@ class Request:
         self.predicts_labels: bool = given.predicted_labels
         self.says_scores = self.is_mlnet or bool(self.options.keys() & {"logits", "calibrated", "threshold"})
         self.labels_are_names = self.task == "cluster" or str in map(type, self.named_labels)
+        self.binary_labels: list[Any] = []  # the only two that count, where bad lines are skipped
         self.reading = ReadOptions(
             given.encoding, given.sheet, given.no_header, given.skip_bad_lines, bool(given.save)
         )
@@ -106,62 +108,6 @@ class Request:
             roles[role] = [name for argument in each for name in names.expand(argument, header, others)]
         return roles
 
-    def learn_classes(self, true: set[float | str], scores: Sequence[str]) -> None:
-        """Where the labels are names, the names of the columns of scores may list the classes."""
-        labels = [label for label in true if isinstance(label, str)]
-        is_wanted = self.task == "multiclass" or (self.task == "binary" and "pos_label" in self.options)
-        if not is_wanted or "classes" in self.options or len(scores) < 2 or not 0 < len(labels) == len(true):
-            return
-        if classes := names.classes_named_in(scores, labels):
-            positive = self.options.get("pos_label", "")
-            self.options["classes"] = [
-                positive if names.fold(c) == names.fold(str(positive)) else c for c in classes
-            ]
-            self.labels_are_names = True
-
-    def learn_from_first_rows(self, true: set[float | str], predicted: set[float | str]) -> None:
-        """Tell predicted labels from scores, by the distinct values in one column of each."""
-        if not predicted or self.task not in ("binary", "multiclass", "cluster"):
-            return
-        if not (self.predicts_labels or self.says_scores):
-            self.predicts_labels = self.task != "binary" or self._are_binary_labels(true, predicted)
-        fractions = (each for each in predicted if isinstance(each, float) and not each.is_integer())
-        if self.task != "binary" and any(fractions):
-            each = "score for each class" if self.task == "multiclass" else "distance to each centroid"
-            cause = "the predictions are one column of fractions, which are no labels"
-            raise Problem(f"{cause}; name several columns, or a list, with a {each}")
-        if self.task == "cluster" and not (true or self.typed["y_true"]):
-            raise Problem("clusters' ids can only be compared with labels; name those with --y-true")
-        if self.task == "binary":
-            self._check_binary_values(true, predicted)
-        if self.predicts_labels and not self.named_labels:
-            self.labels_are_names |= any(isinstance(value, str) for value in true | predicted)
-            if self.task == "multiclass" and true:
-                _refuse_other_spellings(true, predicted)
-
-    def _check_binary_values(self, true: set[float | str], predicted: set[float | str]) -> None:
-        scores = [each for each in predicted if isinstance(each, float)]
-        if not scores and true and len(predicted) + len(true) > 2 and not self.named_labels:
-            _refuse_other_spellings(true, predicted)
-            cause = f"the labels are names, such as {quoted(min(true, key=str))}"
-            raise Problem(f"{cause}; pass --pos-label to say which is positive")
-        are_high = len(scores) >= MANY_SCORES and 0.5 <= min(scores) <= max(scores) <= 1
-        if are_high and len(true) == 2 and not self.says_scores:
-            cause = "none of the first scores is below 0.5"  # as from Hugging Face's pipelines, or PyCaret
-            say(f"{cause}; if they are the confidence in a predicted label, give that label to --y-pred")
-
-    def _are_binary_labels(self, true: set[float | str], predicted: set[float | str]) -> bool:
-        """0 and 1 mean the same as labels and as scores. Read as scores, later rows may be either."""
-        if all(isinstance(value, str) for value in true | predicted):
-            return True
-        positive = self.options.get("pos_label", 1)
-        known = true | {positive}
-        if positive == 1 and true <= {0, 1}:
-            return False
-        # In a file that is sorted by label, the first rows show the other label only among the predictions.
-        are_ids = all(not isinstance(each, str) and float(each).is_integer() for each in known | predicted)
-        return predicted <= known or (are_ids and len(known | predicted) == 2)
-
     def aggregator(self, roles: Roles, also: Sequence[str]) -> ag.Aggregator:
         """The report with its wrappers. `also` may name metrics of the catalogue to add to it."""
         given = self.given
@@ -181,7 +127,8 @@ class Request:
             if other:
                 agg = ag.Compare(agg, ours, other, sequential=bool(given.every))
             if given.window:
-                agg = ag.Windowed(agg, given.window, given.step, time, lateness=given.lateness, tz=given.tz)
+                closing = {"lateness": given.lateness, "max_jump": given.max_jump}
+                agg = ag.Windowed(agg, given.window, given.step, time, tz=given.tz, **closing)
             return ag.GroupBy(agg, by, max_groups=given.max_groups) if by else agg
         except (TypeError, ValueError) as error:
             if unknown := re.search(r"has no option '(\w+)'", str(error)):
@@ -213,22 +160,6 @@ class Request:
         if self.task != "multilabel":
             particular[SCORES_HINT] = "correct it, or check that the column holds labels"
         return reworded(message, particular)
-
-
-def _refuse_other_spellings(true: set[float | str], predicted: set[float | str]) -> None:
-    """Labels that can never match, such as `Cat` and `cat` or names and ids, would just count as errors."""
-    labels, in_both = sorted(true | predicted, key=str), true & predicted
-    usual = {names.loosely(str(label)): label for label in [*labels, *in_both]}
-    twins = ((usual[names.loosely(str(label))], label) for label in labels if label not in in_both)
-    pairs = [(one, other, ", or list all the classes with --classes") for one, other in twins if one != other]
-    same_type = set(map(type, true)) & set(map(type, predicted))
-    if true.isdisjoint(predicted) and (not same_type or min(len(true), len(predicted)) > 2):
-        pairs.append((min(true, key=str), min(predicted, key=str), " in the labels and the predictions"))
-    for *pair, remedy in pairs:
-        first, second = (quoted(str(label).removesuffix(".0")) for label in pair)
-        raise Problem(
-            f"some labels are spelled like {first} and some like {second}; spell them alike{remedy}"
-        )
 
 
 def _report_options(given: Namespace) -> dict[str, Any]:

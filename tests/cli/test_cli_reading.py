@@ -7,6 +7,7 @@ import io
 import json
 import lzma
 import math
+import uuid
 from collections import Counter
 from datetime import UTC, date, datetime
 from decimal import Decimal
@@ -473,9 +474,60 @@ def test_columns_by_number(tmp_path, content, options):
     assert values("evaluate regression", write(tmp_path, content), options)["mae"] == 2
 
 
-@pytest.mark.parametrize("content", ["1,0.5\n0,0.2\n", "1,2\n2,1\n", "3,3\n2,1\n1,1\n", "a,b\na,a\nb,b\n"])
+@pytest.mark.parametrize(
+    "content",
+    [
+        "1,0.5\n0,0.2\n",
+        "1,2\n2,1\n",
+        "3,3\n2,1\n1,1\n",
+        "a,b\na,a\nb,b\n",
+        "c,d,1\na,a,2\nb,b,3\n",
+        "c,d\na,a\nb,b\n",
+        "2,1,a\n1,2,b\n",
+    ],
+)
 def test_a_first_row_is_not_lost_as_a_header(tmp_path, content):
     assert "--no-header" in fault("evaluate multiclass", write(tmp_path, content), "--y-true 1 --y-pred 2")
+
+
+def test_names_above_numbers_are_a_header(tmp_path):
+    path = write(tmp_path, "gold,answer,id\na,a,1\nb,a,2\n")
+    assert values("evaluate multiclass", path, "--y-true 1 --y-pred 2")["accuracy"] == 0.5
+
+
+@pytest.mark.parametrize(
+    ("content", "options"),
+    [
+        ('"label" "score"\n"1" 1 2\n"2" 3 6\n', COLUMNS),
+        ('"label"\t"score"\n"Mazda RX4"\t1\t2\n"Fiat 128"\t3\t6\n', COLUMNS),
+    ],
+)
+def test_tables_from_r(tmp_path, content, options):
+    assert values("evaluate regression", write(tmp_path, content), options)["mae"] == 2
+
+
+@pytest.mark.parametrize(
+    "last", [",7,8", "Gesamt,7,8", "All,7.001,8", ",7,8\n,2.33,2.67", ",2.3333333,2.6666667"]
+)
+@pytest.mark.parametrize("block", [24, 1000])
+def test_closing_rows_without_a_known_name(tmp_path, monkeypatch, last, block):
+    monkeypatch.setattr("aggregators.cli.readers.source.BLOCK_BYTES", block)
+    path = write(tmp_path, f"shop,label,score\na,1,2\nb,2,2\nc,4,4\n{last}\n")
+    assert "line 5: this looks like a row of" in run("evaluate regression", path, COLUMNS).stderr
+
+
+@pytest.mark.parametrize(
+    "rows", ["a,0,0\nb,1,1\nc,2,2\nd,3,3\n", "a,1,1\nb,3,3\n,2,2\n", ",0.12345,0.12345\n" * 4]
+)
+def test_sums_and_means_by_chance_are_rows(tmp_path, rows):
+    assert values("evaluate regression", write(tmp_path, "k,label,score\n" + rows), COLUMNS)["mae"] == 0
+
+
+def test_uuids_are_keys(tmp_path):
+    key = uuid.UUID(int=2**127 + 5)
+    table = pa.table({"label": [1], "score": [2], "k": pa.array([key.bytes], pa.uuid())})
+    pq.write_table(table, path := tmp_path / "data.parquet")
+    assert values("evaluate regression", path, COLUMNS, "--by k")[0]["k"] == str(key)
 
 
 @pytest.mark.parametrize("last", ["Average,2.33,2.7", "mean:,,2.666667", "Total,7,8\nAverage,2.33,2.67"])

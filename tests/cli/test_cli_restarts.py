@@ -1,5 +1,7 @@
 """Resumed runs, torn lines, and states that were not made quite alike."""
 
+import os
+
 import pytest
 from cli_support import fault, run, values, write
 
@@ -27,7 +29,8 @@ def test_a_last_line_that_was_still_being_written_counts_once_it_is_whole(tmp_pa
 def test_another_model_does_not_resume_a_state(tmp_path):
     command = "evaluate binary", write(tmp_path, lines(0, 10)), RESUME, tmp_path / "state"
     run(*command)
-    assert "resume with the same --y-pred" in run(*command, "--y-pred other").stderr
+    for option in "--y-pred", "--y-true":
+        assert f"resume with the same {option}" in run(*command, option, "other").stderr
     assert values(*command) == {"rows": 10}
 
 
@@ -86,3 +89,76 @@ def test_a_total_says_how_many_rows_came_late(tmp_path):
     windows.save(tmp_path / "state")
     assert "without 2 rows" in run("merge", tmp_path / "state", "--total").stderr
     assert not run("merge", tmp_path / "state", "--total --start 100").stderr
+
+
+@pytest.mark.parametrize(
+    ("first", "rows", "options"),
+    [
+        ("am,0.5", "ham,0.2\nspam,0.7\n", "binary --pos-label spam"),
+        ("ham\nam,0.5", "ham,0.2\nspam,0.7\n", "anomaly --pos-label spam"),
+        ("ham,sp", "ham,ham\nspam,ham\n", "binary --pos-label spam"),
+        ("cat", "cat,cat\ndog,cat\n", "multiclass"),
+        ("-1,0.5", "0,0.2\n1,0.7\n", "binary"),
+    ],
+)
+def test_a_torn_first_label_costs_one_line(tmp_path, first, rows, options):
+    data = write(tmp_path, f"y_true,y_pred\n{first}\n{rows * 10}")
+    found = values("evaluate", options, data, "--skip-bad-lines --metrics rows")
+    assert found == {"rows": 20, "bad_lines": len(first.split())}
+
+
+def test_a_torn_first_label_is_no_class_beside_named_columns(tmp_path):
+    data = write(tmp_path, "y_true,p_cat,p_dog\nat,.5,.5\n" + "cat,.6,.4\ndog,.3,.7\n" * 5)
+    found = values("evaluate multiclass", data, "--y-pred p_* --skip-bad-lines --metrics rows,accuracy")
+    assert found == {"rows": 10, "accuracy": 1, "bad_lines": 1}
+
+
+def test_labels_that_may_be_torn_must_be_listed(tmp_path):
+    command = "evaluate binary --skip-bad-lines --metrics rows --pos-label"
+    data = write(tmp_path, "y_true,y_pred\nam,0.5\nham,0.2\n")
+    assert "--classes NEGATIVE,spam" in fault(command, "spam", data)
+    assert values(command, "spam --classes ham,spam", data) == {"rows": 1, "bad_lines": 1}
+    data = write(tmp_path, "y_true,y_pred\n" + "ham,0.2\nham,0.3\nspam,0.7\n" * 3)
+    assert "neither is 'spm'" in fault(command, "spm", data)
+
+
+def test_a_number_that_is_still_being_written_is_not_counted(tmp_path):
+    command = "evaluate regression --skip-bad-lines --metrics rows,mae --resume --save", tmp_path / "state"
+    for _ in range(2):
+        data = write(tmp_path, "y_true,y_pred\n10,11\n20,2")
+        assert values(*command, data) == {"rows": 1, "mae": 1, "bad_lines": 1}
+    assert values(*command, write(tmp_path, "y_true,y_pred\n10,11\n20,21\n")) == {"rows": 2, "mae": 1}
+    unfinished = write(tmp_path, "y_true,y_pred\n10,11\n20,2")
+    assert "may be torn" in run("evaluate regression --every 1", unfinished).stderr
+
+
+def test_a_torn_first_line_does_not_set_the_number_of_columns(tmp_path):
+    data = write(tmp_path, "1\n20,21\n30,31\n")
+    found = values("evaluate regression", data, "--no-header --y-true 1 --y-pred 2 --skip-bad-lines")
+    assert (found["mae"], found["bad_lines"]) == (1, 1)
+
+
+@pytest.mark.parametrize(("second", "is_refused"), [((50, 90), False), ((60, 90), True)])
+def test_a_replay_of_pipes_with_a_gap_between_them_is_refused(tmp_path, second, is_refused):
+    def piped(start, end):
+        with write(tmp_path, lines(start, end)).open() as file:
+            stdin = os.dup(0)
+            os.dup2(file.fileno(), 0)
+            try:
+                return run("evaluate binary - --format json", RESUME, tmp_path / "state")
+            finally:
+                os.dup2(stdin, 0)
+                os.close(stdin)
+
+    piped(0, 50)
+    piped(*second)
+    replay = piped(0, 100)
+    assert ("might count twice" in replay.stderr) == is_refused
+    assert ag.load(tmp_path / "state").rows == (80 if is_refused else 100)
+
+
+def test_max_jump_closes_the_windows_of_a_short_stream(tmp_path):
+    data = write(tmp_path, "y_true,y_pred,t\n" + "".join(f"1,2,{t}\n" for t in (5, 30, 50, 75, 130)))
+    command = "evaluate regression", data, "--time t --window 1m --lateness 10s --every 1h --metrics mae"
+    assert [each["partial"] for each in values(*command)] == [True, True, True]
+    assert [each["partial"] for each in values(*command, "--max-jump 2m")] == [False, False, True]

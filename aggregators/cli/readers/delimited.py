@@ -6,6 +6,7 @@ import re
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from itertools import chain, islice
+from statistics import median_high
 
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -20,6 +21,7 @@ from aggregators.cli.readers.source import LONGEST_ROW, NotText, Source, whole_r
 DELIMITERS = ",\t;|"
 HEADER_WITHIN = 100  # rows
 NUMBER = re.compile(r"\s*-?\d[\d.,]*\s*")
+R_TABLE = re.compile(r'"[^"\n]*" "')  # write.table puts spaces between quoted names
 
 
 class Delimited(Reader):
@@ -42,11 +44,12 @@ class Delimited(Reader):
         repeated = rf"|\ufeff?{re.escape(above[-1])}" if above else ""
         # Rows of empty cells, and headers repeated by joining files. Blanking them keeps the line numbers.
         self._filler = re.compile(rf'(?m)^(?:(?:[^\S\n]|{sep}|"")++{repeated})$')
-        # R's write.table numbers the rows, in quotes, and has no name for that column.
+        # R's write.table starts each row with its name, in quotes, and has no heading for that column.
         first = next(_rows(rest[:100_000], self.delimiter), (0, []))[1]
-        self._row_names = bool(re.match(r'"\d+"', rest)) and len(first) == len(self.header) + 1
+        are_quoted = re.match(r'"\d+"', rest) or (rest.startswith('"') and above and above[-1].endswith('"'))
+        self._row_names = bool(are_quoted and len(first) == len(self.header) + 1 and first[-1])
 
-    def _find_header(self, texts: Iterator[str], count_absent: CountAbsent, delimiters: str) -> str:
+    def _find_header(self, texts: Iterator[str], count_absent: CountAbsent, usual: str) -> str:
         """Find the delimiter and the likeliest header, and return the text that was read for that.
 
         That is the first row that lacks the fewest wanted columns, and then has the most names and cells.
@@ -56,6 +59,7 @@ class Delimited(Reader):
             for more in chain(texts, [None]):
                 text += "\n" * (not text.endswith("\n")) if more is None else more
                 top = text[: text.rfind("\n") + 1]
+                delimiters = usual + " " if R_TABLE.match(top) else usual
                 rows = [
                     (count_absent(cells), -sum(map(_is_name, cells)), -len(cells), line, delimiter, cells)
                     for delimiter in delimiters
@@ -73,8 +77,10 @@ class Delimited(Reader):
             raise Problem("no header was found; are the line ends missing?", file=self.source.name)
         *_, self._header_line, self.delimiter, self.header = min(rows)
         if self._options.no_header:
-            self.delimiter = max(delimiters, key=lambda each: min(len(r[-1]) for r in rows if r[-2] == each))
-            self._header_line, self.header = 0, [""] * len(next(_rows(top, self.delimiter))[1])
+            # Most rows have the right width, though the first may be torn.
+            widths = {each: median_high(len(r[-1]) for r in rows if r[-2] == each) for each in delimiters}
+            self.delimiter = max(widths, key=widths.__getitem__)
+            self._header_line, self.header = 0, [""] * widths[self.delimiter]
         return text
 
     def pieces(self, columns: list[str]) -> Iterator[Piece]:
@@ -88,8 +94,14 @@ class Delimited(Reader):
         return [line.split(self.delimiter) for line in lines if line][-3:]
 
     def parse(self, piece: Piece, columns: list[str]) -> pa.Table:
-        if self._options.skip_bad_lines and self._quotes.leaves_a_line_open(piece.text):
-            raise Problem('a quote (") is never closed', file=self.source.name, place=f"line {piece.start}")
+        if self._options.skip_bad_lines:
+            place = f"line {piece.start}"
+            if self._quotes.leaves_a_line_open(piece.text):
+                raise Problem('a quote (") is never closed', file=self.source.name, place=place)
+            if piece.lacked_line_end:  # 0.7 may be the start of 0.75
+                raise Problem(
+                    "the last line has no line end, so it may be torn", file=self.source.name, place=place
+                )
         positions = [names.position(column, self.header) for column in columns]
         # Searching the text for filler costs more than parsing it, so first see whether there is any.
         with suppress(pa.ArrowInvalid):

@@ -21,6 +21,10 @@ def _why_absent(name: str, role: str, header: Sequence[str]) -> str:
         return NO_HEADER
     if not any(header):
         return f"give its number, from 1 to {len(header)}"
+    if name in map(str, range(1, len(header) + 1)):
+        return (
+            f"write '#{name}' for the column at that place, and pass --no-header if the first line is a row"
+        )
     if fields := [cell for cell in header if cell.startswith(f"{name}.")]:
         return f"name one of its fields, such as {quoted(fields[0])}"
     unnamed = [f"#{number}" for number, cell in enumerate(header, 1) if not cell.strip() and number > 1]

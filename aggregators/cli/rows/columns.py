@@ -1,6 +1,7 @@
 """One file's columns, as the batches that an aggregator takes."""
 
-import re
+import copy
+from collections import Counter
 from collections.abc import Callable, Collection, Iterator, Sequence
 from contextlib import closing, suppress
 from functools import cached_property, partial
@@ -13,14 +14,16 @@ from aggregators.cli import names
 from aggregators.cli.errors import BadValue, LateWeights, Problem, flag
 from aggregators.cli.paths import partition_columns
 from aggregators.cli.readers import Piece, Source, open_reader
+from aggregators.cli.readers.delimited import NUMBER
 from aggregators.cli.request import Request, Roles
 from aggregators.cli.rows import advice, mlnet, values
-from aggregators.cli.rows.summary_rows import refuse_summary
+from aggregators.cli.rows.summary_rows import Totals
 from aggregators.cli.rows.times import Times
 
 LABEL_PREFIX = "label:"  # on the columns from --labels, since both files may use one name
 PREDICTIONS = "y_pred", "compare"
 KEYS = "by", "query", "on"
+MOST_FIRST_PARTS = 100  # into which the first piece is cut, to look past its bad lines
 
 Batch = dict[str, Any]
 
@@ -46,6 +49,7 @@ class Columns:
         self._stored: dict[str, str] = {}  # from each name in `roles` to the header's spelling
         self._role_of: dict[str, str] = {}
         self._pieces: Iterator[Piece] | None = None
+        self._totals = Totals()
         try:
             own = request.roles(typed, self.header)
             for role in own.keys() & optional:
@@ -117,20 +121,33 @@ class Columns:
         """Columns given by number fit any first line, so a file without a header would lose a row."""
         header = self.reader.header
         typed = [part for each in self._typed.values() for argument in each for part in argument.split(",")]
-        if self.request.reading.no_header or not any(map(names.BY_NUMBER.fullmatch, typed)):
+        numbers = list(filter(names.BY_NUMBER.fullmatch, typed))
+        if self.request.reading.no_header or not numbers or not self.reader.delimiter:
             return
-        is_row = not re.search(r"[^\W\d_]", "".join(header)) and header[0] not in ("", "0")
-        for name in (name for part in typed for name in names.by_number(part, header)):
-            if cell := header[names.position(name, header)].strip():
-                is_row |= values.number_or_name(cell) != cell or cell in self.first_values(name)
-        if is_row and self.reader.delimiter:
+        numbered = [name for part in numbers for name in names.by_number(part, header)]
+        below = {value for name in numbered for value in self.first_values(name)}
+        headings = filter(None, (header[names.position(name, header)].strip() for name in numbered))
+        if any(values.number_or_name(cell) != cell or cell in below for cell in headings):
             raise Problem(advice.NO_HEADER, file=self.source.name)
+        has_index = header[0] in ("", "0")  # as R and pandas write one
+        if numbers == typed and not (has_index or float in map(type, below) or self._has_name_above_number()):
+            cause = "the first line could be a header or a row"
+            raise Problem(f"{cause}; give the columns by name, or pass --no-header", file=self.source.name)
+
+    def _has_name_above_number(self) -> bool:
+        header = self.reader.header
+        rows = [row for piece in self._first_piece for row in self.reader.last_rows(piece)]
+        pairs = (pair for row in rows if len(row) == len(header) for pair in zip(header, row, strict=True))
+        return any(
+            isinstance(values.number_or_name(top or "0"), str) and NUMBER.fullmatch(cell)
+            for top, cell in pairs
+        )
 
     def _leave_out_names(self, own: Roles) -> None:
         """A wildcard for the scores may also match a column of predicted labels."""
         for role in PREDICTIONS:
             if len(own.get(role, ())) > 1 and any("*" in argument for argument in self._typed[role]):
-                first = self._first_rows([name for name in own[role] if names.find(name, self.header)])
+                first = next(self._first_rows([n for n in own[role] if names.find(n, self.header)]), {})
                 texts = {name for name, column in first.items() if values.described(column)}
                 by_name = {name for name in own[role] if names.PREDICTED_LABEL.fullmatch(names.fold(name))}
                 if self.request.task == "binary" and len(own[role]) == 2 and len(texts | by_name) == 1:
@@ -177,24 +194,30 @@ class Columns:
     def has_rows(self) -> bool:
         return bool(self._first_piece)
 
-    def _first_rows(self, wanted: Sequence[str]) -> dict[str, pa.Array]:
-        """Some columns of the first piece, or of as much of it as can be read. Counting reports any fault."""
-        pieces: Sequence[Piece] = self._first_piece
-        while pieces:
-            with suppress(Problem, BadValue, KeyError):
-                return self._parse(pieces[0], wanted)
-            pieces = pieces[0].halves()
-        return {}
+    def _first_rows(self, wanted: Sequence[str]) -> Iterator[dict[str, pa.Array]]:
+        """Some columns of the first piece, in those parts that can be read. Counting reports any fault."""
+        parts = list(self._first_piece)
+        for _ in range(MOST_FIRST_PARTS):
+            if not parts:
+                return
+            part = parts.pop()
+            try:
+                yield self._parse(part, wanted)
+            except (Problem, BadValue, KeyError):
+                parts += reversed(part.halves())
 
-    def first_values(self, name: str) -> set[float | str]:
-        """Some of a column's distinct numbers and names, from the first rows. A column of lists has none."""
-        column = self._first_rows([name]).get(name) if name in self._stored else None
-        if column is None or pa.types.is_nested(column.type):
-            return set()
-        with suppress(BadValue):
-            texts = values.label_names(column.unique()[:1000], ()).drop_null().to_pylist()
-            return {values.number_or_name(text) for text in texts if not text.startswith("[")}
-        return set()
+    def first_values(self, name: str) -> Counter[float | str]:
+        """How often some of a column's numbers and names are in the first rows. A list column has none."""
+        found: Counter[float | str] = Counter()
+        for part in self._first_rows([name]) if name in self._stored else ():
+            if part and not pa.types.is_nested(part[name].type):
+                distinct, counts = part[name].value_counts()[:1000].flatten()
+                with suppress(BadValue):
+                    texts = values.label_names(distinct, ()).to_pylist()
+                    for text, count in zip(texts, counts.to_pylist(), strict=True):
+                        if text and not text.startswith("["):
+                            found[values.number_or_name(text)] += count
+        return found
 
     def pieces(self) -> Iterator[Piece]:
         weights = self.request.usual_name("sample_weight")
@@ -268,7 +291,9 @@ class Columns:
         numeric = [name for name, role in self._role_of.items() if self._holds_numbers(role)]
         self._numbers.settle({name: stored[name] for name in numeric})
         batch = {name: self._converted(name, read, stored[name]) for name, read in self._converters.items()}
-        refuse_summary(self.reader.last_rows(piece), piece.text, [batch[name] for name in numeric])
+        for name, role in self._role_of.items():
+            if self.request.binary_labels and self._holds_labels(role):
+                values.refuse_other_labels(batch[name], self.request.binary_labels, name)
         if self._ranked:
             ranked = {label: (batch[score], batch[label]) for score, label in self._ranked}
             classes = self.request.options.get("classes")
@@ -276,3 +301,17 @@ class Columns:
         if "probability" in self.roles:
             batch[mlnet.PROBABILITY] = batch[self.roles["probability"][0]]
         return batch
+
+    def count(self, batch: Batch, piece: Piece, update: Callable[[Batch], None]) -> None:
+        """Hand a batch to `update`, after the steps that need the rows before it."""
+        numbers = [batch[name] for name, role in self._role_of.items() if self._holds_numbers(role)]
+        is_log = self.source.is_pipe and self.request.is_ongoing  # which has no closing row
+        totals = self._totals.after(numbers, () if is_log else self.reader.last_rows(piece), piece.text)
+        if query_numbers := copy.copy(self.query_numbers):
+            query = self.roles["query"][0]
+            batch = batch | {query: query_numbers(batch[query])}
+        update(batch)
+        self._totals, self.query_numbers = (
+            totals,
+            query_numbers,
+        )  # only now: a refused batch may be tried again

@@ -1,6 +1,5 @@
 """Feed files to an aggregator. Threads read and parse ahead; rows are counted here, in order."""
 
-import copy
 import os
 import signal
 import threading
@@ -14,10 +13,10 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from aggregators import InputError
-from aggregators.cli.errors import BadValue, Problem, say
+from aggregators.cli.errors import BadValue, Problem, flag, say
 from aggregators.cli.readers import Piece
 from aggregators.cli.rows.columns import LABEL_PREFIX, Batch, Columns
-from aggregators.cli.saved.provenance import Fingerprint, Input
+from aggregators.cli.saved.provenance import PIPE, Fingerprint, Input
 
 POLL = 0.05  # seconds
 # Torn lines are rare. Many bad ones, even among good ones, point to a wrong option or an unknown label.
@@ -115,7 +114,7 @@ class Feed:
         try:
             with explained(columns, partial(columns.reader.place, piece)):
                 if batch := parse():
-                    _count_queries(batch, columns, count)
+                    columns.count(batch, piece, count)
                     made_up = len(next(iter(batch.values()))) / GOOD_ROWS_PER_BAD_LINE
                     self._recent_bad_lines = max(0, self._recent_bad_lines - made_up)
         except Problem as problem:
@@ -129,10 +128,13 @@ class Feed:
             fingerprint.input.bad_lines += 1
             self._counted[fingerprint.input.run], batch = fingerprint.input, {}
             if piece.lacked_line_end:  # a resumed run may find it whole
+                fingerprint.input.ends_torn = True
                 return
         if columns.request.reading.fingerprinted:
             fingerprint.add(piece.text)
         if batch:
+            if piece.lacked_line_end and columns.reader.delimiter and columns.request.is_ongoing:
+                say("the last line has no line end; if it may be torn, pass --skip-bad-lines to leave it out")
             seen = self._counted.setdefault(fingerprint.input.run, fingerprint.input)
             seen.only_labels = seen.only_labels and _only_labels(batch, columns)
 
@@ -164,9 +166,10 @@ class Feed:
 def _new_input(columns: Columns) -> Input:
     source, request = columns.source, columns.request
     keys = {name: [value or ""] for name, value in columns.from_folders.items()}
-    keys["--y-pred"] = [columns.spelling(name) for name in columns.roles.get("y_pred", ())]
+    for role in "y_true", "y_pred":
+        keys[flag(role)] = list(map(columns.spelling, columns.roles.get(role, ())))
     keys["--sheet"] = [request.reading.sheet] if request.reading.sheet else []
-    name = "a pipe" if source.is_stream else os.path.realpath(source.name)
+    name = PIPE if source.is_stream else os.path.realpath(source.name)
     may_be_labels = request.task == "binary" and not (request.predicts_labels or request.says_scores)
     return Input(name, {key: each for key, each in keys.items() if each}, only_labels=may_be_labels)
 
@@ -175,15 +178,6 @@ def _only_labels(batch: Batch, columns: Columns) -> bool:
     names = [*columns.roles.get("y_pred", ()), *columns.roles.get("compare", ())]
     scores = [np.asarray(batch[name].drop_null()) for name in names]
     return all(each.dtype != object and ((each == 0) | (each == 1) | (each != each)).all() for each in scores)
-
-
-def _count_queries(batch: Batch, columns: Columns, count: Callable[[Batch], None]) -> None:
-    """Count a batch, with each run of equal ids as a query if that is asked for."""
-    if columns.query_numbers is None:
-        return count(batch)
-    numbers, query = copy.copy(columns.query_numbers), columns.roles["query"][0]
-    count(batch | {query: numbers(batch[query])})
-    columns.query_numbers = numbers  # only now, since a refused batch may be tried again
 
 
 @contextmanager

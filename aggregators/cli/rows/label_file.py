@@ -1,5 +1,6 @@
 """`--labels FILE --on ID`: predictions and labels from two files, matched by id."""
 
+import os
 from collections.abc import Callable, Sequence
 from functools import partial
 from itertools import pairwise
@@ -37,6 +38,13 @@ def joined_roles(typed: Roles, labels: Roles, predictions: Roles) -> Roles:
         roles["by"] = sorted(keys, key=lambda name: order.index(name) if name in order else len(order))
     del roles["on"]
     return roles
+
+
+def refuse_own_labels(labels: Columns, predictions: Columns) -> None:
+    true = set(map(labels.spelling, labels.roles["y_true"]))
+    same_file = os.path.realpath(labels.source.name) == os.path.realpath(predictions.source.name)
+    if same_file and not true.isdisjoint(map(predictions.spelling, predictions.roles["y_pred"])):
+        raise Problem("--labels names the file of predictions, so they would be compared with themselves")
 
 
 class Rows:

@@ -50,6 +50,8 @@ def plain(column: pa.ChunkedArray) -> pa.Array:
         if (row := first(pc.struct_field(values, "indices").is_valid())) is not None:
             raise BadValue(row, "this vector is sparse; convert the column with Spark's vector_to_array")
         return pc.struct_field(values, "values")
+    if values.type == pa.uuid():
+        return pa.array([each and str(each) for each in values.to_pylist()], pa.string())
     if values.type in (pa.large_string(), pa.string_view(), pa.binary(), pa.large_binary(), pa.null()):
         return cast(values, pa.string(), lambda row: "these bytes are not text; store the column as strings")
     return values
@@ -261,6 +263,13 @@ def label_names(values: pa.Array, listed: Sequence[str]) -> pa.Array:
         return _respelled(keys(values), spell)
     distinct = values.dictionary_encode()  # there are few, so each is read once
     return _respelled(keys(distinct.dictionary), spell).take(distinct.indices)
+
+
+def refuse_other_labels(labels: pa.Array, known: Sequence[float | str], column: str) -> None:
+    for label in [] if pa.types.is_nested(labels.type) else labels.unique().drop_null().to_pylist():
+        if label not in known:
+            cause = f"{quoted(label)} is neither {' nor '.join(map(quoted, known))}"
+            raise BadValue(pc.index(labels, label).as_py(), f"{cause}; correct it, or delete the row", column)
 
 
 def _respelled(values: pa.Array, spell: Callable[[str], str | None]) -> pa.Array:

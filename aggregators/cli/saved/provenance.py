@@ -9,7 +9,7 @@ import hashlib
 import uuid
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
-from itertools import chain
+from itertools import chain, dropwhile
 from typing import Any
 
 from aggregators.cli.errors import Problem, say
@@ -18,7 +18,8 @@ from aggregators.cli.readers import Piece
 FIRST_PREFIX = 32  # characters
 CONVINCING = 12  # prefixes that agree, which is 64 KiB, whatever follows
 MOST_HELD = 16 << 20  # characters of a possible replay that are kept in case it turns out to be new
-DIGITS = 16
+DIGITS = 16  # of a digest, in hexadecimal
+PIPE = "a pipe"  # the name of an input that has none
 
 
 @dataclass
@@ -37,6 +38,7 @@ class Input:
     first_row: str = ""
     prefixes: list[str] = field(default_factory=list)
     bad_lines: int = 0
+    ends_torn: bool = False  # whether the last of those lines was unfinished, and is not in the digest
     only_labels: bool = False  # whether a binary model's scores were all 0 or 1
 
     def shares_keys(self, other: "Input") -> bool:
@@ -136,6 +138,13 @@ class Fingerprint:
                 say(f"{blank.input.name} starts with rows that the state holds, which are passed over")
             self.input, self._hash = found.input, found._hash
             left = [each for each in left if each.run != found.input.run]
+        since = dropwhile(lambda each: each.run != self.input.run, earlier)
+        if any(each.name == PIPE and each in left for each in since) and next(pieces, None):
+            cause = "this starts with rows that the state holds, but goes on differently from a later pipe"
+            remedy = (
+                "so some rows might count twice; send only new rows, or evaluate it again without --resume"
+            )
+            raise Problem(f"{cause}, {remedy}", file=blank.input.name)
         return pieces
 
     def _find_replayed(
@@ -155,6 +164,8 @@ class Fingerprint:
                     (attempt := probe.copy()).add(piece.text[:at])
                     if attempt.input.digest == each.digest:
                         attempt.input = copy.deepcopy(each)
+                        attempt.input.bad_lines -= each.ends_torn  # that line is about to be read again
+                        attempt.input.ends_torn = False
                         return attempt, chain([piece.cut(at)[1]] if at < len(piece.text) else [], pieces)
             probe.add(piece.text)
             held = [*held, piece] if probe.input.length <= MOST_HELD else []

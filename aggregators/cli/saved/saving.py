@@ -75,6 +75,8 @@ class Saving:
         """Save a run that failed or was stopped. Returns words that say where, unless that is STATE."""
         if not self.path or not (agg.rows or (self.is_live and inputs)):
             return ""
+        if self.earlier and inputs == self.earlier.inputs and not self.is_live:  # nothing was added
+            return ""
         # A signal is the usual end of a pipe, so those rows get the name, unless it is taken.
         if self.is_live or (by_request and self._from_pipe and not self.path.is_file()):
             self._save(agg, inputs, self.path)

@@ -3,6 +3,7 @@
 import hashlib
 import io
 import os
+import re
 import sys
 from collections.abc import Sequence
 from dataclasses import asdict
@@ -15,7 +16,8 @@ from aggregators.cli import catalogue
 from aggregators.cli.errors import Problem, reworded, say
 from aggregators.cli.paths import input_files
 from aggregators.cli.saved.provenance import Holdings, Input, inputs_from
-from aggregators.compose.selection import Selection, selected
+from aggregators.compose.history import NO_LATENESS
+from aggregators.compose.history.selection import Selection, selected
 
 PARTIAL = ".partial"  # ends the name under which a run that did not finish saves its rows
 
@@ -68,9 +70,8 @@ def merged(paths: Sequence[str], allow_overlap: bool, for_saving: bool = False) 
             cause = f"{overlap[0]} and {path} hold the same rows, from {os.path.basename(overlap[1].name)}"
             raise Problem(f"{cause}; leave one out, or pass --allow-overlap if the rows only look alike")
         holdings.add(path, part.inputs)
-        if total is not None and "lateness" in (
-            total._plan.conflict(part.agg._plan) or ""
-        ):  # perhaps a live run beside its archive
+        # A live run's state may stand beside its archive, whose windows no longer close.
+        if total is not None and re.search("lateness|max_jump", total._plan.conflict(part.agg._plan) or ""):
             total, part = _without_lateness(total), part._replace(agg=_without_lateness(part.agg))
         if total is not None and total._plan.conflict(part.agg._plan):
             total, alike = catalogue.on_same_metrics(total, part.agg)
@@ -88,7 +89,7 @@ def merged(paths: Sequence[str], allow_overlap: bool, for_saving: bool = False) 
 
 
 def _without_lateness(agg: ag.Aggregator) -> ag.Aggregator:
-    return selected(agg, Selection(window_options={"lateness": None, "max_jump": None}))
+    return selected(agg, Selection(window_options=NO_LATENESS))
 
 
 def add(total: ag.Aggregator, part: ag.Aggregator, path: str) -> ag.Aggregator:
