@@ -6,16 +6,15 @@ is behind `read_as`, and `latest` picks the windows that a dashboard shows.
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 from weakref import WeakKeyDictionary
 
 from aggregators._util.errors import InputError
 from aggregators.compose.history.other_metrics import member as member
 from aggregators.compose.history.other_metrics import read_as as read_as
-from aggregators.compose.history.selection import KeyedWrapper, Selection, selected, template_for
+from aggregators.compose.history.selection import Selection, keyed_wrappers, selected, template_for
 from aggregators.core.aggregator import Aggregator
-from aggregators.core.nodes import Node
 from aggregators.core.plan import Plan
 from aggregators.inputs.arrays import as_keys
 from aggregators.inputs.durations import Duration, plain_duration
@@ -35,16 +34,9 @@ def never_closing(agg: Aggregator) -> Aggregator:
     return _never_closing_templates[agg._plan].fresh()
 
 
-def _keyed_wrappers(node: Node) -> Iterator[KeyedWrapper]:
-    if isinstance(node.aggregator, KeyedWrapper):
-        yield node.aggregator
-    for child in node.children if node.is_keyed else ():
-        yield from _keyed_wrappers(child)
-
-
 def key_names(agg: Aggregator) -> list[str]:
     """The columns that an aggregator groups by, outermost first."""
-    return list(dict.fromkeys(name for each in _keyed_wrappers(agg._plan.tree) for name in each._names))
+    return list(dict.fromkeys(name for each in keyed_wrappers(agg._plan.tree) for name in each._names))
 
 
 def _require_keys(agg: Aggregator, names: Sequence[str]) -> None:
@@ -80,7 +72,7 @@ def _read_keys(name: str, keys: Any) -> list[Any]:
 
 def resample(agg: Aggregator, size: Duration, tz: Any = None) -> Aggregator:
     """A copy with coarser windows, which never close. Without `tz`, they keep the zone that they had."""
-    if not any(each._is_windowed for each in _keyed_wrappers(agg._plan.tree)):
+    if not any(each._is_windowed for each in keyed_wrappers(agg._plan.tree)):
         raise ValueError(f"cannot resample: {agg!r} has no windows")
     options = {"size": plain_duration("size", size), "step": None, **NO_LATENESS}
     return _merged(agg, Selection(window_options=options | ({} if tz is None else {"tz": zone_name(tz)})))

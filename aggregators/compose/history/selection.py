@@ -7,7 +7,7 @@ that, level by level. Only the slots that are kept are ever read.
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any, ClassVar, NamedTuple
 
@@ -88,6 +88,14 @@ class KeyedWrapper(Wrapper[Value]):
     ) -> Array:
         """Give the cells slots inside the new state `target`. `targets` has the new outer slots."""
         raise NotImplementedError
+
+
+def keyed_wrappers(node: Node) -> Iterator[KeyedWrapper]:
+    """The groups, windows and decays in a tree, outermost first."""
+    if isinstance(node.aggregator, KeyedWrapper):
+        yield node.aggregator
+    for child in node.children if node.is_keyed else ():
+        yield from keyed_wrappers(child)
 
 
 def with_options(agg: Aggregator, outer: Aggregator | None = None, /, **changes: Any) -> Aggregator:

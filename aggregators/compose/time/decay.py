@@ -6,6 +6,9 @@ the end of one period. A read brings the cells to the present and adds them up.
 
 A cell's key is the step of the timeline from which its rows count. That is the first step of its period,
 except for rows that may be strays: they are kept under their own step, so that a read can leave them out.
+
+A slot's older cells are merged into its latest one, unless there are groups inside. Then each period keeps
+its cell until that has faded, so that a group which gets no more rows is freed with its last cell.
 """
 
 from __future__ import annotations
@@ -27,9 +30,7 @@ from aggregators.states.rows import Rows
 from aggregators.states.state_set import StateSet
 
 PERIOD = 16 * STEPS_PER_HALF_LIFE
-FADED = (
-    100 * STEPS_PER_HALF_LIFE
-)  # a slot that is quiet for longer stops fading, or its ratios would be 0 / 0
+FADED = 100 * STEPS_PER_HALF_LIFE  # a quiet slot stops fading at this age, or its ratios would be 0 / 0
 FULL = 1 << 16  # a cell with more rows takes little more memory, since its sketch has filled
 
 
@@ -44,6 +45,7 @@ class Decay(Guarded):
     weights: int | None  # the column, if all inner states read the same one
     query: int | None
     frees_keys: bool  # whether the groups around it are to be dropped once they have faded
+    holds_groups: bool  # whether there are groups inside it that are to be dropped
 
     @property
     def children(self) -> tuple[State, ...]:
@@ -61,7 +63,7 @@ class Decay(Guarded):
         self.cells = Keyed((self.time,), self.layout)
         self.timeline = Timeline(self.half_life, self.max_strays)
         self._present: StateSet | None = None  # the last read, until something changes
-        self._spare_when_measured = 0
+        self._spare_when_measured = self._cells_when_compacted = 0
 
     def resize(self, slots: int) -> None:
         self.slots, self._present = slots, None
@@ -79,11 +81,20 @@ class Decay(Guarded):
         steps = timeline.step(moments)
         if self.query is not None and (queries := rows.get(self.query)) is not None:
             steps = _latest_of_each(_query_numbers(queries, rows.slots), steps)  # a query needs one cell
-        keys = _cell_keys(rows.slots, steps, timeline.safe_step)
+        keys = self._cell_keys(rows.slots, steps, timeline.safe_step)
         weighted = rows.scaled(_fading(timeline, moments, _period_end(timeline, keys)))
         cells = self.cells.index.encode(rows.slots, [keys], transaction)
         self.inner.add(weighted.in_slots(cells), len(self.cells.index), transaction)
         transaction.later(self._move_to, timeline)
+
+    def _cell_keys(self, slots: Array | None, steps: Array, safe_step: int) -> Array:
+        """The key of the cell for each step. Steps after `safe_step` may hold strays, and keep their own."""
+        if len(steps) and steps.max() > safe_step:
+            keys, safe = steps.copy(), steps <= safe_step
+            keys[safe] = self._cell_keys(None if slots is None else slots[safe], steps[safe], safe_step)
+            return keys
+        periods: Array = _period_start(steps)
+        return periods if self.holds_groups else _latest_of_each(slots, periods)
 
     def merge(self, other: Self, moves: Moves, transaction: Transaction) -> None:
         self.cells.merge(other.cells, moves, transaction)
@@ -95,12 +106,16 @@ class Decay(Guarded):
         transaction.later(self._move_to, replace(self.timeline, dated=is_dated(time), reached=reached))
 
     def _move_to(self, timeline: Timeline) -> None:
-        self.timeline, self._present = timeline, None
-        if self._is_worth_compacting():
+        before, self.timeline, self._present = self.timeline, timeline, None
+        if self.holds_groups:
+            is_new_period = _period_start(timeline.safe_step) != _period_start(before.safe_step)
+            if is_new_period or len(self.cells.index) > 2 * self._cells_when_compacted:
+                self._compact()
+        elif self._is_worth_compacting():
             self._compact()
 
     def _is_worth_compacting(self) -> bool:
-        """Whether one cell a slot would halve the cells, or their rows: one slot may outweigh all others."""
+        """Whether compacting would halve the cells, or the rows in them, since one slot may have most."""
         spare = len(self.cells.index) - self.slots
         if spare >= self.slots:
             return True
@@ -111,15 +126,27 @@ class Decay(Guarded):
         return bool(rows.clip(max=FULL).sum() >= 2 * compacted.clip(max=FULL).sum())
 
     def _compact(self) -> None:
-        """Merge each slot's cells into its latest one, apart from those that may hold strays."""
+        """Merge the cells that can now share a key, and free those that have faded."""
         timeline, (slots, (keys,)) = self.timeline, self.cells.index.decode()
-        new_keys = _cell_keys(slots, keys, timeline.safe_step)
-        if (new_keys != keys).any():
+        new_keys, kept = self._cell_keys(slots, keys, timeline.safe_step), self._kept_cells(slots, keys)
+        if (new_keys != keys).any() or len(kept) < len(keys):
             factor = _fading(timeline, _period_end(timeline, keys), _period_end(timeline, new_keys))
             cells = Keyed((self.time,), self.layout)
             with Transaction() as transaction:
-                cells.take(self.inner, Moves(np.arange(len(keys)), slots, factor), [new_keys], transaction)
+                cells.take(self.inner, Moves(kept, slots[kept], factor[kept]), [new_keys[kept]], transaction)
             self.cells, self._spare_when_measured = cells, 0
+        self._cells_when_compacted = len(self.cells.index)
+
+    def _kept_cells(self, slots: Array, keys: Array) -> Array:
+        """All cells; or with groups inside, those that have not faded beside their slot's latest."""
+        if not self.holds_groups:
+            return np.arange(len(keys))
+        latest = _latest_of_each(slots, _period_start(np.minimum(keys, self.timeline.safe_step)))
+        return np.flatnonzero(~_has_faded(keys, latest) | self._is_weightless(keys))
+
+    def _is_weightless(self, keys: Array) -> Array:
+        """Whether each cell is for rows of weight 0, which are kept at the earliest time."""
+        return np.asarray(keys <= self.timeline.step(self.timeline.earliest))
 
     def read(self) -> StateSet:
         """The inner states with this state's slots, weighted as of the present. Strays have weight 0."""
@@ -128,9 +155,9 @@ class Decay(Guarded):
             counted = keys <= timeline.step(timeline.now)
             ends = _period_end(timeline, keys[counted])
             as_of = _latest_of_each(slots[counted], ends) + FADED * timeline.step_length
-            factor = np.zeros(len(keys))
+            factor, kept = np.zeros(len(keys)), self._kept_cells(slots, keys)
             factor[counted] = _fading(timeline, ends, np.minimum(as_of, timeline.now))
-            self._present = self.inner.moved(Moves(np.arange(len(keys)), slots, factor), self.slots)
+            self._present = self.inner.moved(Moves(kept, slots[kept], factor[kept]), self.slots)
         return self._present
 
     def stray_rows(self) -> Array:
@@ -140,11 +167,10 @@ class Decay(Guarded):
         return totals(slots[ahead], self.inner.counts[ahead], self.slots).astype(np.int64)
 
     def faded_slots(self) -> Array:
-        timeline, (slots, (keys,)) = self.timeline, self.cells.index.decode()
-        weightless = keys <= timeline.step(timeline.earliest)
-        recent = _period_start(keys) + PERIOD + FADED > timeline.safe_step
-        has_faded, has_recent = (totals(slots[some], None, self.slots) > 0 for some in (~weightless, recent))
-        return np.asarray(has_faded & ~has_recent)
+        slots, (keys,) = self.cells.index.decode()
+        weighted, recent = ~self._is_weightless(keys), ~_has_faded(keys, self.timeline.safe_step)
+        has_weight, has_recent = (totals(slots[some], None, self.slots) > 0 for some in (weighted, recent))
+        return np.asarray(has_weight & ~has_recent)
 
     def dump(self) -> dict[str, Any]:
         return {"cells": self.cells.dump(), "timeline": self.timeline.dump()}
@@ -167,6 +193,11 @@ def _period_start(steps: Any) -> Any:
     return steps // PERIOD * PERIOD
 
 
+def _has_faded(keys: Array, step: Array | int) -> Array:
+    """Whether all rows of each cell count for next to nothing at this step."""
+    return np.asarray(_period_start(keys) + PERIOD + FADED <= step)
+
+
 def _period_end(timeline: Timeline, steps: Array) -> Array:
     """The time at which each step's period ends."""
     ends: Array = (steps // PERIOD + 1) * (PERIOD * timeline.step_length)
@@ -177,15 +208,6 @@ def _fading(timeline: Timeline, moments: Array, as_of: Array) -> Array:
     """What a weight of 1 at each moment comes to at another time."""
     factors: Array = np.exp2((moments - as_of) / (STEPS_PER_HALF_LIFE * timeline.step_length))
     return factors
-
-
-def _cell_keys(slots: Array | None, steps: Array, safe_step: int) -> Array:
-    """Steps up to `safe_step` share their slot's latest period among them. Later ones keep their own key."""
-    if not len(steps) or steps.max() <= safe_step:
-        return _latest_of_each(slots, _period_start(steps))
-    keys, safe = steps.copy(), steps <= safe_step
-    keys[safe] = _cell_keys(None if slots is None else slots[safe], steps[safe], safe_step)
-    return keys
 
 
 def _latest_of_each(groups: Array | None, values: Array) -> Array:

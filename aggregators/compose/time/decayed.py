@@ -12,7 +12,7 @@ from aggregators._util.arrays import Array
 from aggregators._util.options import require_count
 from aggregators.compose.collection import Several
 from aggregators.compose.groupby import GroupBy
-from aggregators.compose.history.selection import Cells, KeyedWrapper, Selection
+from aggregators.compose.history.selection import Cells, KeyedWrapper, Selection, keyed_wrappers
 from aggregators.compose.time.decay import Decay
 from aggregators.compose.time.windowed import Windowed, read_times
 from aggregators.core.aggregator import Aggregator, Value
@@ -41,8 +41,8 @@ def _shared(columns: Iterable[int | None]) -> int | None:
 class Decayed(KeyedWrapper[Value]):
     """`agg` with each row's weight halved for every `half_life` by which it is older than the latest row.
 
-    Scores are kept in a `Sketch`, unless `agg` names another buffer of fixed size. If `agg` is a `GroupBy`,
-    a group is dropped once it has had no rows for about 100 half-lives.
+    Scores are kept in a `Sketch`, unless `agg` names another buffer of fixed size. A group inside the decay
+    is dropped once it has had no rows for about 100 half-lives.
 
     Args:
         agg: The metric, report or wrapper whose rows fade.
@@ -97,13 +97,16 @@ class Decayed(KeyedWrapper[Value]):
         self._require_fading(states)
         weights = _shared(state.weight_column for state in states)
         query = _shared(state.query_column for state in states)
-        # The groups were the user's `agg` if `_real_nesting` moved this decay into them. Those of a past
-        # window are history, and are kept.
+        # If `_real_nesting` moved this decay into groups, the user wrote Decayed(GroupBy(...)), and those
+        # groups are freed. Anything with windows is a history, and is kept.
         outer = on.within[:-1]
         was_outside = any(isinstance(each, Decayed) for each in outer)
         frees_keys = was_outside and all(isinstance(each, Decayed | GroupBy | Several) for each in outer)
         time = read_times(on, self.time)
-        return Decay(time, layout, self._microseconds, self.max_strays, weights, query, frees_keys), node
+        inner = list(keyed_wrappers(node))
+        holds_groups = bool(inner) and not any(each._is_windowed for each in inner)
+        options = self._microseconds, self.max_strays, weights, query, frees_keys, holds_groups
+        return Decay(time, layout, *options), node
 
     def _require_fading(self, states: list[State]) -> None:
         for state in states:

@@ -157,6 +157,33 @@ def test_faded_groups_make_room_for_new_ones():
     assert_same(decayed.compute()[999], 999)
 
 
+def in_collection(**options):
+    return ag.Decayed(ag.Collection({"all": ag.MAE(), "each": ag.GroupBy(ag.MAE(), "key", **options)}), 1)
+
+
+def test_quiet_groups_in_a_collection_are_freed():
+    decayed, sizes = in_collection(max_groups=160), []
+    for times in np.split(np.arange(1600), 160):
+        decayed.update(0 * times, times, time=times, key=times)
+        sizes += [len(decayed.to_bytes())] if times[0] % 400 == 390 else []
+    assert max(sizes) < 1.1 * sizes[0]
+    kept = list(decayed.compute()["each"])
+    assert kept == list(range(kept[0], 1600))
+    assert 100 <= len(kept) <= 144
+    assert_same(decayed.total().compute()["each"], np.average(times, weights=2.0 ** (times - 1599)), 1e-4)
+
+
+@given(rows=st.integers(1, 100), half_lives=st.sampled_from([40, 400]), seed=st.integers(0, 999))
+def test_which_groups_of_a_collection_are_freed_does_not_depend_on_order(tiny_blocks, rows, half_lives, seed):
+    batch = stream("regression", rows, half_lives, seed)
+    batch["key"] = (batch["time"] // 10).astype(int)
+    (whole := in_collection()).update(batch)
+    value, exact = sharded(in_collection(), seed, **batch).compute(), by_hand(whole.agg, batch, 1)
+    assert_same(value, whole.compute())
+    assert_same(value["all"], exact["all"])
+    assert set(batch["key"][batch["time"] > batch["time"].max() - 100]) <= set(value["each"])
+
+
 def test_groups_that_stay_inside_the_decay_can_be_selected_and_totalled():
     batch = stream("regression", 100, 60, seed=5)
     decayed = sharded(ag.Decayed(ag.Collection({"mae": ag.GroupBy(ag.MAE(), "key")}), 1), **batch)
