@@ -9,15 +9,16 @@ from typing import Any, Literal, NoReturn, Self
 
 from aggregators._util.errors import InputError
 from aggregators._util.options import Configurable, difference, require_count
-from aggregators.compose.join.incomplete import JoinResult, closes_windows, row_counter
+from aggregators.compose.join.incomplete import JoinResult, closing_windows, row_counter
 from aggregators.compose.join.matcher import Matcher
 from aggregators.compose.join.sides import LABELS, PREDICTIONS, Side
 from aggregators.compose.join.table import Rules
 from aggregators.compose.wrapper import template
-from aggregators.core.accumulator import Accumulator
 from aggregators.core.aggregator import Aggregator, Value
 from aggregators.core.plan import Plan, Scope
+from aggregators.core.questions import Interval
 from aggregators.core.results import Result
+from aggregators.core.tables import Table
 from aggregators.inputs.binding import ABSENT, STANDARD_ROLES, Source
 from aggregators.inputs.durations import Duration, length, plain_duration
 from aggregators.inputs.times import Time
@@ -66,16 +67,27 @@ class LabelJoin(Aggregator[Value]):
         joined = self._inner()
         ids = [self._source(joined, role, holds_keys=True) for role in self._id_roles]
         time = None if self.expire_after is None else self._source(joined, self._time_role)
-        sides = Side(joined._plan, "y_pred", ids, time), Side(joined._plan, "y_true", ids)
-        holds_windows = bool(
-            time and _time_roles(joined._plan) == {time.role} and closes_windows(joined._plan)
+        self._sides = Side(joined._plan, "y_pred", ids, time), Side(joined._plan, "y_true", ids)
+        shares_time = time is not None and _time_roles(joined._plan) == {time.role}
+        self._rules = Rules(
+            lifetime=self._lifetime,
+            keep_last=self.keep_last,
+            max_ids=self.max_ids,
+            on_conflict=self.on_conflict,
+            default_label=self.default_label,
+            held_windows=closing_windows(joined._plan) if shares_time else None,
         )
-        limits = self._lifetime, self.keep_last, self.max_ids, self.on_conflict
-        rules = Rules(*limits, self.default_label is not None, holds_windows)
+        self._counter = row_counter(joined._plan)
         try:
-            self._matcher = Matcher(joined, sides, rules, self.default_label, row_counter(joined._plan))
+            self._own(joined)
         except InputError as error:
             raise ValueError(f"default_label does not suit {self.agg!r}: {error.problem}") from None
+
+    def _own(self, joined: Aggregator) -> Self:
+        """Start with these counted rows, and no messages. The reads that we inherit cover those rows."""
+        self._accumulator = joined._accumulator
+        self._matcher = Matcher(joined, self._accumulator, self._sides, self._rules, self._counter)
+        return self
 
     def _check_options(self) -> None:
         self.agg = template(self.agg)
@@ -83,7 +95,8 @@ class LabelJoin(Aggregator[Value]):
             raise ValueError(_OUTERMOST)
         if self.agg._plan.elements is not None:
             raise ValueError(
-                "LabelJoin matches rows by id, and cannot hold Elementwise; give each element an id"
+                "LabelJoin keeps one row for each id, so it cannot hold Elementwise, which makes many; "
+                'flatten the tensors, and give each element an id, as in on=["sample", "position"]'
             )
         if not isinstance(self.columns, Mapping | None):
             raise TypeError(f'columns must be a mapping, such as {{"y_true": "label"}}, not {self.columns!r}')
@@ -148,11 +161,6 @@ class LabelJoin(Aggregator[Value]):
             self._matcher.catch_up()
         return self._matcher.joined
 
-    @property
-    def _accumulator(self) -> Accumulator:  # type: ignore[override]
-        """That of `joined`, so that the inherited reads cover the counted rows. Its lock guards the join."""
-        return self._matcher.joined._accumulator
-
     def update(self, *arguments: Any, **columns: Any) -> NoReturn:
         """Not for a join, which takes predictions and labels apart."""
         raise TypeError("a LabelJoin is fed by update_predictions() and update_labels(), not by update()")
@@ -182,7 +190,7 @@ class LabelJoin(Aggregator[Value]):
         """Add another join's rows, and match what waits on either side. Ids that both counted are refused."""
         self._require_mergeable(other)
         try:
-            self._matcher.absorb(other._matcher.copy())
+            self._matcher.absorb(other.copy()._matcher)
         except InputError as error:
             raise ValueError(f"cannot merge: {InputError(error.problem, None, error.column)}") from None
         return self
@@ -209,17 +217,22 @@ class LabelJoin(Aggregator[Value]):
             status = self.joined.status()
             status = self._matcher.table.status() | status
         unused = {"defaulted": self.default_label is None, "conflicts": self.on_conflict == "raise"}
-        unused |= {"skipped": not self._omits(), "late": not closes_windows(self._plan)}
+        unused |= {"skipped": not self._omits(), "late": not closing_windows(self._plan)}
         return {name: count for name, count in status.items() if count or not unused.get(name)}
 
+    def table(self, level: float | None = None, sequential: bool = False) -> Table:
+        """A line for each group and window, with how many of its predictions wait or have expired."""
+        with self._reading() as result:
+            return result.table(None if level is None else Interval(level, sequential), self.joined.status())
+
     @contextmanager
-    def _reading(self) -> Iterator[Result]:
+    def _reading(self) -> Iterator[JoinResult]:
         with self._accumulator.lock, self.joined._reading() as result:
             yield self._with_missing(result)
 
-    def _with_missing(self, result: Result) -> Result:
+    def _with_missing(self, result: Result) -> JoinResult:
         """A result of counted rows, whose lines also say how many predictions wait or have expired."""
-        return JoinResult(result.node, result.states, result.slots, missing=self._matcher.missing_by_line)
+        return JoinResult(result.node, result.states, result.slots, uncounted=self._matcher.uncounted)
 
     @property
     def lower_is_better(self) -> bool | None:
@@ -232,32 +245,30 @@ class LabelJoin(Aggregator[Value]):
     # Questions about the past concern only counted rows, so their answers are not joins.
 
     def select(self, start: Any = None, end: Any = None, **keys: Any) -> Any:
-        return self._matcher.asked(lambda joined: joined.select(start, end, **keys))
+        return self._matcher.ask(lambda joined: joined.select(start, end, **keys))
 
     def resample(self, size: Any, tz: str | None = None) -> Any:
-        return self._matcher.asked(lambda joined: joined.resample(size, tz))
+        return self._matcher.ask(lambda joined: joined.resample(size, tz))
 
     def total(self) -> Any:
         return self.joined.total()
 
     def read_as(self, metric: Aggregator) -> Any:
-        return self._matcher.asked(lambda joined: joined.read_as(metric))
+        return self._matcher.ask(lambda joined: joined.read_as(metric))
 
     def needed_columns(self, available: Iterable[Any]) -> list[Any]:
         """Those of a table's column names that either update method would read."""
-        names = {name for side in self._matcher.sides for source in side.sources for name in source.names}
+        names = {name for side in self._sides for source in side.sources for name in source.names}
         return [name for name in available if name in names]
 
-    def _with(self, matcher: Matcher) -> Self:
-        twin = self._without_data()
-        twin._matcher = matcher
-        return twin
-
     def fresh(self) -> Self:
-        return self._with(self._matcher.fresh())
+        return self._without_data()._own(self._matcher.joined.fresh())
 
     def copy(self) -> Self:
-        return self._with(self._matcher.copy())
+        with self._accumulator.lock:
+            copy = self._without_data()._own(self._matcher.joined.copy())
+            self._matcher.copy_messages_to(copy._matcher)
+        return copy
 
     def reset(self) -> None:
         self._matcher.reset()

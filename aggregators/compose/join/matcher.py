@@ -13,18 +13,18 @@ from aggregators._util.arrays import Array
 from aggregators._util.errors import InputError
 from aggregators._util.grouping import starts
 from aggregators.compose.join.incomplete import (
-    closes_windows,
     count_predictions,
     mark_partial,
-    rows_by_line,
-    without_old_windows,
+    without_popped_windows,
+    wrappers_with_lines,
 )
 from aggregators.compose.join.shapes import Batches, Shapes
-from aggregators.compose.join.sides import LABELS, PREDICTIONS, Side, SingleMessageReader
+from aggregators.compose.join.sides import LABELS, PREDICTIONS, Side
+from aggregators.compose.join.single_messages import SingleMessageReader
 from aggregators.compose.join.table import JoinTable, Rules
 from aggregators.compose.time.closing import Closing
+from aggregators.core.accumulator import Accumulator
 from aggregators.core.aggregator import Aggregator
-from aggregators.core.results import Result
 from aggregators.inputs.arrays import as_array
 from aggregators.inputs.binding import ABSENT
 from aggregators.inputs.reader import Arrays
@@ -35,55 +35,49 @@ from aggregators.states.dump_reader import DumpReader, require
 
 
 class Matcher:
-    """All the data of a join. The lock of `joined` guards it, so signal handlers see whole calls only.
+    """All the data of a join: the `table` of messages, and `joined`, the aggregator of the counted rows.
 
-    In each call the table changes first, in a way that can be undone, and `joined` last, since it may refuse.
-    If `joined` has groups or windows, `counter` is a template that counts predictions by the same ones.
+    Rows go straight to the `accumulator` of `joined`, whose lock guards the table too. Each call changes the
+    table first, in a way that can be undone, and `joined` last, since it may refuse the rows.
     """
 
     def __init__(
         self,
         joined: Aggregator,
+        accumulator: Accumulator,
         sides: Sequence[Side],
         rules: Rules,
-        default_label: Any,
         counter: Aggregator | None,
     ) -> None:
-        self.joined, self.sides, self._rules, self._counter = joined, sides, rules, counter
-        self._accumulator, self._blank = joined._accumulator, joined._plan
-        self._default_label, self._default = default_label, list[Any]()
-        if rules.counts_at_expiry:
-            label = storable(as_array([default_label]))
-            self._default = [label if source.role == "y_true" else None for source in sides[LABELS].stored]
+        self.joined, self.accumulator, self.sides, self._rules = joined, accumulator, sides, rules
+        self._blank, self._counter = joined._plan, counter
         self._start()
 
     def _start(self) -> None:
         self.table = JoinTable(self.sides, self._rules)
-        self._expired: Aggregator | None = self._counter and self._counter.fresh()
         self._shapes = Shapes.unknown(self._blank).including(self._held(), list)[0]
         self._single_readers: dict[int, SingleMessageReader] = {}
+        self._expired: Aggregator | None = self._counter and self._counter.fresh()  # by group and window
         self._expired_since_pruning = 0
 
-    def fresh(self) -> Matcher:
-        return Matcher(self.joined.fresh(), self.sides, self._rules, self._default_label, self._counter)
-
     def reset(self) -> None:
-        self._accumulator.lock.damage = None
-        with self._accumulator.lock:
+        self.accumulator.lock.damage = None
+        with self.accumulator.lock:
             self.joined.reset()
             self._start()
 
     def receive(self, side: int, first: Any, sample_weight: Any, keywords: dict[str, Any]) -> None:
-        with self._accumulator.lock:
+        with self.accumulator.lock:
             reader = self._single_readers.get(side)
-            message = reader and reader.read(first, sample_weight, keywords)
-            if message and self.table.receive_one(side, message, self._count_one):
-                return
+            if reader and (message := reader.read(first, sample_weight, keywords)):
+                one_id, values, time = message
+                if self.table.receive_one(side, one_id, values, time, self._count_one):
+                    return
             arrays, size = self.sides[side].bind(first, sample_weight, keywords)
-            self._expire_overtaken()
+            self._apply_keep_last()
             enter = partial(self._enter, side)
             skipped = self.sides[side].omitter.omitting(enter, arrays, size) if size else 0
-            self._accumulator.skipped += skipped
+            self.accumulator.skipped += skipped
             if size == 1 and not skipped and not any(self._shapes.plan.widths):
                 if side not in self._single_readers:
                     self._single_readers[side] = SingleMessageReader(self.sides[side], self._shapes.plan)
@@ -91,33 +85,33 @@ class Matcher:
 
     def _enter(self, side: int, arrays: Arrays, size: int) -> None:
         shapes, (arrays,) = self._shapes.including([(self.sides[side], arrays)], self._held)
-        messages = self.sides[side].messages(shapes.plan, arrays)
+        ids, columns, times = self.sides[side].messages(shapes.plan, arrays)
         with self._transaction() as transaction:
             self._adopt(shapes, transaction)
-            rows, lines, too_old = self.table.receive(side, messages, transaction)
-            if len(lines):  # rows of this call must not close the window of another that has to wait
-                self._hold_windows(self.table.hold)
+            rows, lines, too_old = self.table.receive(side, ids, columns, times, transaction)
+            if len(lines):  # the rows counted now must not close a window in which a prediction waits
+                self._hold_windows_if_changed(self.table.open_from)
             try:
-                self._complete(lines, self.joined)
+                self._complete(lines, self.accumulator)
             except InputError as error:
                 error.row = None if error.row is None else int(rows[error.row])
                 raise
             self._expire(transaction)
             if len(too_old):
-                transaction.later(self._note_expired, rows_at(list(messages.columns), too_old), len(too_old))
-        self._hold_windows()
+                transaction.later(self._note_expired, rows_at(columns, too_old), len(too_old))
+        self._hold_windows_if_changed()
 
     def _transaction(self) -> Transaction:
-        return Transaction(self._accumulator.lock.note_damage)
+        return Transaction(self.accumulator.lock.note_damage)
 
     def _adopt(self, shapes: Shapes, transaction: Transaction) -> None:
-        """Take on new shapes. Once they are known, `joined` gets states, so that its windows can be held."""
+        """Take on new shapes. Once both sides' are known, `joined` gets its states, to keep windows open."""
         transaction.later(setattr, self, "_shapes", shapes)
         if shapes.plan is not self._shapes.plan:
             self._single_readers.clear()
-        if shapes.are_known and self._accumulator.plan.is_blank:
-            self._accumulator.adopt(shapes.plan)
-            transaction.if_refused(self._accumulator.adopt, self._blank)
+        if shapes.are_known and self.accumulator.plan.is_blank:
+            self.accumulator.adopt(shapes.plan)
+            transaction.if_refused(self.accumulator.adopt, self._blank)
             self._hold_windows()
 
     def _held(self) -> Batches:
@@ -125,7 +119,7 @@ class Matcher:
         come = compress((PREDICTIONS, LABELS), self.table.has_come)
         stored = [(side, self.table.take(side, self.table.lines(side))) for side in come]
         if self._rules.counts_at_expiry:
-            stored.append((LABELS, self._default))
+            stored.append((LABELS, self._default_labels()))
         batches = []
         for side, columns in stored:
             batch = self.sides[side].as_batch(columns)
@@ -134,14 +128,19 @@ class Matcher:
             batches.append((self.sides[side], batch))
         return batches
 
-    def _complete(self, lines: Array, joined: Aggregator) -> None:
+    def _default_labels(self) -> Columns:
+        """The default label, as one row of the labels' stored columns."""
+        label = storable(as_array([self._rules.default_label]))
+        return [label if source.role == "y_true" else None for source in self.sides[LABELS].stored]
+
+    def _complete(self, lines: Array, accumulator: Accumulator) -> None:
         """Count lines that have just got their second side, or only check them if they count at expiry."""
         if not len(lines):
             return
         if self._rules.counts_at_expiry:
-            self._rows(lines)
+            self._rows(lines)  # raises if the two sides have different weights
         else:
-            self._count(lines, joined)
+            self._count(lines, accumulator)
             self.table.counts["matched"] += len(lines)
 
     def _rows(self, lines: Array) -> Columns:
@@ -155,19 +154,21 @@ class Matcher:
             for at, source in enumerate(self._blank.sources)
         ]
 
-    def _count(self, lines: Array, joined: Aggregator) -> None:
+    def _count(self, lines: Array, accumulator: Accumulator) -> None:
         scores = zip(self.table.columns[PREDICTIONS], self.sides[PREDICTIONS].stored, strict=True)
         sizes = [column.float_sizes(lines) for column, source in scores if source.role == "y_pred"]
         if all(each.min() == each.max() for each in sizes):
-            joined._accumulator.accept(self._rows(lines), len(lines))
+            accumulator.accept(self._rows(lines), len(lines))
             return
-        # Scores of several precisions make several batches. A copy tries them first: all must count, or none.
+        # A threshold is compared in each score's own precision, so each precision needs its own batch.
+        # They are tried on a copy first, since either all of them must count or none.
         order_matters = self._blank.why_unmergeable or self._blank.promises_whole_queries
         order = np.arange(len(lines)) if order_matters else np.lexsort(sizes)
         batches = np.split(order, starts(*(each[order] for each in sizes))[1:])
-        for target, rows in product((joined.copy(), joined), batches):
+        (trial := Accumulator(self._blank)).merge(accumulator)
+        for target, rows in product((trial, accumulator), batches):
             try:
-                target._accumulator.accept(self._rows(lines[rows]), len(rows))
+                target.accept(self._rows(lines[rows]), len(rows))
             except InputError as error:
                 error.row = None if error.row is None else int(rows[error.row])
                 raise
@@ -175,13 +176,14 @@ class Matcher:
     def _count_one(self, line: int) -> bool:
         """Like `_complete`, for a single message. It declines if the two sides disagree on the weight."""
         row: dict[str, Any] = {}
-        for side, columns in zip(self.sides, self.table.columns, strict=True):
-            for keyword, column in zip(side.keywords, columns, strict=True):
-                value = column.take_one(line)
-                if keyword is None or (value == value and row.setdefault(keyword, value) != value):
-                    return False
+        for side in PREDICTIONS, LABELS:
+            for keyword, column in zip(self.sides[side].keywords, self.table.columns[side], strict=True):
+                if column.values is not None:
+                    value = column.take_one(line)  # NaN for a weight that this side did not give
+                    if keyword is None or (value == value and row.setdefault(keyword, value) != value):
+                        return False
         if not self._rules.counts_at_expiry:
-            self._accumulator.update(ABSENT, ABSENT, None, row)
+            self.accumulator.update(ABSENT, ABSENT, None, row)
             self.table.counts["matched"] += 1
         return True
 
@@ -194,9 +196,9 @@ class Matcher:
         predicted, labelled = table.has[due].T
         unlabelled = due[predicted & ~labelled]
         if self._rules.counts_at_expiry and predicted.any():
-            table.put_labels(unlabelled, self._default, transaction)
+            table.put_labels(unlabelled, self._default_labels(), transaction)
             try:
-                self._count(due[predicted], self.joined)
+                self._count(due[predicted], self.accumulator)
             except InputError as error:
                 problem = f"a prediction that this call would expire cannot be counted: {error.problem}"
                 raise InputError(problem, column=error.column) from None
@@ -212,56 +214,60 @@ class Matcher:
             count_predictions(self._expired, self._blank, self.sides[PREDICTIONS].as_batch(predictions), size)
             self._expired_since_pruning += size
 
-    def _expire_overtaken(self) -> None:
-        """Single messages leave the ids that they push out of `keep_last` to be dropped here."""
+    def _apply_keep_last(self) -> None:
+        """Drop the ids that are no longer among the last ones, which the path for single messages skips."""
         if self._rules.keep_last is not None:
             with self._transaction() as transaction:
                 self._expire(transaction)
 
     def _hold_windows(self, at_most: int = LATEST, joined: Aggregator | None = None) -> None:
         """Keep open the windows of all predictions that may still be counted."""
-        if self._rules.holds_windows:
-            self.table.hold = min(self.table.oldest_to_come(), at_most, LATEST)
-            cast(Closing, joined or self.joined)._hold(self.table.hold)
+        if self._rules.held_windows:
+            self.table.open_from = min(self.table.oldest_to_come(), at_most, LATEST)
+            cast(Closing, joined or self.joined)._hold(self.table.open_from)
+
+    def _hold_windows_if_changed(self, at_most: int = LATEST) -> None:
+        """Holding empties the row buffers of `joined`, so skip it while the same windows would stay open."""
+        if (grid := self._rules.held_windows) is not None:
+            old, new = self.table.open_from, min(self.table.oldest_to_come(), at_most)
+            if new < old or np.ptp(grid.first(np.array([old, new]))):
+                self._hold_windows(at_most)
 
     def catch_up(self) -> None:
         """Do what single messages have put off, and free the counts of windows that were handed out."""
-        self._expire_overtaken()
+        self._apply_keep_last()
         self._hold_windows()
         if self._expired is not None and self._expired_since_pruning > self.table.SLACK:
             self._expired_since_pruning = 0
-            if closes_windows(self._blank):
-                with self.joined._reading() as result:
-                    self._expired = without_old_windows(self._expired, result.opened())
+            with self.joined._reading() as result:
+                self._expired = without_popped_windows(self._expired, result)
 
     def advance(self, time: Any, joined_too: bool) -> None:
         if np.ndim(time):
             raise TypeError(f"advance() takes one time, not {time!r:.60}")
-        with self._accumulator.lock:
+        with self.accumulator.lock:
             if self._rules.lifetime is not None:
+                checked = Time().read_after(as_array([time]), frozenset())[0]
                 with self._transaction() as transaction:
-                    self.table.advance(
-                        checked := Time().read_after(as_array([time]), frozenset())[0], transaction
-                    )
+                    self.table.advance(checked, transaction)
                     self._expire(transaction)
                 self._hold_windows()
-                # Rows get there only as they expire. A decay at the present would find them all long faded.
-                if self._rules.counts_at_expiry and not self._rules.holds_windows:
-                    (time,) = as_times(
-                        np.array([max(self.table.expiry.horizon, EARLIEST)]), is_dated(checked)
-                    )
+                # Rows reach `joined` only as they expire, so its time lags by `expire_after`.
+                # Otherwise a decay would find that they had all faded already.
+                if self._rules.counts_at_expiry and not self._rules.held_windows:
+                    horizon = np.array([max(self.table.expiry.horizon, EARLIEST)])
+                    (time,) = as_times(horizon, is_dated(checked))
             if joined_too:
                 self.joined.advance(time)
 
-    def missing_by_line(self, lines: Result) -> dict[str, Array]:
-        """How many predictions wait for a label, or to be counted, and how many expired without one."""
-        if not lines.keys:
-            waiting, expired = len(self.table.waiting_predictions()), self.table.counts["expired_predictions"]
-            return {"waiting": np.full(lines.size, waiting), "expired": np.full(lines.size, expired)}
-        if self._expired is None:
-            return {}
-        counters = {"waiting": self._waiting(self._expired.fresh()), "expired": self._expired}
-        return {name: rows_by_line(counter, lines) for name, counter in counters.items()}
+    def uncounted(self) -> dict[str, Any]:
+        """The predictions that wait and those that expired, in the form that `JoinResult` takes."""
+        if self._expired is not None:
+            return {"waiting": self._waiting(self._expired.fresh()), "expired": self._expired}
+        if any(wrappers_with_lines(self._blank.tree)):
+            return {}  # there are lines, but no counter to tell them apart
+        waiting, expired = len(self.table.waiting_predictions()), self.table.counts["expired_predictions"]
+        return {"waiting": waiting, "expired": expired}
 
     def _waiting(self, counter: Aggregator) -> Aggregator:
         if len(lines := self.table.waiting_predictions()):
@@ -269,19 +275,19 @@ class Matcher:
             count_predictions(counter, self._blank, predictions, len(lines))
         return counter
 
-    def asked(self, question: Callable[[Aggregator], Aggregator]) -> Aggregator:
+    def ask(self, question: Callable[[Aggregator], Aggregator]) -> Aggregator:
         """A copy that `question` makes of `joined`, in which windows with waiting predictions are partial."""
-        with self._accumulator.lock:
+        with self.accumulator.lock:
             self.catch_up()
             answer = question(self.joined)
-            if self._counter is not None:
+            if self._counter is not None and answer._plan.tree.is_keyed:
                 mark_partial(answer, self._waiting(self._counter.fresh()))
         return answer
 
     def absorb(self, other: Matcher) -> None:
-        """Merge a copy that is ours to change. It counts the new matches, so `joined` changes only once."""
-        with self._accumulator.lock:
-            self._expire_overtaken()
+        """Merge a throwaway copy. The new matches are counted in it, so that we change in a single step."""
+        with self.accumulator.lock:
+            self._apply_keep_last()
             seen, categories = other._shapes.remembered, other._shapes.plan.categories
             shapes, _ = self._shapes.including(other._held(), self._held, seen, categories)
             with self._transaction() as transaction:
@@ -289,23 +295,21 @@ class Matcher:
                 other._adopt(shapes, transaction)
                 for joined in self.joined, other.joined:
                     self._hold_windows(other.table.oldest_to_come(), joined)
-                self._complete(self.table.merge(other.table, transaction), other.joined)
+                self._complete(self.table.merge(other.table, transaction), other.accumulator)
                 self.joined.merge(other.joined)
             if self._expired is not None and other._expired is not None:
                 self._expired.merge(other._expired)
             self._hold_windows()
 
-    def copy(self) -> Matcher:
-        with self._accumulator.lock:
-            self._expire_overtaken()
-            twin = Matcher(self.joined.copy(), self.sides, self._rules, self._default_label, self._counter)
-            twin.table.restore(DumpReader(self.table.dump()))
-            twin._shapes, twin._expired = self._shapes, self._expired and self._expired.copy()
-        twin._hold_windows()
-        return twin
+    def copy_messages_to(self, other: Matcher) -> None:
+        """Fill a new matcher, whose `joined` is a copy of ours. The caller holds the lock."""
+        self._apply_keep_last()
+        other.table.restore(DumpReader(self.table.dump()))
+        other._shapes, other._expired = self._shapes, self._expired and self._expired.copy()
+        other._hold_windows()
 
     def dump(self) -> dict[str, Any]:
-        with self._accumulator.lock:
+        with self.accumulator.lock:
             self.catch_up()
             return {
                 "joined": self.joined._dump(),

@@ -12,7 +12,8 @@ from aggregators._util.arrays import Array
 from aggregators._util.errors import InputError
 from aggregators.compose.join.expiry import ENDLESS, AgeIndex, Expiry
 from aggregators.compose.join.ids import IdIndex, dump_ids, restore_ids
-from aggregators.compose.join.sides import LABELS, PREDICTIONS, Messages, Side
+from aggregators.compose.join.sides import LABELS, PREDICTIONS, Side
+from aggregators.compose.time.grid import Grid
 from aggregators.compose.time.watermark import NEVER
 from aggregators.inputs.times import microseconds
 from aggregators.states.base import Transaction
@@ -30,8 +31,13 @@ class Rules(NamedTuple):
     keep_last: int | None
     max_ids: int
     on_conflict: str
-    counts_at_expiry: bool  # rather than as soon as a line is full
-    holds_windows: bool  # whether windows are kept open for the predictions that wait
+    default_label: Any
+    held_windows: Grid | None  # those that are kept open for the predictions that wait, if any
+
+    @property
+    def counts_at_expiry(self) -> bool:
+        """Whether a prediction is counted when it expires, and not as soon as its label comes."""
+        return self.default_label is not None
 
 
 def _first_occurrences(lines: Array) -> Array:
@@ -59,13 +65,13 @@ class JoinTable:
     def __init__(self, sides: Sequence[Side], rules: Rules) -> None:
         self._sides, self._rules = sides, rules
         self._limit = rules.max_ids if rules.keep_last is None else np.inf
-        self._tracks_waiting = rules.holds_windows and not rules.counts_at_expiry
+        self._tracks_waiting = rules.held_windows is not None and not rules.counts_at_expiry
         self.columns = [[ColumnStore(source.name) for source in side.stored] for side in sides]
         self.has: Array = np.zeros((0, 2), bool)
         self.has_come = False, False  # whether each side has ever had a message
         self.counts = dict.fromkeys(COUNTS, 0)
         self.expiry = Expiry(rules.lifetime, rules.keep_last, sides[PREDICTIONS].time_name)
-        self.hold = NEVER  # windows from this time on are being kept open
+        self.open_from = NEVER  # windows from this time on are being kept open
         self._waiting_times = AgeIndex()  # of the predictions without labels, if they hold windows open
         self._ids, self._held, self._compact_at = IdIndex(), 0, self.SLACK
 
@@ -90,23 +96,29 @@ class JoinTable:
     def take(self, side: int, lines: Array) -> Columns:
         return [column.take(lines) for column in self.columns[side]]
 
-    def receive(self, side: int, messages: Messages, transaction: Transaction) -> tuple[Array, Array, Array]:
-        """Enter messages. Returns the rows that change a full line, those lines, and the rows too old."""
-        lines, rows = self._open(messages.ids, transaction), np.arange(len(messages.ids))
+    def receive(
+        self, side: int, ids: Array, columns: Columns, times: Array | None, transaction: Transaction
+    ) -> tuple[Array, Array, Array]:
+        """Enter a batch of one side's messages.
+
+        Returns the rows that were written to a line with both sides; those lines; and the rows of any
+        predictions that had expired before they came.
+        """
+        lines, rows = self._open(ids, transaction), np.arange(len(ids))
         self.has_come = self.has_come[0] or side == PREDICTIONS, self.has_come[1] or side == LABELS
         expiry, too_old = self.expiry, rows[:0]
-        if messages.times is not None:
+        if times is not None:
             expiry.move_to(expiry.watermark, self.has, transaction)  # past those that the last call spared
             # Such a prediction may have been counted and forgotten, so it must not be counted again.
-            is_too_old = ((ticks := expiry.ticks(messages.times)) < expiry.horizon) & ~self.has[lines, side]
+            is_too_old = ((ticks := expiry.ticks(times)) < expiry.horizon) & ~self.has[lines, side]
             rows, too_old = np.flatnonzero(~is_too_old), np.flatnonzero(is_too_old)
             expiry.tolerate(too_old, len(lines))
-        new, written = self._write(side, lines, messages, rows, transaction)
+        new, written = self._write(side, lines, ids, columns, rows, transaction)
         is_full = self.has[lines, 1 - side]
         begun = lines[new[~is_full[new]]]
         self._admit(len(begun), self._limit)
         expiry.begin(begun, transaction)
-        if messages.times is not None:
+        if times is not None:
             expiry.times.set(lines[written], ticks[written], transaction)
             timely = ticks[ticks >= expiry.horizon]
             # A long batch must not give its own first rows the default before their labels can be sent.
@@ -116,27 +128,30 @@ class JoinTable:
         full = written[is_full[written]]
         return full, lines[full], too_old
 
-    def receive_one(self, side: int, message: Messages, count: Callable[[int], bool]) -> bool:
+    def receive_one(
+        self, side: int, one_id: Any, values: Sequence[Any], time: Any, count: Callable[[int], bool]
+    ) -> bool:
         """Like `receive`, for one message of scalars, if it only fills an empty side and nothing expires.
 
         Otherwise it changes nothing, and returns False. If the message completes its line, `count` gets
         that line first, and may decline in the same way, or raise.
         """
-        if len(self._ids) > self._compact_at:
+        line = self._ids.line_of(one_id)
+        if line > self._compact_at:
             return False
-        if (line := self._ids.line_of(message.ids)) >= len(self.has):
+        if line >= len(self.has):
             self._lengthen()
+        if self.has.item(line, side):
+            return False
         completes = self.has.item(line, 1 - side)
-        if self.has.item(line, side) or (
-            self.expiry.is_overtaken(line) if completes else self._held >= self._limit
-        ):
+        if self.expiry.is_overtaken(line) if completes else self._held >= self._limit:
             return False
         watermark, tick = None, ENDLESS
-        if message.times is not None:
-            tick = int(microseconds(message.times))
-            if tick < self.hold or not (watermark := self.expiry.watermark_after_one(message.times, tick)):
+        if time is not None:
+            tick = int(microseconds(time))
+            if tick < self.open_from or not (watermark := self.expiry.watermark_after_one(time, tick)):
                 return False
-        if not all(map(ColumnStore.put_one, self.columns[side], repeat(line), message.columns)):
+        if not all(map(ColumnStore.put_one, self.columns[side], repeat(line), values)):
             return False
         if not completes:
             self._held += 1
@@ -169,12 +184,9 @@ class JoinTable:
         self._admit(int(np.count_nonzero(dated)), max(self._rules.max_ids, self._rules.keep_last or 0))
         for side in compress((PREDICTIONS, LABELS), other.has_come):
             parts = [column.part(theirs) for column in other.columns[side]]
-            messages, rows = (
-                Messages(ids, [part.values for part in parts], None),
-                np.flatnonzero(has[:, side]),
-            )
+            columns, rows = [part.values for part in parts], np.flatnonzero(has[:, side])
             sizes = [part.float_sizes(np.arange(len(theirs))) for part in parts]
-            _, written = self._write(side, lines, messages, rows, transaction, sizes)
+            _, written = self._write(side, lines, ids, columns, rows, transaction, sizes)
             dated[written] |= side == PREDICTIONS
         self.counts = {name: self.counts[name] + other.counts[name] for name in COUNTS}
         self.expiry.merge_times(other.expiry, theirs[dated], lines[dated], self.has, transaction)
@@ -220,7 +232,8 @@ class JoinTable:
         self,
         side: int,
         lines: Array,
-        messages: Messages,
+        ids: Array,
+        columns: Columns,
         rows: Array,
         transaction: Transaction,
         sizes: Sequence[Array] = (),
@@ -228,11 +241,11 @@ class JoinTable:
         """Keep these rows of the messages. Returns those that filled an empty side, and all those kept."""
 
         def put(rows: Array) -> None:
-            for number, (column, values) in enumerate(zip(self.columns[side], messages.columns, strict=True)):
+            for number, (column, values) in enumerate(zip(self.columns[side], columns, strict=True)):
                 own_sizes = sizes[number][rows] if sizes else None
                 column.put(lines[rows], None if values is None else values[rows], own_sizes)
 
-        for column, values in zip(self.columns[side], messages.columns, strict=True):
+        for column, values in zip(self.columns[side], columns, strict=True):
             is_first = column.values is None and values is not None
             column.prepare(values, len(self.has), transaction, is_first and bool(self.has[:, side].any()))
         new = rows[~self.has[lines[rows], side]]
@@ -241,7 +254,7 @@ class JoinTable:
         transaction.if_refused(self.has.__setitem__, (lines[new], side), False)
         if len(new) == len(rows):
             return new, new
-        conflicts = self._conflicts(side, lines, messages, np.setdiff1d(rows, new, assume_unique=True))
+        conflicts = self._conflicts(side, lines, ids, columns, np.setdiff1d(rows, new, assume_unique=True))
         if self._rules.on_conflict != "last":
             return new, new
         last = np.sort(conflicts)[::-1]
@@ -252,14 +265,14 @@ class JoinTable:
         put(last)
         return new, np.concatenate([new[~np.isin(lines[new], lines[last])], last])
 
-    def _conflicts(self, side: int, lines: Array, messages: Messages, again: Array) -> Array:
+    def _conflicts(self, side: int, lines: Array, ids: Array, columns: Columns, again: Array) -> Array:
         """Of the rows whose side is already filled, those that differ from it. The others are repeats."""
         follows = again[:0]
         if self._rules.on_conflict == "last":  # each is compared with the one that came before it
             again = again[lines[again].argsort(kind="stable")]
             follows = np.flatnonzero(np.diff(lines[again]) == 0) + 1
         differs = np.zeros(len(again), bool)
-        for column, values in zip(self.columns[side], messages.columns, strict=True):
+        for column, values in zip(self.columns[side], columns, strict=True):
             if column.values is None:
                 continue
             held = column.values[lines[again]]
@@ -268,7 +281,7 @@ class JoinTable:
             differs |= _differing(held, sent)
             if self._rules.on_conflict == "raise" and differs.any():
                 row = int(again[differs.argmax()])
-                problem = f"the id {messages.ids.item(row)!r:.60} already has a different {SIDE_NAMES[side]}"
+                problem = f"the id {ids.item(row)!r:.60} already has a different {SIDE_NAMES[side]}"
                 remedy = "repeat it exactly, or choose which to keep with on_conflict="
                 raise InputError(f"{problem}; {remedy}", row, column.name)
         self.counts["conflicts"] += int(np.count_nonzero(differs))

@@ -65,7 +65,10 @@ def scatter(template, batch, seed):
     expected = template.fresh()
     expected.update({name: column[matched] for name, column in batch.items()})
     assert_same(total.compute(), expected.compute())
-    assert total.table().get("rows") == expected.table().get("rows")
+    table = total.table()
+    lines = zip(table["rows"], table["waiting"], strict=True)
+    only_wait = [not rows and waiting > 0 and template._plan.tree.is_keyed for rows, waiting in lines]
+    assert np.delete(table["rows"], np.flatnonzero(only_wait)).tolist() == expected.table()["rows"]
     predicted, labelled = (len(set(each)) for each in sent)
     assert total.status() == {
         "matched": len(matched),
@@ -415,3 +418,31 @@ def test_damaged_state_is_refused(damage):
     tree["table"] |= damage
     with pytest.raises(ValueError, match="damaged"):
         join.fresh()._restore(tree)
+
+
+def test_id_lists_are_refused_with_their_cause():
+    join = ag.LabelJoin(ag.NDCG(), on="id")
+    for send, lists in (join.update_predictions, "retrieved"), (join.update_labels, "relevant"):
+        message = {"id": [1], lists: [[4, 5]]}
+        with pytest.raises(TypeError, match="no id lists, since"):
+            send(**message)
+        with pytest.raises(TypeError, match="no id lists, since"):
+            send(message)
+    join.update_predictions({"id": [1], "y_pred": [[0.9, 0.1]], "retrieved": ["an unrelated column"]})
+    join.update_labels({"id": [1], "y_true": [[1, 0]], "relevant": ["another"]})
+    assert join.compute() == 1
+
+
+def test_a_row_for_each_item_serves_in_place_of_id_lists():
+    join = ag.LabelJoin(ag.NDCG(), on=["query", "item"], expire_after=10, default_label=0)
+    join.update_predictions([3, 2, 1], query=["q"] * 3, item=[4, 5, 6], time=0)
+    join.update_labels(1, query="q", item=5)
+    join.advance(20)
+    assert join.compute() == pytest.approx(ag.NDCG().evaluate(relevant={5}, retrieved=[4, 5, 6]))
+
+
+def test_elementwise_is_refused_with_its_cause_on_either_side():
+    with pytest.raises(ValueError, match="one row for each id"):
+        ag.LabelJoin(ag.GroupBy(ag.Elementwise(ag.MAE()), "key"), on="id")
+    with pytest.raises(ValueError, match="outermost"):
+        ag.Elementwise(ag.LabelJoin(ag.MAE(), on="id"))

@@ -284,6 +284,68 @@ def test_the_table_says_what_waits_and_what_expired_on_each_line(windows_outside
     assert list(lines) == [("a", 0, 1, 0, 2, False), ("b", 0, 1, 0, 0, False), ("b", 20, 1, 3, 0, True)]
 
 
+def columns(table, *names):
+    return list(zip(*(table[name] for name in names), strict=True))
+
+
+@pytest.mark.parametrize("windows_outside", [False, True])
+def test_a_line_without_counted_rows_still_says_what_waits_and_what_expired(windows_outside):
+    agg = ag.GroupBy(ag.Windowed(ag.MAE(), 10), "k")
+    agg = ag.Windowed(ag.GroupBy(ag.MAE(), "k"), 10) if windows_outside else agg
+    join, names = ag.LabelJoin(agg, on="id", expire_after=15), ("k", "window", "rows", "waiting", "expired")
+    predict(join, range(5), [1, 11, 21, 22, 23], k=["b", "c", "a", "a", "b"])
+    assert [line[2:] for line in columns(join.table(), *names)].count((0, 1, 0)) == 3
+    join.update_labels(3, id=1)
+    join.advance(25)
+    table = join.table(level=0.9)
+    expected = [("a", 20, 0, 2, 0, True), ("b", 0, 0, 0, 1, False), ("b", 20, 0, 1, 0, True)]
+    expected.append(("c", 10, 1, 0, 0, False))
+    expected.sort(key=lambda line: line[windows_outside])
+    assert columns(table, *names, "partial") == expected
+    assert_same(table["value"], [2.0 if line[2] else np.nan for line in expected])
+    assert len(join.compute()) == 1
+
+
+@pytest.mark.parametrize(
+    "agg",
+    [
+        ag.GroupBy(ag.report("binary"), "k"),
+        ag.GroupBy(ag.Rolling(ag.AUC(), 5), "k"),
+        ag.GroupBy(ag.Collection({"last": ag.Rolling(ag.MAE(), 5), "curve": ag.ROCCurve()}), "k"),
+        ag.Rolling(ag.GroupBy(ag.MAE(), "k"), 5),
+        ag.Decayed(ag.GroupBy(ag.MAE(), "k"), 5),
+        ag.Bootstrap(ag.GroupBy(ag.MAE(), "k"), replicates=5),
+        ag.GroupBy(ag.Compare(ag.report("binary"), "y_pred", "other", replicates=5), "k"),
+        ag.GroupBy(ag.Windowed(ag.MAE(), "1mo", tz="Europe/Berlin", lateness=0), "k"),
+    ],
+    ids=repr,
+)
+def test_waiting_groups_have_lines_in_any_nesting_and_spelling(agg):
+    join = ag.LabelJoin(agg, on="id")
+    batch = {
+        "id": range(4),
+        "y_pred": [0.5] * 4,
+        "other": [0.5] * 4,
+        "time": range(4),
+        "k": ["7", 7, None, 3],
+    }
+    join.update_predictions(batch)
+    assert sorted(dict(columns(join.table(), "k", "waiting")).values()) == [1, 1, 2]
+    join.update_labels(1, id=1)
+    lines = dict.fromkeys(columns(join.table(), "k", "rows", "waiting"))
+    assert list(lines) == [(3, 0, 1), (7, 1, 1), (None, 0, 1)]
+
+
+def test_popped_windows_do_not_come_back_for_their_expired_predictions():
+    join = ag.LabelJoin(ag.Windowed(ag.MAE(), 10, lateness=0), on="id", expire_after=15)
+    predict(join, range(4), [1, 2, 11, 41])
+    join.update_labels(0, id=0)
+    join.advance(42)
+    assert columns(join.table(), "window", "expired", "late") == [(0, 1, 0), (10, 1, 0), (40, 0, 0)]
+    join.joined.pop_closed()
+    assert columns(join.table(), "window", "expired", "partial") == [(10, 1, False), (40, 0, True)]
+
+
 @pytest.mark.parametrize("default_label", [None, 0])
 def test_a_window_stays_open_while_its_predictions_wait(default_label):
     require_whole_windows(default_label, single=False)
@@ -456,7 +518,7 @@ def test_a_decay_keeps_the_groups_whose_rows_have_just_matured(start):
     recent = ag.Decayed(ag.GroupBy(ag.MAE(), "shop"), "1h")
     join = ag.LabelJoin(recent, on="id", expire_after="30d", default_label=0)
     predict(join, [1, 2], start, shop="a")
-    join.advance(start + 30 * DAY + 1)
+    join.advance(start + (np.timedelta64(30 * DAY + 1, "s") if start else 30 * DAY + 1))
     assert join.compute() == {"a": 1}
 
 
