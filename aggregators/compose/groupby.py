@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
-from dataclasses import KW_ONLY, replace
+from dataclasses import KW_ONLY
 from typing import Any
 
 import numpy as np
@@ -17,7 +17,7 @@ from aggregators.core.aggregator import Aggregator, Value
 from aggregators.core.nodes import Key, Node, Slices
 from aggregators.core.plan import Scope
 from aggregators.inputs.keys import Key as GroupKey
-from aggregators.inputs.keys import spelling
+from aggregators.inputs.keys import one_id, spelling
 from aggregators.states.base import State, Transaction
 from aggregators.states.keys.keyed import Keyed
 
@@ -84,7 +84,7 @@ class GroupBy(Closing[dict[Any, Value]]):
         kept = (by,) if isinstance(by, str) else tuple(by)
         for name in kept:
             require_choice("each key of a roll-up", name, self._names)
-        rolled_up: Aggregator = selected(self, Selection(by=kept, is_shallow=True))
+        rolled_up: Aggregator = selected(self, Selection(by=kept, by_outermost_only=True))
         return rolled_up
 
     def _late_by_group(self, state: Keyed) -> Array:
@@ -98,21 +98,21 @@ class GroupBy(Closing[dict[Any, Value]]):
     def _kept_names(self, selection: Selection) -> Sequence[str]:
         return self._names if selection.by is None else [name for name in selection.by if name in self._names]
 
-    def _changes(self, selection: Selection) -> Mapping[str, Any] | None:
+    def _changed_options(self, selection: Selection) -> Mapping[str, Any] | None:
         if not (kept := self._kept_names(selection)):
             return None
         return {} if list(kept) == list(self._names) else {"by": kept}
 
-    def _is_concerned(self, selection: Selection) -> bool:
-        return self._changes(selection) != {} or any(name in selection.keys for name in self._names)
+    def _is_affected(self, selection: Selection) -> bool:
+        return self._changed_options(selection) != {} or any(name in selection.keys for name in self._names)
 
-    def _passed_on(self, selection: Selection) -> Selection:
+    def _inner_selection(self, selection: Selection) -> Selection:
         keys = {name: values for name, values in selection.keys.items() if name not in self._names}
-        return replace(selection, keys=keys, by=None if selection.is_shallow else selection.by)
+        return selection._replace(keys=keys, by=None if selection.by_outermost_only else selection.by)
 
     def _cells(self, state: Keyed, wanted: Array, selection: Selection) -> Cells:
         outer, keys = state.decoded()
-        slots, columns = np.flatnonzero(wanted[outer]), dict(zip(self._names, keys, strict=True))
+        slots, columns = np.flatnonzero(wanted.take(outer)), dict(zip(self._names, keys, strict=True))
         for name in selection.keys.keys() & columns.keys():
             slots = slots[_is_among(columns[name][slots], selection.keys[name])]
         return Cells(slots, outer[slots], [columns[name][slots] for name in self._kept_names(selection)])
@@ -125,6 +125,10 @@ class GroupBy(Closing[dict[Any, Value]]):
 
 def _is_among(keys: Array, values: Sequence[Any]) -> Array:
     """Whether each key is one of the values, in any spelling."""
-    wanted, held = {None if value is None else spelling(value) for value in values}, keys.tolist()
+    wanted = {None if value is None else spelling(value) for value in values}
+    if keys.dtype.kind == "i":  # integers need no Python object each
+        integers = [each for each in map(one_id, wanted) if type(each) is int and -(2**63) <= each < 2**63]
+        return np.isin(keys, np.array(integers, np.int64), kind="sort")
+    held = keys.tolist()
     found = {key for key in set(held) if (None if key is None else spelling(key)) in wanted}
     return np.fromiter(map(found.__contains__, held), bool, len(held))

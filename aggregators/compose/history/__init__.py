@@ -40,10 +40,11 @@ def key_names(agg: Aggregator) -> list[str]:
 
 
 def _require_keys(agg: Aggregator, names: Sequence[str]) -> None:
-    known = key_names(agg) if names else []
-    if unknown := [name for name in names if name not in known]:
-        keys = f"the keys are {', '.join(map(repr, known))}" if known else "there are no groups"
-        raise ValueError(f"the rows are not grouped by {unknown[0]!r}: {keys}")
+    for name in names:
+        if not any(name in each._names for each in keyed_wrappers(agg._plan.tree)):
+            known = key_names(agg)
+            keys = f"the keys are {', '.join(map(repr, known))}" if known else "there are no groups"
+            raise ValueError(f"the rows are not grouped by {name!r}: {keys}")
 
 
 def _merged(agg: Aggregator, selection: Selection) -> Aggregator:

@@ -15,7 +15,13 @@ from typing import Any, NamedTuple, cast
 from aggregators._util.errors import InputError
 from aggregators._util.options import difference
 from aggregators.compose.collection import Collection, Several
-from aggregators.compose.history.selection import Selection, selected, selected_member, suffices, with_options
+from aggregators.compose.history.selection import (
+    Selection,
+    can_stand_in,
+    selected,
+    selected_member,
+    with_options,
+)
 from aggregators.compose.wrapper import Wrapper, template
 from aggregators.core.aggregator import Aggregator
 from aggregators.core.nodes import Node
@@ -171,7 +177,7 @@ def _match(wanted: State, layout: Sequence[State]) -> _Match:
     metric = wanted.serves[0].rpartition(" ")[0] if wanted.serves else "it"
     problem = _NotKept(f"the state that {metric} needs, {type(wanted).__name__}, was not kept")
     for held in layout:
-        if not wanted.children and suffices(held, wanted):
+        if not wanted.children and can_stand_in(held, wanted):
             return _Match(wanted, held, ())
         if wanted.children and _own_fields(held) == _own_fields(wanted):
             try:

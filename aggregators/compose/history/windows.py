@@ -41,20 +41,20 @@ def _late_rows(state: Windows, selection: Selection, low: int, high: int) -> tup
 def cells(state: Windows, wanted: Array, selection: Selection) -> Cells:
     """The cells that count in a selected window, with their ranges cut to those windows."""
     (outer, first, last), (low, high) = state.cell_ranges(), _period(state, selection)
-    slots = np.flatnonzero((last >= low) & (first < high) & wanted[outer] & (low < high))
+    slots = np.flatnonzero((last >= low) & (first < high) & (low < high))
+    slots = slots[wanted[outer[slots]]]
     late_slots, _, late = _late_rows(state, selection, low, high)
     ranges = [np.maximum(first[slots], low), np.minimum(last[slots], high - 1)]
     late = totals(late_slots, late, len(wanted)).astype(np.int64)
-    return Cells(
-        slots, outer[slots], ranges, late, tuple(state.elsewhere.edges.tolist()) if state.elsewhere else ()
-    )
+    left_out = tuple(state.elsewhere.edges.tolist()) if state.elsewhere else ()
+    return Cells(slots, outer[slots], ranges, (low, high), late, left_out)
 
 
 def place(
     state: Windows, cells: Cells, selection: Selection, target: Windows, targets: Array, change: Transaction
 ) -> Array:
     """Give the cells their slots in `target`, whose windows may be coarser."""
-    (first, last), period = cells.keys, _period(state, selection)
+    (first, last), period = cells.keys, cells.period
     slots, windows, late = _late_rows(state, selection, *period)
     if target.grid != state.grid:
         first = last = _enclosing(state, first, last, target.grid)

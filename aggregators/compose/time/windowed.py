@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
-from dataclasses import KW_ONLY, replace
+from dataclasses import KW_ONLY
 from datetime import tzinfo
 from typing import Any
 
@@ -131,17 +131,17 @@ class Windowed(Closing[dict[Any, Value]]):
         outer = state.cell_ranges()[0]
         return Slices(state.inner, np.arange(len(outer)), outer)
 
-    def _changes(self, selection: Selection) -> Mapping[str, Any] | None:
+    def _changed_options(self, selection: Selection) -> Mapping[str, Any] | None:
         if selection.merges_windows:
             return None
         options = dict(selection.window_options or {})
         return {name: value for name, value in options.items() if value != getattr(self, name)}
 
-    def _is_concerned(self, selection: Selection) -> bool:
-        return selection.has_period or selection.closed or self._changes(selection) != {}
+    def _is_affected(self, selection: Selection) -> bool:
+        return selection.has_period or selection.closed or self._changed_options(selection) != {}
 
-    def _passed_on(self, selection: Selection) -> Selection:
-        return replace(selection, start=None, end=None, closed=False, window_options=None)
+    def _inner_selection(self, selection: Selection) -> Selection:
+        return selection._replace(start=None, end=None, closed=False, window_options=None)
 
     def _cells(self, state: Windows, wanted: Array, selection: Selection) -> Cells:
         return window_selection.cells(state, wanted, selection)

@@ -107,6 +107,9 @@ def test_keys_match_in_any_spelling():
     assert held.select(key=["7", None]).compute() == {7: 1, None: 2}
     assert held.select(key=9).compute() == held.select(key=[]).compute() == {}
     held = held.fresh()
+    held.update([0] * 3, [1, 2, 3], key=[7, 1, -8])
+    assert held.select(key=["7", -8.0, "01", None, 2**70]).compute() == {-8: 3, 7: 1}
+    held = held.fresh()
     held.update([0, 0], [1, 2], key=[date(2025, 3, 1), date(2025, 3, 2)])
     assert held.select(key=pd.Timestamp("2025-03-02")).total().compute() == 2
 
