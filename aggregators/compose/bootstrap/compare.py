@@ -67,13 +67,24 @@ def _comparisons(result: Any, name: str | None = None) -> list[tuple[str | None,
     return [line for key in result for line in _comparisons(result[key], names[key])]
 
 
+def _events(spread: Spread) -> Array:
+    """How many rare outcomes each difference rests on.
+
+    The noisier model decides, so that a nearly perfect one can be told from a broken one. The metric's own
+    count holds for both, since a model's loss may look steady only because its rare rows have not come.
+    """
+    noise = replicates.standard_error(spread.replicates, spread.draws, np.abs(spread.values))[0]
+    of_noisier = np.where(noise[_A] > noise[_B], spread.events[_A], spread.events[_B])
+    return np.asarray(np.fmin(of_noisier, np.fmin(spread.declared_events[_A], spread.declared_events[_B])))
+
+
 def _test(spread: Spread, level: Level) -> tuple[Array, Array, Array]:
     """The low and the high end of each difference, and its p-value."""
     values, rows = spread.values, spread.rows[_DIFFERENCE]
     error, freedom = replicates.standard_error(
         spread.replicates[:, _DIFFERENCE], spread.draws[_DIFFERENCE], np.abs(values[_A]) + np.abs(values[_B])
     )
-    events = np.minimum(spread.events[_A], spread.events[_B]) if level.sequential else np.inf
+    events = _events(spread) if level.sequential else np.inf
     below, above = spread.sketch_error[:, _DIFFERENCE] + np.maximum(spread.bias[_A], spread.bias[_B])
     least, most = values[_DIFFERENCE] - below, values[_DIFFERENCE] + above
     margin = np.where(error > 0, student_quantile(level.reach(rows, events), freedom) * error, np.nan)

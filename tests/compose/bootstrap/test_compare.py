@@ -175,3 +175,13 @@ def test_the_highest_level_has_an_interval():
         agg = fed(template, batch)
         (lowest, highest), (low, high) = agg.interval(math.nextafter(1, 0)), agg.interval()
         assert lowest < low < high < highest
+
+
+@pytest.mark.parametrize("sides", [("good", "broken"), ("broken", "good")])
+def test_a_sequential_test_tells_a_nearly_perfect_model_from_a_broken_one(sides):
+    duel, row = ag.Compare(ag.Accuracy(), *sides, sequential=True), np.arange(1000)
+    duel.update(np.ones(1000, bool), good=row >= 5, broken=row % 2 == 0)
+    assert duel.compute()["p_value"] < 1e-6
+    duel.reset()
+    duel.update(np.ones(1000, bool), good=row >= 5, broken=row >= 15)
+    assert np.isnan(duel.compute()["p_value"])
