@@ -1,12 +1,13 @@
-"""What all wrappers share: a template, and a state set of its states that is read slice by slice."""
+"""The base of the aggregators that apply another one to groups, windows or samples of the rows."""
 
 from __future__ import annotations
 
 from typing import Any, ClassVar
 
 from aggregators.core.aggregator import Aggregator, Value
-from aggregators.core.nodes import Nested, Node, Slices
+from aggregators.core.nodes import Nested, Node, Path, Slices
 from aggregators.core.plan import Scope
+from aggregators.core.results import Result
 from aggregators.states.base import State
 
 
@@ -32,10 +33,11 @@ class Wrapper(Aggregator[Value]):
         return None
 
     def _wrap(self, on: Scope) -> tuple[State, Node]:
-        """The state, and the template's node from `on.inside`."""
+        """Declare our state. Returns it, and the node that `on.inside` gave for `agg`."""
         raise NotImplementedError
 
     def _slices(self, state: Any) -> Slices:
+        """The states of `agg` for reading, with the key of each of their slots."""
         raise NotImplementedError
 
     def _disjoint_slices(self, state: Any) -> Slices:
@@ -44,6 +46,19 @@ class Wrapper(Aggregator[Value]):
 
     def _node(self, index: int, inner: Node) -> Node:
         return Nested(self, index, inner)
+
+    @classmethod
+    def _outermost_state(cls, result: Result, path: Path = ()) -> Any:
+        """The state of the first wrapper of this class on the way to a member; None if there is none."""
+        node, states = result.node, result.states
+        while not isinstance(node.aggregator, cls):
+            if inside := node.opened(states, each_row_once=True):
+                node, states = inside[0], inside[1].states
+            elif path:
+                node, path = node.members[path[0]], path[1:]
+            else:
+                return None
+        return states.states[node.positions[0]]
 
     @property
     def lower_is_better(self) -> bool | None:

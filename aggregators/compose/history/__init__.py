@@ -1,6 +1,6 @@
 """Questions to an aggregator that keeps groups and windows. Each is answered with a new aggregator.
 
-`selection` copies the chosen groups and windows, with the help of `windows` for the latter. `other_metrics`
+`selection` copies the chosen groups and windows; its part for windows is in `windows`. `other_metrics`
 is behind `read_as`, and `latest` picks the windows that a dashboard shows.
 """
 

@@ -19,10 +19,10 @@ from aggregators.core.aggregator import Aggregator
 from aggregators.core.nodes import Path
 from aggregators.core.results import Result
 
-MAX_STRAYS = 255  # rows, as many as the watermark puts up with in one burst
+MAX_STRAYS = 255  # rows: the longest burst of wrong timestamps that a watermark withstands
 STRAY_SHARE = 1 / 16  # of all rows: one in twenty, with room for chance
 
-Rank = tuple[float, ...]
+Rank = tuple[float, ...]  # of two windows of a group, the one with the greater rank is shown
 
 
 def sections_with_partial(result: Result) -> Iterator[tuple[Path, Result]]:
@@ -30,9 +30,9 @@ def sections_with_partial(result: Result) -> Iterator[tuple[Path, Result]]:
     for path, section in result.sections():
         if section.size and (state := outermost_windows(result, path)):
             partial = section.status.get("partial", np.zeros(section.size, bool))
-            if (filling := _first_filling(state)) is not None:
+            if (unfinished := _first_unfinished(state)) is not None:
                 starts = next(key.values for key in section.keys if key.is_time)
-                partial = partial | [seconds(start) >= seconds(filling) for start in starts]
+                partial = partial | [seconds(start) >= seconds(unfinished) for start in starts]
             section = replace(section, status={**section.status, "partial": partial})
         yield path, section
 
@@ -52,12 +52,13 @@ def latest_windows(section: Result) -> dict[int, Rank]:
     return {line: rank for rank, line in best.values()}
 
 
-def _first_filling(state: Windows) -> Any:
-    """If nothing says how far the stream has got: the start of the first window that its newest rows are in.
+def _first_unfinished(state: Windows) -> Any:
+    """For windows without a watermark: the start of the first one that the newest rows are in.
 
-    The last windows are put down to wrong timestamps if they hold a small share of all rows, and stand apart.
+    Later windows are taken for wrong timestamps if they hold a small share of the rows, and either lie
+    beyond a gap or are all nearly empty.
     """
-    if state.complete_until != FOREVER or (state.elsewhere and state.elsewhere.edges[-1] == FOREVER):
+    if state.complete_until != FOREVER or (state.left_out and state.left_out.edges[-1] == FOREVER):
         return None
     _, first, last = state.cell_ranges()
     windows, cells = np.unique(last, return_inverse=True)
@@ -67,14 +68,16 @@ def _first_filling(state: Windows) -> Any:
     usual = np.sort(rows)[np.sort(rows).cumsum().searchsorted(rows.sum() / 2)]  # the median row's window
     few_beyond_a_gap = (gaps > 1) & (rows_after <= MAX_STRAYS)
     far_ahead = gaps > windows - windows[0] + 1
-    # One thin window that follows directly has just begun, but several have not.
-    all_thin = (fullest_after <= 2 * STRAY_SHARE * usual) & (windows[-1] > windows + 1)
-    newest = windows[(rows_after <= STRAY_SHARE * rows.sum()) & (few_beyond_a_gap | far_ahead | all_thin)][0]
+    # A single nearly empty window at the end has only just begun, and is no sign of wrong timestamps.
+    all_nearly_empty = (fullest_after <= 2 * STRAY_SHARE * usual) & (windows[-1] > windows + 1)
+    newest = windows[
+        (rows_after <= STRAY_SHARE * rows.sum()) & (few_beyond_a_gap | far_ahead | all_nearly_empty)
+    ][0]
     return state.grid.labels(first[last == newest].min(keepdims=True), state.dated)[0]
 
 
 def late_by_group(agg: Aggregator) -> list[tuple[dict[str, Any], int]]:
-    """The keys of each group around the windows, and all its late rows, also those of windows handed out."""
+    """The keys of each group around the windows, and all its late rows, also those of popped windows."""
     if not (isinstance(agg, Closing) and agg._has_windows):
         return []
     with agg._reading() as result:

@@ -1,7 +1,8 @@
 """Reading the states that an aggregator holds with the formulas of another metric.
 
-The other metric is declared in the plan of the held one, where equal states read equal columns. Saved states
-are found by the metrics that they serve, so a dump with those names changed restores as the other metric.
+The other metric is declared in the plan of the held one, which shows the held state that each of its own is
+equal to. A dump names each state after the metrics that read it. So the held aggregator is dumped, those
+names are changed, and the dump is restored as the other metric.
 """
 
 from __future__ import annotations
@@ -73,7 +74,7 @@ def read_as(agg: Aggregator, metric: Aggregator) -> Aggregator:
             return _restored(agg, dump, each, _with_innermost)
         except _NotKept as problem:
             problems.append(problem)
-    if "states" not in dump and agg._plan.reader.flexible:  # the first rows' shape may yet decide for it
+    if "states" not in dump and agg._plan.reader.flexible:  # no rows yet, and their shape may suit it
         return _with_innermost(agg, lambda held: with_options(metric, held))
     raise ValueError(f"cannot read {agg._call()} as {metric._call()}: {problems[0]}")
 
@@ -100,7 +101,10 @@ def _variants(metric: Aggregator, agg: Aggregator) -> Iterator[Aggregator]:
 def _restored(
     agg: Aggregator, dump: dict[str, Any], metric: Aggregator, replacing: Callable[..., Aggregator]
 ) -> Aggregator:
-    """`agg` with the metric in the place that `replacing` finds for it, filled from the dump."""
+    """`agg` with the metric in place of its own, filled from the dump.
+
+    `replacing(agg, function)` puts the function's result in place of each metric that is to go.
+    """
     result, widths = replacing(agg, lambda held: with_options(metric, held)), dump.get("widths", {})
     try:
         matches = _matches_in_plan(agg, result, dump)

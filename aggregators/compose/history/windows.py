@@ -21,6 +21,7 @@ def _period(state: Windows, selection: Selection) -> tuple[int, int]:
     """The first selected window, and the one after the last."""
 
     def first_from(name: str, time: Any) -> int:
+        """The first window that starts at this time or later."""
         return int(state.grid.last(np.array([bound(name, time, state.grid.tz) - 1])).item()) + 1
 
     low = NEVER if selection.start is None else first_from("start", selection.start)
@@ -33,7 +34,8 @@ def _period(state: Windows, selection: Selection) -> tuple[int, int]:
 def _late_rows(state: Windows, selection: Selection, low: int, high: int) -> tuple[Array, Array, Array]:
     """The slot, the window and the number of the late rows that go with a selection."""
     slots, (windows,) = state.late_by_window.decoded()
-    known = not (selection.keys or selection.merges_windows)  # groups inside a window never saw these rows
+    # Late rows are not counted by the groups inside a window, and a total has no windows to count them in.
+    known = not (selection.keys or selection.merges_windows)
     kept = np.flatnonzero((low <= windows) & (windows < high) & known)
     return slots[kept], windows[kept], state.late_by_window.inner.counts[kept]
 
@@ -46,7 +48,7 @@ def cells(state: Windows, wanted: Array, selection: Selection) -> Cells:
     late_slots, _, late = _late_rows(state, selection, low, high)
     ranges = [np.maximum(first[slots], low), np.minimum(last[slots], high - 1)]
     late = totals(late_slots, late, len(wanted)).astype(np.int64)
-    left_out = tuple(state.elsewhere.edges.tolist()) if state.elsewhere else ()
+    left_out = tuple(state.left_out.edges.tolist()) if state.left_out else ()
     return Cells(slots, outer[slots], ranges, (low, high), late, left_out)
 
 
@@ -64,7 +66,7 @@ def place(
         target.count_late(targets[slots[kept]], windows[kept], late[kept], change)
     _copy_progress(state, period, target)
     if selection.closed:
-        target.awaited = FOREVER
+        target.open_from = FOREVER
     return target.cells.index.encode(targets[cells.outer], target.cell_keys(first, last), change)
 
 
@@ -86,14 +88,14 @@ def _enclosing(state: Windows, first: Array, last: Array, coarser: Grid) -> Arra
 def _copy_progress(state: Windows, period: tuple[int, int], target: Windows) -> None:
     """Tell the copy how far the stream had got, and which times' rows it was not given."""
     target.dated = state.dated
-    if state.elsewhere is None:
+    if state.left_out is None:
         return
     low, high = (
         edge if edge in (NEVER, FOREVER) else state.grid.start(np.array([edge])).item() for edge in period
     )
-    target.elsewhere = state.elsewhere | Ranges.outside(low, high)
+    target.left_out = state.left_out | Ranges.outside(low, high)
     if target.lateness == state.lateness:
-        target.watermark, target.awaited, target.handed_out = state.watermark, state.awaited, state.handed_out
+        target.watermark, target.open_from, target.popped = state.watermark, state.open_from, state.popped
     else:
-        target.elsewhere |= Ranges(state.grid.start(state.handed_out.edges))
-        target.awaited = state.complete_until
+        target.left_out |= Ranges(state.grid.start(state.popped.edges))
+        target.open_from = state.complete_until

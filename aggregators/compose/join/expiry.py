@@ -1,4 +1,4 @@
-"""When the lines of a join table expire: by the predictions' time, or once enough newer ids have come."""
+"""When the entries of a join table expire: by the predictions' time, or once enough newer ids have come."""
 
 from __future__ import annotations
 
@@ -13,16 +13,16 @@ from aggregators.inputs.times import EARLIEST, LATEST, MIXED_TIMES, as_times, is
 from aggregators.states.base import Transaction
 from aggregators.states.dump_reader import DumpReader, require
 
-ENDLESS = 2**63 - 1  # later than any time, for a line that is not to expire
-# Predictions that are already too old when they come are wrong timestamps or repeats while they are few.
-# More are a backfill or a replay, which look alike, and are refused.
+ENDLESS = 2**63 - 1  # later than any time, for an entry that is not to expire
+# A few predictions that have expired before they come are wrong timestamps or repeats, and are dropped.
+# More than this share, by more than this many, are a backfill or a replay, and are refused.
 TOO_OLD_SHARE, TOO_OLD_BURST = 0.05, 100
 
 
 class AgeIndex:
-    """A time for each line, with a lower bound for each block of lines.
+    """A time for each entry, with a lower bound for each block of entries.
 
-    Lines are added roughly in order of time, so a search for the old ones looks into few blocks.
+    Entries are added roughly in order of time, so a search for the old ones looks into few blocks.
     """
 
     BLOCK = 1 << 10
@@ -33,24 +33,24 @@ class AgeIndex:
             self.lengthen(len(times))
             self.set(np.arange(len(times)), times)
 
-    def lengthen(self, lines: int) -> None:
-        if (more := -(-lines // self.BLOCK) - len(self._bounds)) > 0:
+    def lengthen(self, entries: int) -> None:
+        if (more := -(-entries // self.BLOCK) - len(self._bounds)) > 0:
             self.times = np.concatenate([self.times, np.full(more * self.BLOCK, ENDLESS)])
             self._bounds = np.concatenate([self._bounds, np.full(more, ENDLESS)])
 
-    def set(self, lines: Array, times: Array | int, transaction: Transaction | None = None) -> None:
+    def set(self, entries: Array, times: Array | int, transaction: Transaction | None = None) -> None:
         if transaction:
-            transaction.if_refused(self.set, lines, self.times[lines])
-        self.times[lines] = times
-        np.minimum.at(self._bounds, lines // self.BLOCK, times)
+            transaction.if_refused(self.set, entries, self.times[entries])
+        self.times[entries] = times
+        np.minimum.at(self._bounds, entries // self.BLOCK, times)
 
-    def set_one(self, line: int, time: int) -> None:
-        self.times[line] = time
-        if time < self._bounds.item(line // self.BLOCK):
-            self._bounds[line // self.BLOCK] = time
+    def set_one(self, entry: int, time: int) -> None:
+        self.times[entry] = time
+        if time < self._bounds.item(entry // self.BLOCK):
+            self._bounds[entry // self.BLOCK] = time
 
     def before(self, time: int) -> Array:
-        """The lines whose time is earlier than this, in ascending order."""
+        """The entries whose time is earlier than this, in ascending order."""
         blocks = np.flatnonzero(self._bounds < time)
         if not len(blocks):
             return blocks
@@ -70,23 +70,25 @@ class AgeIndex:
 
 
 class Expiry:
-    """A line is due once its time is before `horizon`, or `keep_last` newer ids have come.
+    """An entry is due once its time is before `horizon`, or `keep_last` newer ids have come.
 
-    Its time is its prediction's. Until that comes it is the stream's when the label came, or when the
-    watermark started if that was later. Times and the `lifetime` are in microseconds.
+    Its time is that of its prediction. With only a label, it is the stream's time when the label came, or
+    when the watermark started if that was later.
+
+    Times and the `lifetime` are in microseconds.
     """
 
     def __init__(self, lifetime: int | None, keep_last: int | None, time_name: Any) -> None:
         self.lifetime, self.keep_last, self._time_name = lifetime, keep_last, time_name
         self.watermark, self.horizon = Watermark(lifetime or 0), NEVER
         self.times = AgeIndex()
-        self._arrivals, self._arrived = AgeIndex(), 0  # ids, numbered as they come
+        self._arrivals, self._arrived = AgeIndex(), 0  # for `keep_last`: ids, numbered as they come
         self._dated: bool | None = None
         self._too_old_excess = 0.0
 
-    def lengthen(self, lines: int) -> None:
-        self.times.lengthen(0 if self.lifetime is None else lines)
-        self._arrivals.lengthen(0 if self.keep_last is None else lines)
+    def lengthen(self, entries: int) -> None:
+        self.times.lengthen(0 if self.lifetime is None else entries)
+        self._arrivals.lengthen(0 if self.keep_last is None else entries)
 
     def undo_if_refused(self, transaction: Transaction) -> None:
         transaction.if_refused(vars(self).update, dict(vars(self)))
@@ -101,7 +103,7 @@ class Expiry:
         self._dated = self._dated if dated is None else dated
 
     def tolerate(self, too_old: Array, size: int) -> None:
-        """Refuse a batch if these rows of it, which are before the horizon, are no longer the odd ones."""
+        """Note the rows of a batch that are before the horizon, and refuse it if such rows are too common."""
         self._too_old_excess = max(0, self._too_old_excess + len(too_old) - TOO_OLD_SHARE * size)
         if self._too_old_excess > TOO_OLD_BURST:
             (now,) = as_times(np.array([self.horizon + self.watermark.lateness]), bool(self._dated))
@@ -122,19 +124,19 @@ class Expiry:
     def _reached_horizon(self) -> int:
         return max(self.watermark.now - self.watermark.lateness, NEVER)
 
-    def begin(self, lines: Array, transaction: Transaction) -> None:
-        """Start the life of empty lines."""
+    def begin(self, entries: Array, transaction: Transaction) -> None:
+        """Start the life of empty entries."""
         if self.lifetime is not None:
-            self.times.set(lines, self._now, transaction)
+            self.times.set(entries, self._now, transaction)
         if self.keep_last is not None:
-            self._arrivals.set(lines, self._arrived + np.arange(len(lines)), transaction)
-            self._arrived += len(lines)
+            self._arrivals.set(entries, self._arrived + np.arange(len(entries)), transaction)
+            self._arrived += len(entries)
 
-    def begin_one(self, line: int) -> None:
+    def begin_one(self, entry: int) -> None:
         if self.lifetime is not None:
-            self.times.set_one(line, self._now)
+            self.times.set_one(entry, self._now)
         if self.keep_last is not None:
-            self._arrivals.set_one(line, self._arrived)
+            self._arrivals.set_one(entry, self._arrived)
             self._arrived += 1
 
     def watermark_after_one(self, time: Any, tick: int) -> Watermark | None:
@@ -142,75 +144,81 @@ class Expiry:
         is_timely = is_dated(time) == self._dated and tick >= self.horizon >= self._reached_horizon
         return self.watermark.after_one(tick) if is_timely else None
 
-    def date_one(self, line: int, tick: int, watermark: Watermark) -> None:
-        self.times.set_one(line, tick)
+    def date_one(self, entry: int, tick: int, watermark: Watermark) -> None:
+        self.times.set_one(entry, tick)
         self.watermark, self._too_old_excess = watermark, max(0, self._too_old_excess - TOO_OLD_SHARE)
 
     def move_to(
-        self, watermark: Watermark, has: Array, transaction: Transaction, spared: int = ENDLESS
+        self, watermark: Watermark, has: Array, transaction: Transaction, at_most: int = ENDLESS
     ) -> None:
-        """`has` says which sides each line has. Lines from the time `spared` on stay until the next move."""
+        """Follow a new watermark, but move the horizon no further than `at_most`.
+
+        `has` says which sides each entry has.
+        """
         starting, self.watermark = self.watermark.now == NEVER < watermark.now, watermark
         # The horizon does not follow a watermark back: those ids are forgotten.
-        self.horizon = max(self.horizon, min(self._reached_horizon, spared))
+        self.horizon = max(self.horizon, min(self._reached_horizon, at_most))
         if starting:
             undated = has.any(axis=1) & (self.times.times[: len(has)] == ENDLESS)
             self.times.set(np.flatnonzero(undated), self._now, transaction)
 
     def merge_times(
-        self, other: Expiry, theirs: Array, lines: Array, has: Array, transaction: Transaction
+        self, other: Expiry, theirs: Array, entries: Array, has: Array, transaction: Transaction
     ) -> None:
-        """Give `lines` the times of the other's lines `theirs`, and go to the time of whichever is behind."""
+        """Give `entries` the times of the other's entries `theirs`, and take the earlier watermark."""
         if self.lifetime is not None:
             self._require_one_kind_of_time(other._dated)
             horizons = [each.horizon for each in (self, other) if not each.watermark.is_blank]
             self.move_to(self.watermark.merged(other.watermark), has, transaction)
             self.horizon, times = min(horizons, default=NEVER), other.times.times[theirs]
-            self.times.set(lines, np.where(times == ENDLESS, self._now, times), transaction)
+            self.times.set(entries, np.where(times == ENDLESS, self._now, times), transaction)
 
-    def merge_arrivals(self, other: Expiry, theirs: Array, lines: Array, transaction: Transaction) -> None:
+    def merge_arrivals(self, other: Expiry, theirs: Array, entries: Array, transaction: Transaction) -> None:
         """Each id keeps its age, or the lower of its two, so the merge itself pushes none out."""
         if self.keep_last is not None:
-            ours, arrivals = (
-                self._arrivals.times[lines],
-                other._arrivals.times[theirs] - other._arrived + self._arrived,
-            )
+            ours = self._arrivals.times[entries]
+            arrivals = other._arrivals.times[theirs] - other._arrived + self._arrived
             self._arrivals.set(
-                lines, np.where(ours == ENDLESS, arrivals, np.maximum(ours, arrivals)), transaction
+                entries, np.where(ours == ENDLESS, arrivals, np.maximum(ours, arrivals)), transaction
             )
 
-    def is_overtaken(self, line: int) -> bool:
-        return self.keep_last is not None and self._arrivals.times.item(line) < self._arrived - self.keep_last
+    def is_overtaken(self, entry: int) -> bool:
+        """Whether `keep_last` newer ids have come."""
+        return (
+            self.keep_last is not None and self._arrivals.times.item(entry) < self._arrived - self.keep_last
+        )
 
     def due(self) -> Array:
-        """The lines that are due; oldest first, unless `keep_last` is set."""
-        lines = self.times.before(self.horizon)
+        """The entries that are due; oldest first, unless `keep_last` is set."""
+        entries = self.times.before(self.horizon)
         if self.keep_last is not None:
-            return np.union1d(lines, self._arrivals.before(self._arrived - self.keep_last))
-        return np.asarray(lines[self.times.times[lines].argsort(kind="stable")])
+            return np.union1d(entries, self._arrivals.before(self._arrived - self.keep_last))
+        return np.asarray(entries[self.times.times[entries].argsort(kind="stable")])
 
-    def drop(self, lines: Array) -> None:
+    def drop(self, entries: Array) -> None:
         for index in self.times, self._arrivals:
             if len(index.times):
-                index.times[lines] = ENDLESS
+                index.times[entries] = ENDLESS
 
-    def keep_only(self, lines: Array) -> None:
+    def keep_only(self, entries: Array) -> None:
         if self.lifetime is not None:
-            self.times = AgeIndex(self.times.times[lines])
+            self.times = AgeIndex(self.times.times[entries])
         if self.keep_last is not None:
-            self._arrivals = AgeIndex(self._arrivals.times[lines])
+            self._arrivals = AgeIndex(self._arrivals.times[entries])
 
-    def dump(self, lines: Array) -> dict[str, Any]:
+    def dump(self, entries: Array) -> dict[str, Any]:
         return {
             "watermark": self.watermark.dump(),
             "horizon": self.horizon,
             "dated": self._dated,
-            "times": None if self.lifetime is None else self.times.times[lines],
-            "newer_ids": None if self.keep_last is None else self._arrived - 1 - self._arrivals.times[lines],
+            "times": None if self.lifetime is None else self.times.times[entries],
+            "newer_ids": None
+            if self.keep_last is None
+            else self._arrived - 1 - self._arrivals.times[entries],
         }
 
     def restore(self, saved: DumpReader, predicted: Array) -> None:
-        """`predicted` says which lines have a prediction."""
+        """`predicted` says which entries have a prediction."""
         self.watermark = self.watermark.restored(saved.part("watermark"))
         self.horizon = saved.value("horizon", int)
         require(

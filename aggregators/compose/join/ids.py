@@ -1,4 +1,4 @@
-"""The line that each id has in a join table."""
+"""The entry that each id has in a join table."""
 
 from __future__ import annotations
 
@@ -43,10 +43,10 @@ def _checked(ids: Array) -> Array:
 
 
 class IdIndex:
-    """Gives each new id the next line number.
+    """Gives each new id the next entry number.
 
-    Integers are kept in NumPy, where they take a fifth of the memory, and single ones first wait in a dict.
-    The first id of another type moves them all to that dict.
+    Integers are kept in NumPy, where they take a fifth of the memory. Those that come one at a time are
+    first collected in a dict. After the first id of another type, that dict holds all ids.
     """
 
     MAX_WAITING = 1 << 12
@@ -54,18 +54,18 @@ class IdIndex:
     def __init__(self) -> None:
         self._integers: IntegerTable | None = IntegerTable()
         self._greatest = _INT64.start  # no integer in the table is greater
-        self._lines: dict[Any, int] = {}
+        self._entries: dict[Any, int] = {}
 
     def __len__(self) -> int:
-        return len(self._lines) + (self._integers.size if self._integers else 0)
+        return len(self._entries) + (self._integers.size if self._integers else 0)
 
     def ids(self) -> Array:
-        """The id of each line."""
+        """The id of each entry."""
         if self._integers is None:
-            return np.fromiter(self._lines, object, len(self._lines))
-        return np.concatenate([self._integers.keys, np.fromiter(self._lines, np.int64)])
+            return np.fromiter(self._entries, object, len(self._entries))
+        return np.concatenate([self._integers.keys, np.fromiter(self._entries, np.int64)])
 
-    def lines_of(self, ids: Array) -> Array:
+    def entries_of(self, ids: Array) -> Array:
         if not len(ids):
             return np.zeros(0, np.intp)
         if self._integers and ids.dtype.kind in "bi":
@@ -73,23 +73,25 @@ class IdIndex:
             self._greatest = max(self._greatest, int(ids.max()))
             return self._integers.encode(ids.astype(np.int64, copy=False))
         if self._integers:
-            self._lines = defaultdict(count(len(self)).__next__, zip(self.ids().tolist(), count()))
+            self._entries = defaultdict(count(len(self)).__next__, zip(self.ids().tolist(), count()))
             self._integers = None
-        return np.fromiter(map(self._lines.__getitem__, ids.tolist()), np.intp, len(ids))
+        return np.fromiter(map(self._entries.__getitem__, ids.tolist()), np.intp, len(ids))
 
-    def line_of(self, one: Any) -> int:
-        if self._integers is None or one in self._lines:
-            return self._lines[one]
+    def entry_of(self, one: Any) -> int:
+        if self._integers is None or one in self._entries:
+            return self._entries[one]
         if type(one) is not int or one not in _INT64:
-            return int(self.lines_of(np.fromiter([one], object))[0])
-        line: int = -1 if one > self._greatest else self._integers.find(np.array([one])).item()
-        if line < 0:
-            line = self._lines[one] = len(self)
-            if len(self._lines) >= self.MAX_WAITING:
+            return int(self.entries_of(np.fromiter([one], object))[0])
+        entry: int = -1 if one > self._greatest else self._integers.find(np.array([one])).item()
+        if entry < 0:
+            entry = self._entries[one] = len(self)
+            if len(self._entries) >= self.MAX_WAITING:
                 self._store_waiting(self._integers)
-        return line
+        return entry
 
     def _store_waiting(self, integers: IntegerTable) -> None:
-        if self._lines:
-            integers.encode(np.fromiter(self._lines, np.int64))  # it too numbers them in the order they came
-            self._greatest, self._lines = max(self._greatest, *self._lines), {}
+        if self._entries:
+            integers.encode(
+                np.fromiter(self._entries, np.int64)
+            )  # it too numbers them in the order they came
+            self._greatest, self._entries = max(self._greatest, *self._entries), {}

@@ -67,9 +67,9 @@ def count_predictions(counter: Aggregator, plan: Plan, predictions: Arrays, size
 
 def without_popped_windows(counter: Aggregator, counted: Result) -> Aggregator:
     """A counter without the oldest windows, as far as `pop_closed` has taken them from the counted rows."""
-    if not (windows := outermost_windows(counted)) or not windows.handed_out:
+    if not (windows := outermost_windows(counted)) or not windows.popped:
         return counter
-    oldest = windows.cell_ranges()[1].min(initial=windows.handed_out.edges[-1], keepdims=True)
+    oldest = windows.cell_ranges()[1].min(initial=windows.popped.edges[-1], keepdims=True)
     return counter.select(start=windows.grid.labels(oldest, windows.dated)[0])
 
 
@@ -77,9 +77,9 @@ def mark_partial(agg: Aggregator, waiting: Aggregator) -> None:
     """Make the windows of `agg` partial at all times at which the counter has waiting predictions."""
     with agg._reading() as result, waiting._reading() as waiting_result:
         windows, incomplete = outermost_windows(result), outermost_windows(waiting_result)
-        if windows and incomplete and windows.elsewhere is not None:
+        if windows and incomplete and windows.left_out is not None:
             _, first, last = incomplete.cell_ranges()
-            windows.elsewhere |= Ranges.of(incomplete.grid.start(first), incomplete.grid.start(last + 1))
+            windows.left_out |= Ranges.of(incomplete.grid.start(first), incomplete.grid.start(last + 1))
 
 
 def _microseconds(starts: Key) -> Array:

@@ -158,7 +158,7 @@ class LabelJoin(Aggregator[Value]):
     def joined(self) -> Any:
         """The live `agg` of the counted rows, for its own methods, such as `pop_closed`. It is not a copy."""
         with self._accumulator.lock:
-            self._matcher.catch_up()
+            self._matcher.finish_deferred()
         return self._matcher.joined
 
     def update(self, *arguments: Any, **columns: Any) -> NoReturn:

@@ -55,7 +55,7 @@ class Matcher:
 
     def _start(self) -> None:
         self.table = JoinTable(self.sides, self._rules)
-        self._shapes = Shapes.unknown(self._blank).including(self._held(), list)[0]
+        self._shapes = Shapes.unknown(self._blank).including(self._stored_batches(), list)[0]
         self._single_readers: dict[int, SingleMessageReader] = {}
         self._expired: Aggregator | None = self._counter and self._counter.fresh()  # by group and window
         self._expired_since_pruning = 0
@@ -84,15 +84,15 @@ class Matcher:
                 self._single_readers[side].learn(first, sample_weight, keywords)
 
     def _enter(self, side: int, arrays: Arrays, size: int) -> None:
-        shapes, (arrays,) = self._shapes.including([(self.sides[side], arrays)], self._held)
+        shapes, (arrays,) = self._shapes.including([(self.sides[side], arrays)], self._stored_batches)
         ids, columns, times = self.sides[side].messages(shapes.plan, arrays)
         with self._transaction() as transaction:
             self._adopt(shapes, transaction)
-            rows, lines, too_old = self.table.receive(side, ids, columns, times, transaction)
-            if len(lines):  # the rows counted now must not close a window in which a prediction waits
+            rows, entries, too_old = self.table.receive(side, ids, columns, times, transaction)
+            if len(entries):  # the rows counted now must not close a window in which a prediction waits
                 self._hold_windows_if_changed(self.table.open_from)
             try:
-                self._complete(lines, self.accumulator)
+                self._count_or_check(entries, self.accumulator)
             except InputError as error:
                 error.row = None if error.row is None else int(rows[error.row])
                 raise
@@ -114,10 +114,10 @@ class Matcher:
             transaction.if_refused(self.accumulator.adopt, self._blank)
             self._hold_windows()
 
-    def _held(self) -> Batches:
+    def _stored_batches(self) -> Batches:
         """All that the table holds of each side that has come, and the default label."""
         come = compress((PREDICTIONS, LABELS), self.table.has_come)
-        stored = [(side, self.table.take(side, self.table.lines(side))) for side in come]
+        stored = [(side, self.table.take(side, self.table.entries(side))) for side in come]
         if self._rules.counts_at_expiry:
             stored.append((LABELS, self._default_labels()))
         batches = []
@@ -133,20 +133,20 @@ class Matcher:
         label = storable(as_array([self._rules.default_label]))
         return [label if source.role == "y_true" else None for source in self.sides[LABELS].stored]
 
-    def _complete(self, lines: Array, accumulator: Accumulator) -> None:
-        """Count lines that have just got their second side, or only check them if they count at expiry."""
-        if not len(lines):
+    def _count_or_check(self, entries: Array, accumulator: Accumulator) -> None:
+        """Count entries that have just got their second side, or only check them if they count at expiry."""
+        if not len(entries):
             return
         if self._rules.counts_at_expiry:
-            self._rows(lines)  # raises if the two sides have different weights
+            self._rows(entries)  # raises if the two sides have different weights
         else:
-            self._count(lines, accumulator)
-            self.table.counts["matched"] += len(lines)
+            self._count(entries, accumulator)
+            self.table.counts["matched"] += len(entries)
 
-    def _rows(self, lines: Array) -> Columns:
-        """The two sides of these lines, as one batch for `joined`."""
-        predictions = self.sides[PREDICTIONS].as_batch(self.table.take(PREDICTIONS, lines))
-        labels = self.sides[LABELS].as_batch(self.table.take(LABELS, lines))
+    def _rows(self, entries: Array) -> Columns:
+        """The two sides of these entries, as one batch for `joined`."""
+        predictions = self.sides[PREDICTIONS].as_batch(self.table.take(PREDICTIONS, entries))
+        labels = self.sides[LABELS].as_batch(self.table.take(LABELS, entries))
         return [
             _weights(predictions[at], labels[at], source.name)
             if source.role == "sample_weight"
@@ -154,32 +154,32 @@ class Matcher:
             for at, source in enumerate(self._blank.sources)
         ]
 
-    def _count(self, lines: Array, accumulator: Accumulator) -> None:
+    def _count(self, entries: Array, accumulator: Accumulator) -> None:
         scores = zip(self.table.columns[PREDICTIONS], self.sides[PREDICTIONS].stored, strict=True)
-        sizes = [column.float_sizes(lines) for column, source in scores if source.role == "y_pred"]
+        sizes = [column.float_sizes(entries) for column, source in scores if source.role == "y_pred"]
         if all(each.min() == each.max() for each in sizes):
-            accumulator.accept(self._rows(lines), len(lines))
+            accumulator.accept(self._rows(entries), len(entries))
             return
         # A threshold is compared in each score's own precision, so each precision needs its own batch.
         # They are tried on a copy first, since either all of them must count or none.
         order_matters = self._blank.why_unmergeable or self._blank.promises_whole_queries
-        order = np.arange(len(lines)) if order_matters else np.lexsort(sizes)
+        order = np.arange(len(entries)) if order_matters else np.lexsort(sizes)
         batches = np.split(order, starts(*(each[order] for each in sizes))[1:])
         (trial := Accumulator(self._blank)).merge(accumulator)
         for target, rows in product((trial, accumulator), batches):
             try:
-                target.accept(self._rows(lines[rows]), len(rows))
+                target.accept(self._rows(entries[rows]), len(rows))
             except InputError as error:
                 error.row = None if error.row is None else int(rows[error.row])
                 raise
 
-    def _count_one(self, line: int) -> bool:
-        """Like `_complete`, for a single message. It declines if the two sides disagree on the weight."""
+    def _count_one(self, entry: int) -> bool:
+        """Like `_count_or_check`, for one message. It declines if the two sides have different weights."""
         row: dict[str, Any] = {}
         for side in PREDICTIONS, LABELS:
             for keyword, column in zip(self.sides[side].keywords, self.table.columns[side], strict=True):
                 if column.values is not None:
-                    value = column.take_one(line)  # NaN for a weight that this side did not give
+                    value = column.take_one(entry)  # NaN for a weight that this side did not give
                     if keyword is None or (value == value and row.setdefault(keyword, value) != value):
                         return False
         if not self._rules.counts_at_expiry:
@@ -188,7 +188,7 @@ class Matcher:
         return True
 
     def _expire(self, transaction: Transaction) -> None:
-        """Drop the lines that are due, having counted them if there is a default label."""
+        """Drop the entries that are due, having counted them if there is a default label."""
         table = self.table
         transaction.later(table.drop, due := table.expiry.due())
         if not len(due):
@@ -233,8 +233,8 @@ class Matcher:
             if new < old or np.ptp(grid.first(np.array([old, new]))):
                 self._hold_windows(at_most)
 
-    def catch_up(self) -> None:
-        """Do what single messages have put off, and free the counts of windows that were handed out."""
+    def finish_deferred(self) -> None:
+        """Before a read: do what updates have put off, and free the counts of windows that were popped."""
         self._apply_keep_last()
         self._hold_windows()
         if self._expired is not None and self._expired_since_pruning > self.table.SLACK:
@@ -270,15 +270,15 @@ class Matcher:
         return {"waiting": waiting, "expired": expired}
 
     def _waiting(self, counter: Aggregator) -> Aggregator:
-        if len(lines := self.table.waiting_predictions()):
-            predictions = self.sides[PREDICTIONS].as_batch(self.table.take(PREDICTIONS, lines))
-            count_predictions(counter, self._blank, predictions, len(lines))
+        if len(entries := self.table.waiting_predictions()):
+            predictions = self.sides[PREDICTIONS].as_batch(self.table.take(PREDICTIONS, entries))
+            count_predictions(counter, self._blank, predictions, len(entries))
         return counter
 
     def ask(self, question: Callable[[Aggregator], Aggregator]) -> Aggregator:
         """A copy that `question` makes of `joined`, in which windows with waiting predictions are partial."""
         with self.accumulator.lock:
-            self.catch_up()
+            self.finish_deferred()
             answer = question(self.joined)
             if self._counter is not None and answer._plan.tree.is_keyed:
                 mark_partial(answer, self._waiting(self._counter.fresh()))
@@ -289,13 +289,15 @@ class Matcher:
         with self.accumulator.lock:
             self._apply_keep_last()
             seen, categories = other._shapes.remembered, other._shapes.plan.categories
-            shapes, _ = self._shapes.including(other._held(), self._held, seen, categories)
+            shapes, _ = self._shapes.including(
+                other._stored_batches(), self._stored_batches, seen, categories
+            )
             with self._transaction() as transaction:
                 self._adopt(shapes, transaction)
                 other._adopt(shapes, transaction)
                 for joined in self.joined, other.joined:
                     self._hold_windows(other.table.oldest_to_come(), joined)
-                self._complete(self.table.merge(other.table, transaction), other.accumulator)
+                self._count_or_check(self.table.merge(other.table, transaction), other.accumulator)
                 self.joined.merge(other.joined)
             if self._expired is not None and other._expired is not None:
                 self._expired.merge(other._expired)
@@ -310,7 +312,7 @@ class Matcher:
 
     def dump(self) -> dict[str, Any]:
         with self.accumulator.lock:
-            self.catch_up()
+            self.finish_deferred()
             return {
                 "joined": self.joined._dump(),
                 "table": self.table.dump(),
@@ -328,7 +330,7 @@ class Matcher:
         seen = [(part.value("of", tuple), frozenset(part.labels("labels"))) for part in saved.parts("seen")]
         try:
             self.table.restore(saved.part("table"))
-            for side, batch in (held := self._held()):
+            for side, batch in (held := self._stored_batches()):
                 needed = (number for number in side.numbers if side.sources[number].required)
                 require(all(batch[number] is not None for number in needed), "a waiting column is missing")
             shapes = self._shapes.including(held, list, seen, tuple(saved.labels("categories")))[0]

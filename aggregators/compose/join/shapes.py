@@ -28,9 +28,9 @@ Remembered = Sequence[tuple[Any, Seen]]  # what column types have seen, by the p
 class Shapes(NamedTuple):
     """A plan that suits all messages so far, and what its column types have seen in them."""
 
-    blank: Plan
+    blank: Plan  # the plan before any batch
     plan: Plan
-    seen: list[Seen]
+    seen: list[Seen]  # such as the class labels so far
     known: frozenset[str] = frozenset()  # of "y_true" and "y_pred", those whose widths are not a guess
 
     @classmethod
@@ -69,16 +69,16 @@ class Shapes(NamedTuple):
                     )
                 seen = _seen_by(plan, [*self.remembered, *remembered]) if widths or remembered else self.seen
                 checked, seen = _check(plan, seen, new)
-                return Shapes(
-                    self.blank, plan, _check_held(plan, seen, held()) if widths else seen, known
-                ), checked
+                if widths:
+                    seen = _check_held(plan, seen, held())
+                return Shapes(self.blank, plan, seen, known), checked
             except InputError as refusal:
                 refusals.append(refusal)
         # The guess that got furthest is the likeliest to be what was meant.
         raise max(refusals, key=lambda refusal: -1 if refusal.row is None else refusal.row)
 
     def _widths_to_try(self, new: Batches, known: frozenset[str]) -> Iterator[list[int] | None]:
-        """None stands for the present plan."""
+        """The widths of all sources under each guess at the missing side. None is the present plan."""
         if known == self.known:
             yield None
             if self.are_known or not known:

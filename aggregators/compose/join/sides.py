@@ -40,7 +40,7 @@ class Side:
 
     def __init__(self, blank: Plan, role: str, ids: Sequence[Source], time: Source | None = None) -> None:
         self.role, is_labels = role, role == "y_true"
-        self.numbers = [
+        self.numbers = [  # of the plan's sources that come with this side
             number
             for number, source in enumerate(blank.sources)
             if source.role == "sample_weight" or (source.role == "y_true") == is_labels

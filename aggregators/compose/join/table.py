@@ -40,11 +40,11 @@ class Rules(NamedTuple):
         return self.default_label is not None
 
 
-def _first_occurrences(lines: Array) -> Array:
-    ordered = np.sort(lines)
+def _first_occurrences(entries: Array) -> Array:
+    ordered = np.sort(entries)
     if (ordered[1:] != ordered[:-1]).all():
-        return np.arange(len(lines))
-    return np.sort(np.unique(lines, return_index=True)[1])
+        return np.arange(len(entries))
+    return np.sort(np.unique(entries, return_index=True)[1])
 
 
 def _differing(ours: Array, theirs: Array) -> Array:
@@ -54,33 +54,33 @@ def _differing(ours: Array, theirs: Array) -> Array:
 
 
 class JoinTable:
-    """A line for each id, with a side for its prediction and one for its label.
+    """An entry for each id, with two sides: its prediction and its label.
 
-    When a line expires, `drop` empties it, and a later compaction removes it. Methods that take a
+    When an entry expires, `drop` empties it, and a later compaction removes it. Methods that take a
     transaction change the table at once, and leave the steps that would undo it.
     """
 
-    SLACK = 1 << 12  # lines added between two compactions, at least
+    SLACK = 1 << 12  # at least this many entries are added between two compactions
 
     def __init__(self, sides: Sequence[Side], rules: Rules) -> None:
         self._sides, self._rules = sides, rules
         self._limit = rules.max_ids if rules.keep_last is None else np.inf
         self._tracks_waiting = rules.held_windows is not None and not rules.counts_at_expiry
         self.columns = [[ColumnStore(source.name) for source in side.stored] for side in sides]
-        self.has: Array = np.zeros((0, 2), bool)
+        self.has: Array = np.zeros((0, 2), bool)  # whether each entry has each side
         self.has_come = False, False  # whether each side has ever had a message
         self.counts = dict.fromkeys(COUNTS, 0)
         self.expiry = Expiry(rules.lifetime, rules.keep_last, sides[PREDICTIONS].time_name)
         self.open_from = NEVER  # windows from this time on are being kept open
         self._waiting_times = AgeIndex()  # of the predictions without labels, if they hold windows open
-        self._ids, self._held, self._compact_at = IdIndex(), 0, self.SLACK
+        self._ids, self._size, self._compact_at = IdIndex(), 0, self.SLACK
 
-    def lines(self, side: int) -> Array:
-        """The lines that have this side."""
+    def entries(self, side: int) -> Array:
+        """The entries that have this side."""
         return np.flatnonzero(self.has[:, side])
 
     def waiting_predictions(self) -> Array:
-        """The lines whose predictions are not yet counted."""
+        """The entries whose predictions are not yet counted."""
         predicted, labelled = self.has.T
         return np.flatnonzero(predicted if self._rules.counts_at_expiry else predicted & ~labelled)
 
@@ -93,76 +93,76 @@ class JoinTable:
         """The earliest time of a prediction that may still be counted, as far as that can be known."""
         return self.expiry.horizon if self._rules.counts_at_expiry else self._waiting_times.earliest()
 
-    def take(self, side: int, lines: Array) -> Columns:
-        return [column.take(lines) for column in self.columns[side]]
+    def take(self, side: int, entries: Array) -> Columns:
+        return [column.take(entries) for column in self.columns[side]]
 
     def receive(
         self, side: int, ids: Array, columns: Columns, times: Array | None, transaction: Transaction
     ) -> tuple[Array, Array, Array]:
         """Enter a batch of one side's messages.
 
-        Returns the rows that were written to a line with both sides; those lines; and the rows of any
+        Returns the rows that were written to an entry with both sides; those entries; and the rows of any
         predictions that had expired before they came.
         """
-        lines, rows = self._open(ids, transaction), np.arange(len(ids))
+        entries, rows = self._find_or_add(ids, transaction), np.arange(len(ids))
         self.has_come = self.has_come[0] or side == PREDICTIONS, self.has_come[1] or side == LABELS
         expiry, too_old = self.expiry, rows[:0]
         if times is not None:
-            expiry.move_to(expiry.watermark, self.has, transaction)  # past those that the last call spared
+            expiry.move_to(expiry.watermark, self.has, transaction)  # catch up, if the last call held back
             # Such a prediction may have been counted and forgotten, so it must not be counted again.
-            is_too_old = ((ticks := expiry.ticks(times)) < expiry.horizon) & ~self.has[lines, side]
+            is_too_old = ((ticks := expiry.ticks(times)) < expiry.horizon) & ~self.has[entries, side]
             rows, too_old = np.flatnonzero(~is_too_old), np.flatnonzero(is_too_old)
-            expiry.tolerate(too_old, len(lines))
-        new, written = self._write(side, lines, ids, columns, rows, transaction)
-        is_full = self.has[lines, 1 - side]
-        begun = lines[new[~is_full[new]]]
+            expiry.tolerate(too_old, len(entries))
+        new, written = self._write(side, entries, ids, columns, rows, transaction)
+        has_other = self.has[entries, 1 - side]
+        begun = entries[new[~has_other[new]]]
         self._admit(len(begun), self._limit)
         expiry.begin(begun, transaction)
         if times is not None:
-            expiry.times.set(lines[written], ticks[written], transaction)
+            expiry.times.set(entries[written], ticks[written], transaction)
             timely = ticks[ticks >= expiry.horizon]
-            # A long batch must not give its own first rows the default before their labels can be sent.
-            spared = int(timely.min(initial=ENDLESS)) if self._rules.counts_at_expiry else ENDLESS
-            expiry.move_to(expiry.watermark.after(timely)[0], self.has, transaction, spared)
-        self._note_waiting(lines[new], transaction)
-        full = written[is_full[written]]
-        return full, lines[full], too_old
+            # A long batch must not expire its own first rows before their labels can be sent.
+            at_most = int(timely.min(initial=ENDLESS)) if self._rules.counts_at_expiry else ENDLESS
+            expiry.move_to(expiry.watermark.after(timely)[0], self.has, transaction, at_most)
+        self._note_waiting(entries[new], transaction)
+        paired = written[has_other[written]]
+        return paired, entries[paired], too_old
 
     def receive_one(
         self, side: int, one_id: Any, values: Sequence[Any], time: Any, count: Callable[[int], bool]
     ) -> bool:
         """Like `receive`, for one message of scalars, if it only fills an empty side and nothing expires.
 
-        Otherwise it changes nothing, and returns False. If the message completes its line, `count` gets
-        that line first, and may decline in the same way, or raise.
+        Otherwise it changes nothing, and returns False. If the message completes its entry, `count` gets
+        that entry first, and may decline in the same way, or raise.
         """
-        line = self._ids.line_of(one_id)
-        if line > self._compact_at:
+        entry = self._ids.entry_of(one_id)
+        if entry > self._compact_at:
             return False
-        if line >= len(self.has):
+        if entry >= len(self.has):
             self._lengthen()
-        if self.has.item(line, side):
+        if self.has.item(entry, side):
             return False
-        completes = self.has.item(line, 1 - side)
-        if self.expiry.is_overtaken(line) if completes else self._held >= self._limit:
+        completes = self.has.item(entry, 1 - side)
+        if self.expiry.is_overtaken(entry) if completes else self._size >= self._limit:
             return False
         watermark, tick = None, ENDLESS
         if time is not None:
             tick = int(microseconds(time))
             if tick < self.open_from or not (watermark := self.expiry.watermark_after_one(time, tick)):
                 return False
-        if not all(map(ColumnStore.put_one, self.columns[side], repeat(line), values)):
+        if not all(map(ColumnStore.put_one, self.columns[side], repeat(entry), values)):
             return False
         if not completes:
-            self._held += 1
-            self.expiry.begin_one(line)
-        elif not count(line):
+            self._size += 1
+            self.expiry.begin_one(entry)
+        elif not count(entry):
             return False
-        self.has[line, side] = True
+        self.has[entry, side] = True
         if watermark:
-            self.expiry.date_one(line, tick, watermark)
+            self.expiry.date_one(entry, tick, watermark)
         if self._tracks_waiting:
-            self._waiting_times.set_one(line, ENDLESS if completes else tick)
+            self._waiting_times.set_one(entry, ENDLESS if completes else tick)
         return True
 
     def advance(self, time: Array, transaction: Transaction) -> None:
@@ -171,51 +171,51 @@ class JoinTable:
         self.expiry.move_to(watermark, self.has, transaction)
 
     def merge(self, other: JoinTable, transaction: Transaction) -> Array:
-        """Enter another table's lines. Returns those that are full now, and were full in neither table."""
+        """Enter another table's entries. Returns those that have both sides only now."""
         theirs = other._occupied()
         ids, has = other._ids.ids()[theirs], other.has[theirs]
-        lines = self._open(ids, transaction)
-        had = self.has[lines]
+        entries = self._find_or_add(ids, transaction)
+        had = self.has[entries]
         self.has_come = self.has_come[0] or other.has_come[0], self.has_come[1] or other.has_come[1]
         if not self._rules.counts_at_expiry and (twice := had.all(axis=1) & has.all(axis=1)).any():
             shown = ids.item(twice.argmax())
             raise InputError(f"both sides have counted the id {shown!r:.60}; send each id to one worker")
-        dated = ~(had[:, PREDICTIONS] | had[:, LABELS])  # the lines that take the other's time
-        self._admit(int(np.count_nonzero(dated)), max(self._rules.max_ids, self._rules.keep_last or 0))
+        takes_time = ~(had[:, PREDICTIONS] | had[:, LABELS])  # the entries that get the other's time
+        self._admit(int(np.count_nonzero(takes_time)), max(self._rules.max_ids, self._rules.keep_last or 0))
         for side in compress((PREDICTIONS, LABELS), other.has_come):
             parts = [column.part(theirs) for column in other.columns[side]]
             columns, rows = [part.values for part in parts], np.flatnonzero(has[:, side])
             sizes = [part.float_sizes(np.arange(len(theirs))) for part in parts]
-            _, written = self._write(side, lines, ids, columns, rows, transaction, sizes)
-            dated[written] |= side == PREDICTIONS
+            _, written = self._write(side, entries, ids, columns, rows, transaction, sizes)
+            takes_time[written] |= side == PREDICTIONS
         self.counts = {name: self.counts[name] + other.counts[name] for name in COUNTS}
-        self.expiry.merge_times(other.expiry, theirs[dated], lines[dated], self.has, transaction)
-        self.expiry.merge_arrivals(other.expiry, theirs, lines, transaction)
-        self._note_waiting(lines, transaction)
-        return np.asarray(lines[(had | has).all(axis=1) & ~had.all(axis=1) & ~has.all(axis=1)])
+        self.expiry.merge_times(other.expiry, theirs[takes_time], entries[takes_time], self.has, transaction)
+        self.expiry.merge_arrivals(other.expiry, theirs, entries, transaction)
+        self._note_waiting(entries, transaction)
+        return np.asarray(entries[(had | has).all(axis=1) & ~had.all(axis=1) & ~has.all(axis=1)])
 
-    def drop(self, lines: Array) -> None:
-        self.has[lines], self._held = False, self._held - len(lines)
-        self.expiry.drop(lines)
-        self._note_waiting(lines)
+    def drop(self, entries: Array) -> None:
+        self.has[entries], self._size = False, self._size - len(entries)
+        self.expiry.drop(entries)
+        self._note_waiting(entries)
         if len(self._ids) > self._compact_at:
-            if 4 * self._held < 3 * len(self._ids):
+            if 4 * self._size < 3 * len(self._ids):
                 self._keep_only(self._occupied(), self._ids.ids())
             self._compact_at = len(self._ids) * 3 // 2 + self.SLACK
 
-    def put_labels(self, lines: Array, labels: Columns, transaction: Transaction) -> None:
-        """Write one label to lines that are about to be counted and dropped."""
+    def put_labels(self, entries: Array, labels: Columns, transaction: Transaction) -> None:
+        """Write one label to entries that are about to be counted and dropped."""
         for column, values in zip(self.columns[LABELS], labels, strict=True):
             column.prepare(values, len(self.has), transaction, has_rows=False)
-            column.put(lines, values)
+            column.put(entries, values)
 
-    def _open(self, ids: Array, transaction: Transaction) -> Array:
-        """The line of each id. If the call is refused, new lines stay empty until a compaction."""
-        lines = self._ids.lines_of(ids)
+    def _find_or_add(self, ids: Array, transaction: Transaction) -> Array:
+        """The entry of each id. If the call is refused, new entries stay empty until a compaction."""
+        entries = self._ids.entries_of(ids)
         if len(self._ids) > len(self.has):
             self._lengthen()
         self._undo_if_refused(transaction)
-        return lines
+        return entries
 
     def _undo_if_refused(self, transaction: Transaction) -> None:
         transaction.if_refused(vars(self).update, vars(self) | {"counts": dict(self.counts)})
@@ -231,7 +231,7 @@ class JoinTable:
     def _write(
         self,
         side: int,
-        lines: Array,
+        entries: Array,
         ids: Array,
         columns: Columns,
         rows: Array,
@@ -243,39 +243,39 @@ class JoinTable:
         def put(rows: Array) -> None:
             for number, (column, values) in enumerate(zip(self.columns[side], columns, strict=True)):
                 own_sizes = sizes[number][rows] if sizes else None
-                column.put(lines[rows], None if values is None else values[rows], own_sizes)
+                column.put(entries[rows], None if values is None else values[rows], own_sizes)
 
         for column, values in zip(self.columns[side], columns, strict=True):
             is_first = column.values is None and values is not None
             column.prepare(values, len(self.has), transaction, is_first and bool(self.has[:, side].any()))
-        new = rows[~self.has[lines[rows], side]]
-        put(new := new[_first_occurrences(lines[new])])
-        self.has[lines[new], side] = True
-        transaction.if_refused(self.has.__setitem__, (lines[new], side), False)
+        new = rows[~self.has[entries[rows], side]]
+        put(new := new[_first_occurrences(entries[new])])
+        self.has[entries[new], side] = True
+        transaction.if_refused(self.has.__setitem__, (entries[new], side), False)
         if len(new) == len(rows):
             return new, new
-        conflicts = self._conflicts(side, lines, ids, columns, np.setdiff1d(rows, new, assume_unique=True))
+        conflicts = self._conflicts(side, entries, ids, columns, np.setdiff1d(rows, new, assume_unique=True))
         if self._rules.on_conflict != "last":
             return new, new
         last = np.sort(conflicts)[::-1]
-        last = last[_first_occurrences(lines[last])]
+        last = last[_first_occurrences(entries[last])]
         for column in self.columns[side]:
-            before = column.take(lines[last]), column.float_sizes(lines[last])
-            transaction.if_refused(column.put, lines[last], *before)
+            before = column.take(entries[last]), column.float_sizes(entries[last])
+            transaction.if_refused(column.put, entries[last], *before)
         put(last)
-        return new, np.concatenate([new[~np.isin(lines[new], lines[last])], last])
+        return new, np.concatenate([new[~np.isin(entries[new], entries[last])], last])
 
-    def _conflicts(self, side: int, lines: Array, ids: Array, columns: Columns, again: Array) -> Array:
+    def _conflicts(self, side: int, entries: Array, ids: Array, columns: Columns, again: Array) -> Array:
         """Of the rows whose side is already filled, those that differ from it. The others are repeats."""
         follows = again[:0]
         if self._rules.on_conflict == "last":  # each is compared with the one that came before it
-            again = again[lines[again].argsort(kind="stable")]
-            follows = np.flatnonzero(np.diff(lines[again]) == 0) + 1
+            again = again[entries[again].argsort(kind="stable")]
+            follows = np.flatnonzero(np.diff(entries[again]) == 0) + 1
         differs = np.zeros(len(again), bool)
         for column, values in zip(self.columns[side], columns, strict=True):
             if column.values is None:
                 continue
-            held = column.values[lines[again]]
+            held = column.values[entries[again]]
             sent = np.full(len(again), np.nan) if values is None else values[again]
             held[follows] = sent[follows - 1]
             differs |= _differing(held, sent)
@@ -289,40 +289,41 @@ class JoinTable:
         return np.asarray(again[differs])
 
     def _admit(self, more: int, limit: float) -> None:
-        if more and self._held + more > limit:
+        if more and self._size + more > limit:
             remedy = "let ids expire with expire_after= or keep_last=, or merge into a higher max_ids"
             raise InputError(f"the join would hold more than {limit:,} ids; {remedy}")
-        self._held += more
+        self._size += more
 
-    def _note_waiting(self, lines: Array, transaction: Transaction | None = None) -> None:
+    def _note_waiting(self, entries: Array, transaction: Transaction | None = None) -> None:
+        """Bring `_waiting_times` up to date for these entries."""
         if self._tracks_waiting:
-            waits = self.has[lines, PREDICTIONS] & ~self.has[lines, LABELS]
+            waits = self.has[entries, PREDICTIONS] & ~self.has[entries, LABELS]
             self._waiting_times.set(
-                lines, np.where(waits, self.expiry.times.times[lines], ENDLESS), transaction
+                entries, np.where(waits, self.expiry.times.times[entries], ENDLESS), transaction
             )
 
     def _occupied(self) -> Array:
         return np.flatnonzero(self.has[:, PREDICTIONS] | self.has[:, LABELS])
 
-    def _keep_only(self, lines: Array, ids: Array) -> None:
+    def _keep_only(self, entries: Array, ids: Array) -> None:
         self._ids = IdIndex()
-        self._ids.lines_of(ids[lines])
-        require(len(self._ids) == len(lines), "an id occurs twice")
-        self.has, self._held = self.has[lines], len(lines)
-        self.columns = [[column.part(lines) for column in side] for side in self.columns]
-        self.expiry.keep_only(lines)
+        self._ids.entries_of(ids[entries])
+        require(len(self._ids) == len(entries), "an id occurs twice")
+        self.has, self._size = self.has[entries], len(entries)
+        self.columns = [[column.part(entries) for column in side] for side in self.columns]
+        self.expiry.keep_only(entries)
         self._waiting_times = AgeIndex()
         self._lengthen()
-        self._note_waiting(np.arange(len(lines)))
+        self._note_waiting(np.arange(len(entries)))
 
     def dump(self) -> dict[str, Any]:
-        lines = self._occupied()
-        dump = self.counts | self.expiry.dump(lines)
+        entries = self._occupied()
+        dump = self.counts | self.expiry.dump(entries)
         for name, side, columns in zip(SIDE_NAMES, self._sides, self.columns, strict=True):
             named = zip(side.stored, columns, strict=True)
-            dump[f"{name}s"] = {(each.role, each.name): column.part(lines).dump() for each, column in named}
-        ids = dump_ids(self._ids.ids()[lines], len(self._sides[LABELS].ids))
-        return dump | {"ids": ids, "has": self.has[lines], "has_come": np.array(self.has_come)}
+            dump[f"{name}s"] = {(each.role, each.name): column.part(entries).dump() for each, column in named}
+        ids = dump_ids(self._ids.ids()[entries], len(self._sides[LABELS].ids))
+        return dump | {"ids": ids, "has": self.has[entries], "has_come": np.array(self.has_come)}
 
     def restore(self, saved: DumpReader) -> None:
         self.counts = {name: saved.count(name, 2**62) for name in COUNTS}

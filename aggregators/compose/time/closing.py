@@ -51,7 +51,7 @@ class Closing(KeyedWrapper[Value]):
 
     @property
     def rows(self) -> int:
-        """How many rows were counted, each once, including those in windows handed out. Late ones are not."""
+        """How many rows were counted, each once, including those in popped windows. Late ones are not."""
         if not self._has_windows:
             return super().rows
         with self._reading():

@@ -1,11 +1,11 @@
 """Rows whose weight halves as they age: the state behind `Decayed`.
 
 Fading every stored weight at each update would be slow, and weighting rows as of one fixed time would
-overflow. So time is cut into periods of 16 half-lives, and each cell keeps rows of one slot, weighted as of
-the end of one period. A read brings the cells to the present and adds them up.
+overflow. So time is cut into periods of 16 half-lives. A cell, which is a slot of the inner states, keeps
+rows weighted as of the end of one period. A read scales the cells to the present and adds them up.
 
-A cell's key is the step of the timeline from which its rows count. That is the first step of its period,
-except for rows that may be strays: they are kept under their own step, so that a read can leave them out.
+A cell's key is a step, a quarter of a half-life: the first step of its period. Rows that may be strays (see
+`decay_timeline`) are kept under their own step, so that a read can leave them out.
 
 A slot's older cells are merged into its latest one, unless there are groups inside. Then each period keeps
 its cell until that has faded, so that a group which gets no more rows is freed with its last cell.
@@ -42,8 +42,8 @@ class Decay(Guarded):
     layout: tuple[State, ...]
     half_life: float  # in microseconds
     max_strays: int
-    weights: int | None  # the column, if all inner states read the same one
-    query: int | None
+    weights: int | None  # the column of weights, if all inner states read the same one
+    query: int | None  # likewise, the column of query ids
     frees_keys: bool  # whether the groups around it are to be dropped once they have faded
     holds_groups: bool  # whether there are groups inside it that are to be dropped
 
@@ -63,7 +63,7 @@ class Decay(Guarded):
         self.cells = Keyed((self.time,), self.layout)
         self.timeline = Timeline(self.half_life, self.max_strays)
         self._present: StateSet | None = None  # the last read, until something changes
-        self._spare_when_measured = self._cells_when_compacted = 0
+        self._extra_when_measured = self._cells_when_compacted = 0
 
     def resize(self, slots: int) -> None:
         self.slots, self._present = slots, None
@@ -116,12 +116,12 @@ class Decay(Guarded):
 
     def _is_worth_compacting(self) -> bool:
         """Whether compacting would halve the cells, or the rows in them, since one slot may have most."""
-        spare = len(self.cells.index) - self.slots
-        if spare >= self.slots:
+        extra = len(self.cells.index) - self.slots  # cells beyond one for each slot
+        if extra >= self.slots:
             return True
-        if spare <= self._spare_when_measured * 9 // 8:  # measuring takes a pass over all cells
+        if extra <= self._extra_when_measured * 9 // 8:  # measuring takes a pass over all cells
             return False
-        self._spare_when_measured, rows = spare, self.inner.counts
+        self._extra_when_measured, rows = extra, self.inner.counts
         compacted = totals(self.cells.index.decode()[0], rows, self.slots)
         return bool(rows.clip(max=FULL).sum() >= 2 * compacted.clip(max=FULL).sum())
 
@@ -134,7 +134,7 @@ class Decay(Guarded):
             cells = Keyed((self.time,), self.layout)
             with Transaction() as transaction:
                 cells.take(self.inner, Moves(kept, slots[kept], factor[kept]), [new_keys[kept]], transaction)
-            self.cells, self._spare_when_measured = cells, 0
+            self.cells, self._extra_when_measured = cells, 0
         self._cells_when_compacted = len(self.cells.index)
 
     def _kept_cells(self, slots: Array, keys: Array) -> Array:

@@ -1,4 +1,8 @@
-"""The time from which a decay counts ages, found so that it does not depend on the order of rows."""
+"""The present time of a decay, from which ages are counted. It does not depend on the order of rows.
+
+The present is the latest time that is not a stray's. Strays are the last few rows, if they lie beyond a gap
+that is far longer than is usual for the stream, and so probably have wrong timestamps.
+"""
 
 from __future__ import annotations
 
@@ -15,11 +19,11 @@ from aggregators.inputs import times
 from aggregators.states.dump_reader import DumpReader, require
 
 STEPS_PER_HALF_LIFE = 4  # gaps in the stream are measured in whole steps
-GAP_RATIO = 8  # strays lie beyond a gap this many times as long as the stream's usual ones, and as a step
-STEADY_ROWS = 20  # and longer than the span of this many rows before it
-YOUNG_RATIO = 1000  # while there are fewer rows, the gap must be this many times longer still
-EARLY_ROWS = 10  # so many rows may lie far in the past, so the gaps among the first ones are not usual
-KEPT_STEPS = 256  # the usual gaps are those among this many of the latest steps that have rows
+GAP_RATIO = 8  # the gap before strays is over this many times the usual gap, and over this many steps
+STEADY_ROWS = 20  # it is also longer than the time that this many rows before it took
+YOUNG_RATIO = 1000  # in a stream with fewer rows than that, it is this many times longer still
+EARLY_ROWS = 10  # this many rows may be wrongly far in the past, so gaps among the first ones are ignored
+KEPT_STEPS = 256  # the usual gap is found among this many of the latest steps that have rows
 
 _serial_numbers = itertools.count()
 
@@ -35,7 +39,7 @@ def _numbered(moments: Array) -> Array:
 
 @dataclass(frozen=True, eq=False)
 class Timeline:
-    """A summary of a stream's times, which tells the present from strays: a few rows far ahead of the rest.
+    """A mergeable summary of a stream's times, which is enough to find its strays.
 
     Times are floats in their column's unit, which is microseconds if they are `dated` and otherwise seconds.
     """
@@ -62,7 +66,7 @@ class Timeline:
     def with_rows(self, moments: Array) -> Timeline:
         moments = np.sort(moments)
         steps = self.step(moments)
-        return self._including(_numbered(self._ends(moments)), steps[starts(steps)])
+        return self._including(_numbered(self._first_and_last(moments)), steps[starts(steps)])
 
     def joined(self, other: Timeline) -> Timeline:
         both = replace(self, dated=self.dated or other.dated, reached=max(self.reached, other.reached))
@@ -70,9 +74,9 @@ class Timeline:
 
     def _including(self, rows: Array, steps: Array) -> Timeline:
         latest = np.union1d(self.steps, steps)[-KEPT_STEPS - self.max_strays :].copy()
-        return replace(self, rows=self._ends(np.union1d(self.rows, rows)), steps=latest)
+        return replace(self, rows=self._first_and_last(np.union1d(self.rows, rows)), steps=latest)
 
-    def _ends(self, ascending: Array) -> Array:
+    def _first_and_last(self, ascending: Array) -> Array:
         first, last = EARLY_ROWS + 1, self.max_strays + STEADY_ROWS
         return np.concatenate([ascending[:first], ascending[first:][-last:]])
 
@@ -84,7 +88,7 @@ class Timeline:
 
     @cached_property
     def strays(self) -> Array:
-        """The times of the last few rows, if the gap before them is out of keeping with the stream."""
+        """The times of the last few rows, if the gap before them is unusually long."""
         moments, steps = self.rows.real, self._row_steps
         firsts = np.arange(max(EARLY_ROWS + 1, len(steps) - self.max_strays), len(steps))
         gaps = steps[firsts] - steps[firsts - 1]
@@ -109,9 +113,9 @@ class Timeline:
     @cached_property
     def safe_step(self) -> int:
         """The latest step whose rows cannot turn out to be strays, whatever rows are still to come."""
-        steps, doubtful = self._row_steps, max(0, len(self.rows) - self.max_strays)
-        safe = int(steps[doubtful - 1] if doubtful else self.step(max(self.reached, self.earliest)))
-        for step in steps[doubtful:].tolist():
+        steps, trusted = self._row_steps, max(0, len(self.rows) - self.max_strays)
+        safe = int(steps[trusted - 1] if trusted else self.step(max(self.reached, self.earliest)))
+        for step in steps[trusted:].tolist():
             if step - safe > GAP_RATIO:
                 break
             safe = step

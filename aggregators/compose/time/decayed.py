@@ -74,12 +74,13 @@ class Decayed(KeyedWrapper[Value]):
     def _real_nesting(self) -> Aggregator | None:
         """The groups or windows of `agg` with the decay inside them, if `agg` has any.
 
-        The result is the same, but each then has a scale of its own, so a quiet one does not underflow.
+        The values are the same, but the weights of each are then scaled apart, so a quiet
+        one does not underflow.
         """
         if not isinstance(self.agg, GroupBy | Windowed):
             return None
         ours, theirs = (_time_column(each, self.time) for each in (self, self.agg))
-        if ours and theirs and ours != theirs:  # inside, the decay would read their times
+        if ours and theirs and ours != theirs:  # moved inside, the decay would read the wrong column
             return None
         inner = self._but(agg=self.agg.agg, columns=ours and {self.time: ours})
         return self.agg._but(agg=inner)
@@ -145,10 +146,7 @@ class Decayed(KeyedWrapper[Value]):
     def _stray_times(self) -> list[Any]:
         """The time of each stray row."""
         with self._reading() as result:
-            node, states = result.node, result.states
-            while not isinstance(node.aggregator, Decayed) and (inside := node.opened(states, True)):
-                node, states = inside[0], inside[1].states
-            timeline = states.states[node.positions[0]].timeline
+            timeline = Decayed._outermost_state(result).timeline
         found = timeline.strays
         return as_times(found.astype(np.int64), dated=True) if timeline.dated else list(found.tolist())
 

@@ -29,7 +29,7 @@ def add_to_windows(windows: Keyed, cells: Keyed, transaction: Transaction) -> No
 
 
 def _covered(outer: Array, first: Array, last: Array) -> tuple[Array, Array, Array]:
-    """The outer slot and number of each window in some range, in order; and where each range begins."""
+    """The outer slot and number of each window that a range covers, and each range's first position."""
     edges, slots = np.concatenate([first, last + 1]), np.tile(outer, 2)
     order = np.lexsort([edges, slots])
     edges, slots = edges[order], slots[order]
@@ -67,7 +67,7 @@ def _spread(state_set: StateSet, begins: Array, ends: Array, slots: int) -> Stat
 
 
 class SlidingNode(Nested):
-    """Sliding windows share their rows' scores until a read sorts those of each. Many are read in parts."""
+    """Reads many sliding windows a few at a time, since a read gives each its own copy of the scores."""
 
     def opened(self, states: StateSet, each_row_once: bool) -> tuple[Node, Slices]:
         inner, slices = super().opened(states, each_row_once)

@@ -6,7 +6,7 @@ After each block the watermark rises to the later of two times:
 - the earliest time of the last 256 rows. Only a longer burst of wrong times can fool this one;
 - the median time of the last 2,048 rows, which rises even if some old rows keep the first one down.
 
-If instead the bulk of the last 256 rows lies far behind it, it was fooled, and goes back to them.
+If most of the last 256 rows lie far behind the watermark, wrong times have moved it, and it goes back.
 """
 
 from __future__ import annotations
@@ -23,7 +23,7 @@ NEVER = -(2**62)  # before any time or window, with room left to subtract durati
 FOREVER = 2**62
 BLOCK = 64  # rows
 SHORT, LONG = 4, 32  # the blocks that the two rules look back over
-FIRST_TIMES = 3  # with `max_jump`, so many distinct times start the watermark
+FIRST_TIMES = 3  # with `max_jump`, the watermark starts after this many distinct times
 PIECE = 1 << 14  # rows worked on at once, which bounds the work that is redone after going back
 _HISTORY = {"pending": None, "minima": SHORT, "medians": LONG, "marks": SHORT}  # and their lengths
 
@@ -31,44 +31,44 @@ _HISTORY = {"pending": None, "minima": SHORT, "medians": LONG, "marks": SHORT}  
 class Watermark(NamedTuple):
     """The time `now` that a stream has reached, in microseconds. Each change returns a new watermark.
 
-    Rows more than `lateness` behind are lost to its owner, so it goes back if most recent rows are.
+    It goes back if most recent rows are more than `lateness` behind it, since they would all be dropped.
     With `max_jump`, a time no further ahead than that is trusted, and raises it at once.
     """
 
     lateness: int = 0
     max_jump: int | None = None
     now: int = NEVER
-    promised: int = NEVER  # by `advanced`; it never goes back beyond this
+    promised: int = NEVER  # the latest time given to `advance`; it never goes back before this
     pending: tuple[int, ...] = ()  # the times of the unfinished block
     minima: tuple[int, ...] = (NEVER,) * SHORT  # of the last blocks, oldest first
     medians: tuple[int, ...] = (NEVER,) * LONG
-    marks: tuple[int, ...] = (NEVER,) * SHORT  # where it stood after each of the last blocks
+    marks: tuple[int, ...] = (NEVER,) * SHORT  # its time after each of the last blocks
 
     @property
     def is_blank(self) -> bool:
-        """Whether it has heard of no time at all."""
+        """Whether it has been given no time at all."""
         return self.now == NEVER and not self.pending and self.medians[-1] == NEVER
 
     @property
     def has_settled(self) -> bool:
-        """Whether both rules have had all their rows since it started, or last went back."""
+        """Whether 2,048 rows have come since it started, or since it last went back."""
         return self.medians[0] != NEVER
 
     @property
     def recent(self) -> int:
-        """A later guess at the present, which the watermark takes at least two more blocks to pass."""
+        """A guess at the present that lags less than `now`, which needs two more blocks to pass it."""
         return max(self.now, min(self.minima[-2:]))
 
     def after(self, times: Array) -> tuple[Watermark, Array]:
-        """The watermark after these rows, and where it stood as each of them arrived."""
+        """The watermark after these rows, and its time as each of them arrived."""
         if self.max_jump is None and len(self.pending) + len(times) < BLOCK:
             return self._replace(pending=(*self.pending, *times.tolist())), np.full(len(times), self.now)
-        watermark, stood, done = self, np.empty(len(times), np.int64), 0
+        watermark, at_arrival, done = self, np.empty(len(times), np.int64), 0
         while done < len(times):
             watermark, piece = watermark._until_going_back(times[done : done + PIECE])
-            stood[done : done + len(piece)] = piece
+            at_arrival[done : done + len(piece)] = piece
             done += len(piece)
-        return watermark, stood
+        return watermark, at_arrival
 
     def after_one(self, time: int) -> Watermark | None:
         """A short cut for one row that cannot move the watermark. None if it might."""
@@ -95,16 +95,16 @@ class Watermark(NamedTuple):
         ends = np.arange(1, len(blocks) + 1) * BLOCK - len(self.pending)
 
         reached = np.full(len(times) + 1, self.now)  # before the first row, and after each
-        bulk = np.sort(_last(medians, LONG))[:, LONG // 2 - 1]
-        reached[ends] = np.maximum(_last(minima, SHORT).min(axis=1), bulk)
+        long_median = np.sort(_trailing(medians, LONG))[:, LONG // 2 - 1]
+        reached[ends] = np.maximum(_trailing(minima, SHORT).min(axis=1), long_median)
         if self.max_jump is None:
             reached = np.maximum.accumulate(reached)
         else:
-            reached = _trusting(self._started(reached, rows), times, self.max_jump)
+            reached = _running_maximum(self._with_start(reached, rows), times, self.max_jump)
 
-        recent = _last(medians[-SHORT - len(blocks) :], SHORT)
+        recent = _trailing(medians[-SHORT - len(blocks) :], SHORT)
         marks = np.concatenate([self.marks, reached[ends]])
-        before = marks[: len(blocks)]  # where it stood before each run of recent blocks
+        before = marks[: len(blocks)]  # its time before each series of recent blocks
         fooled = (recent.max(axis=1) < before - self.lateness) & (before > self.promised)
         if fooled.any():
             block = fooled.argmax()
@@ -114,14 +114,14 @@ class Watermark(NamedTuple):
         kept = (tuple(each.tolist()) for each in history)
         return Watermark(self.lateness, self.max_jump, int(reached[-1]), self.promised, *kept), reached[:-1]
 
-    def _started(self, reached: Array, rows: Array) -> Array:
+    def _with_start(self, reached: Array, rows: Array) -> Array:
         """With `max_jump`, a stream starts at the earliest of the first few distinct times of a block."""
         assert self.max_jump is not None
         for start in range(0, len(rows), BLOCK) if self.now == NEVER else ():
             firsts = np.sort(np.unique(rows[start : start + BLOCK], return_index=True)[1])[:FIRST_TIMES]
             if len(firsts) == FIRST_TIMES:
                 times = np.sort(rows[start + firsts])
-                now = _trusting(np.full(FIRST_TIMES + 1, times[0]), times, self.max_jump)[-1]
+                now = _running_maximum(np.full(FIRST_TIMES + 1, times[0]), times, self.max_jump)[-1]
                 after = max(0, start + firsts[-1] + 1 - len(self.pending))
                 if reached[:after].max(initial=NEVER) == NEVER:
                     reached[after] = max(reached[after], now)
@@ -140,16 +140,16 @@ class Watermark(NamedTuple):
         return Watermark(self.lateness, self.max_jump, now, promised, *history)
 
 
-def _last(values: Array, count: int) -> Array:
+def _trailing(values: Array, count: int) -> Array:
     """For each value after the first `count`: a row of the `count` values that end with it."""
     return values.take(np.arange(1, len(values) - count + 1)[:, np.newaxis] + np.arange(count))
 
 
-def _trusting(reached: Array, times: Array, max_jump: int) -> Array:
+def _running_maximum(reached: Array, times: Array, max_jump: int) -> Array:
     """The running maximum of `reached`, and of each time that is at most `max_jump` ahead of that maximum."""
-    hopeful = np.maximum.accumulate(np.maximum(reached, np.concatenate([reached[:1], times])))
-    if (times <= hopeful[:-1] + max_jump).all():
-        return hopeful
+    if_all_trusted = np.maximum.accumulate(np.maximum(reached, np.concatenate([reached[:1], times])))
+    if (times <= if_all_trusted[:-1] + max_jump).all():
+        return if_all_trusted
     running = [now := int(reached[0])]
     for time, least in zip(times.tolist(), reached[1:].tolist(), strict=True):
         running.append(now := max(time if now < time <= now + max_jump else now, least))

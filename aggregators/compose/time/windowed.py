@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Mapping
 from dataclasses import KW_ONLY
 from datetime import tzinfo
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 
@@ -117,7 +117,7 @@ class Windowed(Closing[dict[Any, Value]]):
         return Slices(windows.inner, order, outer, [key], self._status(state, outer, numbers))
 
     def _status(self, state: Windows, slots: Array, windows: Array) -> dict[str, Array]:
-        """The columns that say what each window lacks. One that could only say "nothing" is left out."""
+        """The columns that say what each window lacks. Those that cannot apply are left out."""
         status, partial = {}, state.is_partial(windows)
         if state.complete_until != FOREVER or partial.any():
             status["partial"] = partial
@@ -160,13 +160,4 @@ class Windowed(Closing[dict[Any, Value]]):
 
 def outermost_windows(result: Result, path: Path = ()) -> Windows | None:
     """The state of the first windows on the way to a member, if there are any."""
-    node, states = result.node, result.states
-    while not isinstance(node.aggregator, Windowed):
-        if inside := node.opened(states, each_row_once=True):
-            node, states = inside[0], inside[1].states
-        elif path:
-            node, path = node.members[path[0]], path[1:]
-        else:
-            return None
-    windows: Windows = states.states[node.positions[0]]
-    return windows
+    return cast(Windows | None, Windowed._outermost_state(result, path))

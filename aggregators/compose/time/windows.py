@@ -28,8 +28,9 @@ from aggregators.states.state_set import StateSet
 class Windows(Guarded):
     """The states of `layout` for each window of `grid`, by the column `time`. All slots share a watermark.
 
-    A row is kept once, in the cell for the range of windows that it counts in: (first, last), or the
-    window alone if they tumble. Sliding windows are put together from the cells when they are read.
+    A row is kept once, in a cell: a slot of the inner states. Its key is the row's window, or the first and
+    the last of its windows if they slide.
+    Sliding windows are put together from the cells when they are read.
     """
 
     time: int
@@ -49,18 +50,23 @@ class Windows(Guarded):
         self.cells = self._no_cells()
         self.dated = False  # whether the times are datetimes; the column type refuses a mix
         self.watermark = Watermark(self.lateness or 0, self.max_jump)
-        self.awaited = FOREVER  # rows as old as this are still to come, whatever the watermark says
-        self.handed_out = NOTHING  # the numbers of the windows that were popped
-        self.elsewhere: Ranges | None = None  # times whose rows are in other aggregators; None before any row
-        self.late_by_window = Keyed((self.time,), ())  # these counts go out with the next closed windows
+        self.open_from = FOREVER  # windows stay open from this time on, whatever the watermark says
+        self.popped = NOTHING  # the numbers of the windows that `pop_closed` took
+        # The times whose rows a selection left out, which make windows partial. None before the first row.
+        self.left_out: Ranges | None = None
+        self.late_by_window = Keyed((self.time,), ())  # these counts leave with the next closed windows
         self._late = np.zeros(0, np.int64)
-        self._view: tuple[Keyed, Keyed] | None = None  # sliding windows as last read, and the cells since
+        # For sliding windows: a cell for each as of the last read, and the cells of the rows since then.
+        self._view: tuple[Keyed, Keyed] | None = None
         ranked = [state for state in nested_states(self.layout) if state.query_column is not None]
         columns: list[Any] = [state.query_column for state in ranked if not state.queries_recur]
         self._queries = {column: QueryWindows(len(self.inner_keys)) for column in columns}
         self._whole_queries = all(state.fixed_size for state in ranked)
-        # Cells that share a query may refuse to merge. An update must find that out, and not a later read.
-        self._is_eager = self.grid.slides and any(state.queries_recur or state.fixed_size for state in ranked)
+        # Merging cells into sliding windows may be refused if they share a query. Then `update` must raise,
+        # and not a later read, so it does that merge at once.
+        self._merges_at_once = self.grid.slides and any(
+            state.queries_recur or state.fixed_size for state in ranked
+        )
 
     def _no_cells(self) -> Keyed:
         return Keyed((self.time,) * (1 + self.grid.slides), self.layout)
@@ -86,14 +92,14 @@ class Windows(Guarded):
         self.slots, self._late = slots, grown(self._late, slots)
 
     def room(self, weighted: bool) -> int:
-        return 0 if self._queries or self._is_eager else self.inner.room(weighted)
+        return 0 if self._queries or self._merges_at_once else self.inner.room(weighted)
 
     def add(self, rows: Rows, transaction: Transaction) -> None:
         dated, ticks = times.is_dated(rows[self.time]), times.microseconds(rows[self.time])
         first = last = self.grid.last(ticks)
         if self.grid.slides:
             first = self.grid.first(ticks)
-            if dated:  # windows that start before the year 1 have no datetime, and show as one
+            if dated:  # a start before the year 1 has no datetime, so such windows are shown as one
                 first = np.maximum(first, _at(self.grid.last, times.FIRST_DATETIME))
         for column, queries in self._queries.items():
             ids = [rows[each] for each in (column, *self.inner_keys)]
@@ -101,10 +107,10 @@ class Windows(Guarded):
             if self._whole_queries:  # only the batch's last query can go on, and memory must stay fixed
                 transaction.later(queries.keep, slice(-1, None))
         if self.lateness is not None:
-            rows, first, last = self._in_time(rows, ticks, first, last, transaction)
-        transaction.later(self._note_rows, dated)
+            rows, first, last = self._drop_late_rows(rows, ticks, first, last, transaction)
+        transaction.later(self._note_first_rows, dated)
         keys = self.cell_keys(first, last)
-        if self._is_eager:
+        if self._merges_at_once:
             with Transaction() as trial:
                 (batch := self._no_cells()).add_under(keys, rows, trial)
             add_to_windows(self.read(), batch, transaction)
@@ -112,23 +118,23 @@ class Windows(Guarded):
             self._view[1].add_under(keys, rows, transaction)
         self.cells.add_under(keys, rows, transaction)
 
-    def _note_rows(self, dated: bool) -> None:
-        self.dated, self.elsewhere = dated, self.elsewhere or NOTHING
+    def _note_first_rows(self, dated: bool) -> None:
+        self.dated, self.left_out = dated, self.left_out or NOTHING
 
-    def _in_time(
+    def _drop_late_rows(
         self, rows: Rows, ticks: Array, first: Array, last: Array, transaction: Transaction
     ) -> tuple[Rows, Array, Array]:
-        """The rows that have an open window, and the ranges of those. The other rows count as late."""
-        watermark, stood = self.watermark.after(ticks)
+        """The rows that have an open window, with the first and last such. The other rows count as late."""
+        watermark, at_arrival = self.watermark.after(ticks)
         transaction.later(setattr, self, "watermark", watermark)
-        closed_until = np.minimum(stood - watermark.lateness, self.awaited)
+        closed_until = np.minimum(at_arrival - watermark.lateness, self.open_from)
         if (ticks < closed_until).any():
             first = np.maximum(first, self.grid.first(closed_until))
-        handed_out = self.handed_out
-        if handed_out and last.min() < handed_out.edges[-1] and watermark.has_settled:
-            handed_out = self._without_early_windows(watermark)
-            transaction.later(setattr, self, "handed_out", handed_out)
-        open_first, open_last = handed_out.removed_from(first, last)
+        popped = self.popped
+        if popped and last.min() < popped.edges[-1] and watermark.has_settled:
+            popped = self._rightly_popped(watermark)
+            transaction.later(setattr, self, "handed_out", popped)
+        open_first, open_last = popped.removed_from(first, last)
         if not (is_late := open_first > open_last).any():
             return rows, open_first, open_last
         late, kept = np.flatnonzero(is_late), np.flatnonzero(~is_late)
@@ -136,19 +142,19 @@ class Windows(Guarded):
         self.count_late(slots, last[late], np.ones(len(late), np.int64), transaction)
         return rows.take(kept), open_first[kept], open_last[kept]
 
-    def _without_early_windows(self, watermark: Watermark) -> Ranges:
-        """The windows handed out, less any that a burst of wrong times closed while the stream was in them.
+    def _rightly_popped(self, watermark: Watermark) -> Ranges:
+        """The popped windows, without any that a burst of wrong timestamps closed too early.
 
-        That shows as a stream that has settled in the last of a run of popped windows. Its rows would
-        otherwise be late until that window ends, which may take a day or a month.
+        The sign of that is a watermark that has gone back into the last of a series of popped windows.
+        Unless it reopens, all rows are late until it ends, which may take a day or a month.
         """
         stop = _at(self.grid.last, watermark.now) + 1
-        if stop not in self.handed_out.edges[1::2]:
-            return self.handed_out
-        return self.handed_out & Ranges.outside(_at(self.grid.first, watermark.now), stop)
+        if stop not in self.popped.edges[1::2]:
+            return self.popped
+        return self.popped & Ranges.outside(_at(self.grid.first, watermark.now), stop)
 
     def count_late(self, slots: Array, windows: Array, rows: Array, transaction: Transaction) -> None:
-        """Note so many late `rows` for each of these slots and windows."""
+        """Add these numbers of late `rows` to these slots and windows."""
         counts = StateSet((), len(rows))
         counts.counts[:] = rows
         self.late_by_window.take(counts, Moves(np.arange(len(rows)), slots), [windows], transaction)
@@ -165,14 +171,14 @@ class Windows(Guarded):
 
     def hold(self, time: int) -> None:
         """From now on close no window that ends after this time, since rows so old are still to come."""
-        self.awaited = max(time, self.complete_until)
+        self.open_from = max(time, self.complete_until)
 
     @property
     def complete_until(self) -> int:
         """The time before which no more rows are expected. With `lateness`, windows close there."""
         if self.watermark.now == NEVER:
-            return self.awaited if self.lateness is None else NEVER
-        return min(self.watermark.now - self.watermark.lateness, self.awaited)
+            return self.open_from if self.lateness is None else NEVER
+        return min(self.watermark.now - self.watermark.lateness, self.open_from)
 
     @property
     def first_open(self) -> int:
@@ -180,16 +186,16 @@ class Windows(Guarded):
         return until if until in (NEVER, FOREVER) else _at(self.grid.first, until)
 
     def is_partial(self, windows: Array) -> Array:
-        """Whether each window may still get rows, or covers times whose rows are elsewhere."""
+        """Whether each window may still get rows, or covers times that a selection left out."""
         partial: Array = windows >= self.first_open
-        if self.elsewhere:
-            partial |= self.elsewhere.overlaps(self.grid.start(windows), self.grid.start(windows + 1))
+        if self.left_out:
+            partial |= self.left_out.overlaps(self.grid.start(windows), self.grid.start(windows + 1))
         return partial
 
     def merge(self, other: Self, moves: Moves, transaction: Transaction) -> None:
         for ours, theirs in zip(self._queries.values(), other._queries.values(), strict=True):
             ours.merge(theirs, moves, transaction)
-        if self._is_eager:
+        if self._merges_at_once:
             self.read().merge(other.read(), moves, transaction)
         self.cells.merge(other.cells, moves, transaction)
         self.late_by_window.merge(other.late_by_window, moves, transaction)
@@ -197,36 +203,41 @@ class Windows(Guarded):
         transaction.later(self._merge_progress, other)
 
     def _merge_progress(self, other: Self) -> None:
-        self.dated, self._view = self.dated or other.dated, self._view if self._is_eager else None
+        self.dated, self._view = self.dated or other.dated, self._view if self._merges_at_once else None
         self.watermark = self.watermark.merged(other.watermark)
-        self.awaited = min(self.awaited, other.awaited)
-        if other.elsewhere is not None:
-            self.elsewhere = other.elsewhere if self.elsewhere is None else self.elsewhere & other.elsewhere
-        if self.handed_out or other.handed_out:
-            self.handed_out |= other.handed_out
-            self._drop_handed_out(NEVER)
+        self.open_from = min(self.open_from, other.open_from)
+        if other.left_out is not None:
+            self.left_out = other.left_out if self.left_out is None else self.left_out & other.left_out
+        if self.popped or other.popped:
+            self.popped |= other.popped
+            self._drop_popped(NEVER)
 
     def drop_closed(self) -> None:
-        """Free the closed windows, and the counts of late rows that went with them.
+        """Free the closed windows, and the counts of late rows that `pop_closed` has copied with them.
 
         It replaces attributes and changes none in place, so putting the old ones back undoes it.
         """
         self.late_by_window = copy(self.late_by_window)
         self._queries = {column: copy(queries) for column, queries in self._queries.items()}
         (slots, first, last), first_open = self.cell_ranges(), self.first_open
-        self.handed_out |= Ranges.of(first, np.minimum(last + 1, first_open))
+        self.popped |= Ranges.of(first, np.minimum(last + 1, first_open))
         late_slots, (windows,) = self.late_by_window.index.decode()
-        went = (windows < first_open) & np.isin(late_slots, slots[first < first_open])
-        self.late_by_window.keep(np.flatnonzero(~went))
-        for queries in self._queries.values():  # those of the last closed window could still cross its end
+        copied = (windows < first_open) & np.isin(late_slots, slots[first < first_open])
+        self.late_by_window.keep(np.flatnonzero(~copied))
+        # Keep the queries of the last closed window too, since they may still get a row beyond its end.
+        # `queries.windows` holds the sum of each one's first and last window.
+        for queries in self._queries.values():
             queries.keep(queries.windows >= 2 * (first_open - 1) - self.grid.size // self.grid.step)
-        self._drop_handed_out(first_open)
+        self._drop_popped(first_open)
 
-    def _drop_handed_out(self, late_from: int) -> None:
-        """Rows that this leaves without a window count as late, if their last was `late_from` or later."""
+    def _drop_popped(self, late_from: int) -> None:
+        """Take the popped windows out of each cell's range, and free the cells that have none left.
+
+        The rows of those count as late, unless their windows are all before `late_from`.
+        """
         slots, first, last = self.cell_ranges()
-        if self.handed_out.overlaps(first, last + 1).any():
-            left_first, left_last = self.handed_out.removed_from(first, last)
+        if self.popped.overlaps(first, last + 1).any():
+            left_first, left_last = self.popped.removed_from(first, last)
             kept, cells = np.flatnonzero(left_first <= left_last), self._no_cells()
             lost = np.flatnonzero((left_first > left_last) & (last >= late_from))
             with Transaction() as transaction:
@@ -252,22 +263,22 @@ class Windows(Guarded):
             "cells": self.cells.dump(),
             "dated": self.dated,
             "watermark": self.watermark.dump(),
-            "awaited": self.awaited,
-            "handed_out": self.handed_out.edges,
-            "elsewhere": None if self.elsewhere is None else self.elsewhere.edges,
+            "awaited": self.open_from,
+            "handed_out": self.popped.edges,
+            "elsewhere": None if self.left_out is None else self.left_out.edges,
             "late": self.late.copy(),
             "late_by_window": self.late_by_window.dump(),
             "queries": [queries.dump() for queries in self._queries.values()] or None,
         }
 
     def restore(self, saved: DumpReader) -> None:
-        self.dated, self.awaited = saved.value("dated", bool), saved.value("awaited", int)
-        in_range = self.awaited in (NEVER, FOREVER) or 2 * times.EARLIEST <= self.awaited <= times.LATEST
+        self.dated, self.open_from = saved.value("dated", bool), saved.value("awaited", int)
+        in_range = self.open_from in (NEVER, FOREVER) or 2 * times.EARLIEST <= self.open_from <= times.LATEST
         require(in_range, "a time is out of range")
         self.watermark = self.watermark.restored(saved.part("watermark"))
         low, high = window_limits(self.grid)
-        self.handed_out = Ranges.restored(saved, "handed_out", low, high + 1)
-        self.elsewhere = Ranges.restored(saved, "elsewhere") if saved.has("elsewhere") else None
+        self.popped = Ranges.restored(saved, "handed_out", low, high + 1)
+        self.left_out = Ranges.restored(saved, "elsewhere") if saved.has("elsewhere") else None
         self._late = saved.array("late", "i", (self.slots,), 0).copy()
         for name, cells in ("cells", self.cells), ("late_by_window", self.late_by_window):
             cells.slots = self.slots
@@ -278,7 +289,7 @@ class Windows(Guarded):
         _, first, last = self.cell_ranges()
         overlap = self.grid.size // self.grid.step
         require(((first <= last) & (last - first <= overlap)).all(), "a row has too many windows")
-        require(not self.handed_out.overlaps(first, last + 1).any(), "a held window was handed out")
+        require(not self.popped.overlaps(first, last + 1).any(), "a held window was handed out")
         parts = saved.parts("queries") if saved.has("queries") else []
         if len(parts) == len(self._queries):  # otherwise it was saved for other metrics, or kept no ids
             for queries, part in zip(self._queries.values(), parts, strict=True):
