@@ -6,13 +6,14 @@ is behind `read_as`, and `latest` picks the windows that a dashboard shows.
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Mapping, Sequence
-from typing import Any
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from functools import singledispatch, wraps
+from typing import Any, Concatenate, ParamSpec
 from weakref import WeakKeyDictionary
 
 from aggregators._util.errors import InputError
+from aggregators.compose.history import other_metrics
 from aggregators.compose.history.other_metrics import member as member
-from aggregators.compose.history.other_metrics import read_as as read_as
 from aggregators.compose.history.selection import Selection, keyed_wrappers, selected, template_for
 from aggregators.core.aggregator import Aggregator
 from aggregators.core.plan import Plan
@@ -20,6 +21,8 @@ from aggregators.inputs.arrays import as_keys
 from aggregators.inputs.durations import Duration, plain_duration
 from aggregators.inputs.keys import Key
 from aggregators.inputs.times import zone_name
+
+Options = ParamSpec("Options")
 
 NO_LATENESS = {"lateness": None, "max_jump": None}
 _never_closing_templates: WeakKeyDictionary[Plan, Aggregator] = WeakKeyDictionary()
@@ -32,6 +35,27 @@ def never_closing(agg: Aggregator) -> Aggregator:
             return agg.fresh()
         _never_closing_templates[agg._plan] = template
     return _never_closing_templates[agg._plan].fresh()
+
+
+@singledispatch
+def ask(agg: Aggregator, question: Callable[[Aggregator], Aggregator]) -> Aggregator:
+    """Put a question to an aggregator. A join passes it on to the one that has its counted rows."""
+    return question(agg)
+
+
+def _question(
+    function: Callable[Concatenate[Aggregator, Options], Aggregator],
+) -> Callable[Concatenate[Aggregator, Options], Aggregator]:
+    """Make a function of an aggregator go through `ask`."""
+
+    @wraps(function)
+    def asking(agg: Aggregator, /, *arguments: Options.args, **keywords: Options.kwargs) -> Aggregator:
+        return ask(agg, lambda counted: function(counted, *arguments, **keywords))
+
+    return asking
+
+
+read_as = _question(other_metrics.read_as)
 
 
 def key_names(agg: Aggregator) -> list[str]:
@@ -54,6 +78,7 @@ def _merged(agg: Aggregator, selection: Selection) -> Aggregator:
     return selected(agg, selection, template)
 
 
+@_question
 def select(agg: Aggregator, start: Any, end: Any, keys: Mapping[str, Any]) -> Aggregator:
     """A copy with only the windows that start in `[start, end)`, and these keys: each one, or a list."""
     _require_keys(agg, list(keys))
@@ -71,6 +96,7 @@ def _read_keys(name: str, keys: Any) -> list[Any]:
         raise ValueError(f"cannot select by {name!r}: {error.problem}") from None
 
 
+@_question
 def resample(agg: Aggregator, size: Duration, tz: Any = None) -> Aggregator:
     """A copy with coarser windows, which never close. Without `tz`, they keep the zone that they had."""
     if not any(each._is_windowed for each in keyed_wrappers(agg._plan.tree)):
@@ -79,12 +105,14 @@ def resample(agg: Aggregator, size: Duration, tz: Any = None) -> Aggregator:
     return _merged(agg, Selection(window_options=options | ({} if tz is None else {"tz": zone_name(tz)})))
 
 
+@_question
 def rollup(agg: Aggregator, by: Sequence[str] = ()) -> Aggregator:
     """A copy with the same windows, grouped only by these keys, wherever in the nesting they are."""
     _require_keys(agg, by)
     return _merged(agg, Selection(by=tuple(by)))
 
 
+@_question
 def total(agg: Aggregator, by: Sequence[str] = ()) -> Aggregator:
     """A copy with all windows merged, and all groups but those of these keys. Each row counts once."""
     _require_keys(agg, by)

@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import KW_ONLY
 from typing import Any, Literal, NoReturn, Self
 
 from aggregators._util.errors import InputError
 from aggregators._util.options import Configurable, difference, require_count
+from aggregators.compose import history
 from aggregators.compose.join.incomplete import JoinResult, closing_windows, row_counter
 from aggregators.compose.join.matcher import Matcher
 from aggregators.compose.join.sides import LABELS, PREDICTIONS, Side
@@ -242,19 +243,13 @@ class LabelJoin(Aggregator[Value]):
     def ideal_value(self) -> float | None:
         return self.agg.ideal_value
 
-    # Questions about the past concern only counted rows, so their answers are not joins.
+    # Questions about the past concern only counted rows, so these two do not return a join.
 
     def select(self, start: Any = None, end: Any = None, **keys: Any) -> Any:
-        return self._matcher.ask(lambda joined: joined.select(start, end, **keys))
+        return super().select(start, end, **keys)
 
     def resample(self, size: Any, tz: str | None = None) -> Any:
-        return self._matcher.ask(lambda joined: joined.resample(size, tz))
-
-    def total(self) -> Any:
-        return self.joined.total()
-
-    def read_as(self, metric: Aggregator) -> Any:
-        return self._matcher.ask(lambda joined: joined.read_as(metric))
+        return super().resample(size, tz)
 
     def needed_columns(self, available: Iterable[Any]) -> list[Any]:
         """Those of a table's column names that either update method would read."""
@@ -278,3 +273,8 @@ class LabelJoin(Aggregator[Value]):
 
     def _restore(self, tree: Any) -> None:
         self._matcher.restore(DumpReader(tree))
+
+
+@history.ask.register(LabelJoin)
+def _ask(join: LabelJoin, question: Callable[[Aggregator], Aggregator]) -> Aggregator:
+    return join._matcher.ask(question)

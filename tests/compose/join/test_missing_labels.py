@@ -10,6 +10,7 @@ from hypothesis import strategies as st
 from sklearn.metrics import cohen_kappa_score, ndcg_score, precision_score
 
 import aggregators as ag
+from aggregators.compose import history
 from aggregators.testing import assert_same
 
 DAY = 86_400
@@ -500,6 +501,8 @@ def test_a_question_about_the_past_still_shows_which_windows_wait_for_labels(nes
         assert answer.table()["partial"] == [False, False, True, False]
     assert join.resample(20).table()["partial"] == [False, True]
     assert "partial" not in join.joined.table()
+    assert history.rollup(join).table()["partial"] == [False, False, True, False]
+    assert (history.total(join).rows, history.total(join, ["shop"]).table()["rows"]) == (39, [39])
 
 
 @pytest.mark.parametrize("labelled", [[], [2], [1, 2, 4]])
