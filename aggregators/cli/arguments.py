@@ -7,7 +7,7 @@ from functools import partial
 from typing import NoReturn
 
 import aggregators
-from aggregators.cli.errors import Problem, choices
+from aggregators.cli.errors import Problem, choices, suggestion
 from aggregators.cli.options import BY_COMMAND, TASKS, Option
 
 COMMANDS = {
@@ -55,9 +55,9 @@ def parse(words: Sequence[str]) -> tuple[str, argparse.Namespace]:
     if HELP & set(typed):
         _finish(_help(command, task))
     given, unknown = _parser(command, list(TASKS)).parse_known_args(typed)
-    for word in unknown:
-        flag = word.partition("=")[0]
-        advice = choices(flag, options, most=0) or f"see aggregators {command} --help"
+    if unknown:
+        flag = unknown[0].partition("=")[0]
+        advice = suggestion(flag, options) or f"see aggregators {command} --help"
         raise Problem(f"there is no option {flag}; {advice}")
     for flag in (word.partition("=")[0].replace("--no-logits", "--logits") for word in typed):
         if task and task not in options[flag].tasks:

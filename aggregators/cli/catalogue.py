@@ -14,7 +14,7 @@ from aggregators.cli.options import TASKS
 from aggregators.cli.output.results import innermost
 from aggregators.reports.catalogue import metrics_for
 
-NOT_LISTED = "threshold", "k", "p", "base", "eps"  # the command has an option, or it is a detail
+NOT_LISTED = "threshold", "k", "p", "base", "eps"  # the command can set these, but for eps, which is a detail
 
 
 def _wanted(typed: Sequence[str], held: Sequence[str]) -> list[str]:
@@ -24,7 +24,7 @@ def _wanted(typed: Sequence[str], held: Sequence[str]) -> list[str]:
 
 
 def extended(report: ag.Report, typed: Sequence[str]) -> ag.Report:
-    """The report with those of these names that are metrics of its task. Other names are for the caller."""
+    """The report with the metrics among these names added. Other names, such as `rows`, are ignored."""
     known = metrics_for(report.task)
     wanted = _wanted(typed, list(report._plan.tree.members))
     for name in wanted:

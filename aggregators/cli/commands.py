@@ -27,18 +27,23 @@ def merge(given: Namespace) -> int:
     results = outputs.results(catalogue.read_with(total.agg, outputs.named), total.inputs, final=True)
     for gate in outputs.gates.conditions:
         gate.check(results)
-    for column, keys in results.lines.keys.items() if len(paths) > 1 else ():
-        texts = list(dict.fromkeys(key for key in keys if isinstance(key, str)))
-        held = set(map(key_text, keys))
-        for text, usual in zip(texts, key_spellings(texts), strict=True):  # from Python, or from release 0.1
-            if usual and usual != text and usual in held:
-                raise Problem(
-                    f"{column!r} has both {text!r} and {usual!r}; make the states with one spelling"
-                )
+    if len(paths) > 1:
+        _refuse_two_spellings(results.lines)
     text = outputs.text(results)
     if given.save:
         total.save(given.save)
     return int(not outputs.finish(results, text, title(given.operands)))
+
+
+def _refuse_two_spellings(lines: Lines) -> None:
+    """A state from Python may have the key "7.0" where one from a file has "7"."""
+    for column, keys in lines.keys.items():
+        texts, held = [key for key in dict.fromkeys(keys) if isinstance(key, str)], set(map(key_text, keys))
+        for text, usual in zip(texts, key_spellings(texts), strict=True):
+            if usual and usual != text and usual in held:
+                raise Problem(
+                    f"{column!r} has both {text!r} and {usual!r}; make the states with one spelling"
+                )
 
 
 def diff(given: Namespace) -> int:
@@ -49,8 +54,7 @@ def diff(given: Namespace) -> int:
     outputs.check([*sides[0], *sides[1]])
     before, after = (states.merged(paths, given.allow_overlap) for paths in sides)
     before, after = same_groups(before, given), selected(after, given)
-    (holdings := Holdings()).add("", before.inputs)
-    if holdings.overlap(after.inputs):
+    if Holdings(before.inputs).overlap(after.inputs):
         say("both sides hold some of the same rows, which makes a real change harder to find")
     baseline, current = (catalogue.read_with(each.agg, outputs.metrics) for each in (before, after))
     members = list(innermost(current._plan.tree)._plan.tree.members)
@@ -59,10 +63,8 @@ def diff(given: Namespace) -> int:
         warnings.simplefilter("always", UserWarning)
         table = ag.diff(baseline, current, metrics or None, given.level, min_rows=given.min_rows)
     if not table["rows"]:
-        raise Problem(
-            "nothing can be tested: CURRENT has no rows"
-            + ", or too few for --min-rows" * bool(given.min_rows)
-        )
+        lacks = "no line as large as --min-rows" if given.min_rows else "no rows"
+        raise Problem(f"nothing can be tested: CURRENT has {lacks}")
     columns = list(table.items())
     at = list(table).index("rows")
     lines = Lines(

@@ -69,12 +69,17 @@ def counted(number: int, noun: str) -> str:
     return f"{number:,} {noun}{'s' * (number != 1)}"
 
 
+def suggestion(wrong: str, names: Iterable[str]) -> str:
+    """A question that offers the nearest name to a wrong one, if any is near."""
+    close = difflib.get_close_matches(wrong, names, n=1, cutoff=0.75)
+    return f"did you mean {quoted(close[0])}?" if close else ""
+
+
 def choices(wrong: str, names: Iterable[str], most: int = 20) -> str:
     """The nearest name to a wrong one, or else a list of the right ones."""
     names = [name for name in names if name]
-    if close := difflib.get_close_matches(wrong, names, n=1, cutoff=0.75):
-        return f"did you mean {quoted(close[0])}?"
-    return "there are " + ", ".join(map(quoted, names[:most])) + (", ..." if len(names) > most else "")
+    listed = ", ".join(map(quoted, names[:most])) + (", ..." if len(names) > most else "")
+    return suggestion(wrong, names) or f"there are {listed}"
 
 
 def reworded(message: str, particular: Mapping[str, str] | None = None) -> str:

@@ -4,9 +4,9 @@ import os
 import sys
 import time
 from argparse import Namespace
-from collections.abc import Callable, Collection, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from contextlib import AbstractContextManager, nullcontext
-from itertools import chain, compress
+from itertools import compress
 from typing import Any
 
 import aggregators as ag
@@ -14,9 +14,9 @@ from aggregators.cli.errors import EmptyFile, LateWeights, Problem, counted, fla
 from aggregators.cli.output.outputs import Outputs
 from aggregators.cli.paths import input_files, title
 from aggregators.cli.request import Request, Roles
-from aggregators.cli.rows import advice, label_file, labels
-from aggregators.cli.rows.columns import Columns
+from aggregators.cli.rows import label_file, labels
 from aggregators.cli.rows.feed import Feed
+from aggregators.cli.rows.files import Files
 from aggregators.cli.saved import states
 from aggregators.cli.saved.saving import Saving
 from aggregators.inputs.durations import length
@@ -34,7 +34,7 @@ def evaluate(given: Namespace) -> int:
     except EmptyFile:
         if not (given.resume and (earlier := Saving(given, from_pipe=False).earlier)):
             raise
-        outputs = Outputs(given, sequential=bool(given.every))  # nothing new has come
+        outputs = Outputs(given, sequential=bool(given.every))  # nothing is new, so show the state as it is
         results = outputs.results(earlier.agg, earlier.inputs)
         return int(not outputs.finish(results, outputs.text(results), title(given.operands)))
     except LateWeights:
@@ -42,50 +42,6 @@ def evaluate(given: Namespace) -> int:
             raise
         given.sample_weight = Request(given).usual_name("sample_weight")
         return Evaluation(given).run()
-
-
-class Files:
-    """The files that have rows, each opened in its turn. Spark leaves empty ones among its parts."""
-
-    def __init__(
-        self, paths: Sequence[str], request: Request, typed: Roles, optional: Collection[str] = ()
-    ) -> None:
-        self._paths, self._request, self._typed, self._optional = paths, request, typed, optional
-        self._rest = self._opened()
-        self.first = next(self._rest)
-        self._absent = self.first.absent()
-
-    def _opened(self) -> Iterator[Columns]:
-        roles, without_rows = None, None
-        for path in self._paths:
-            try:
-                columns = Columns(path, self._request, self._typed, roles, self._optional)
-            except EmptyFile as empty:
-                if roles is None and without_rows is None and path == self._paths[-1]:
-                    raise
-                say(str(empty))
-                continue
-            if columns.has_rows:
-                roles = columns.roles
-                yield columns
-            else:
-                without_rows = columns
-        if roles is None and without_rows:
-            yield without_rows
-
-    def __iter__(self) -> Iterator[Columns]:
-        """A column that JSON's first rows lack must turn up by the end of the last file."""
-        for name in self._absent if self.first.source.is_pipe else ():
-            say(f"no row has had the column {name!r} so far")
-        for columns in chain([self.first], self._rest):
-            yield columns
-            self._absent = {name: role for name, role in self._absent.items() if name in columns.absent()}
-        for name, role in self._absent.items():
-            raise Problem(advice.no_column(name, role, self.first.header), file=self.first.source.name)
-
-    def first_values(self, role: str) -> labels.Sample:
-        names = self.first.roles.get(role, ())
-        return self.first.first_values(names[0]) if len(names) == 1 else labels.Sample()
 
 
 class Evaluation:
@@ -99,7 +55,7 @@ class Evaluation:
         paths, label_paths = input_files(given.operands), input_files([given.labels] if given.labels else [])
         self.outputs.check([*paths, *label_paths])
         self.saving = Saving(given, from_pipe=not all(map(os.path.isfile, paths)))
-        self.labels: Files | None = None
+        self.label_files: Files | None = None
         roles = self._open(request, paths, label_paths)
         self.agg: Any = request.aggregator(roles, self.outputs.named)
         empty = self.outputs.results(self.agg)
@@ -111,7 +67,7 @@ class Evaluation:
         if earlier := self.saving.earlier:
             self._resume(earlier)
         self.feed = Feed(self.files, given.jobs, earlier.inputs if earlier else ())
-        self._closed: dict[tuple[Any, ...], ag.Aggregator] = {}  # the windows that hold each group's latest
+        self._closed: dict[tuple[Any, ...], ag.Aggregator] = {}  # by group, for Prometheus: what closed last
 
     def _resume(self, earlier: states.State) -> None:
         columns, path = self.files.first, str(self.given.save)
@@ -129,16 +85,16 @@ class Evaluation:
         """Find the columns, and learn from their first rows what they hold."""
         typed = request.typed
         if label_paths:
-            self.labels = Files(
+            self.label_files = Files(
                 label_paths, request, label_file.typed_for_labels(typed), label_file.EITHER_FILE
             )
-            typed = label_file.typed_for_predictions(typed, self.labels.first.roles)
+            typed = label_file.typed_for_predictions(typed, self.label_files.first)
         self.files = Files(paths, request, typed)
         roles = self.files.first.roles
-        if self.labels:
-            label_file.refuse_own_labels(self.labels.first, self.files.first)
-            roles = label_file.joined_roles(request.typed, self.labels.first.roles, roles)
-        true = (self.labels or self.files).first_values("y_true")
+        if self.label_files:
+            label_file.refuse_own_labels(self.label_files.first, self.files.first)
+            roles = label_file.joined_roles(request.typed, self.label_files.first.roles, roles)
+        true = (self.label_files or self.files).first_values("y_true")
         predicted = self.files.first_values("y_pred") | self.files.first_values("compare")
         labels.learn(request, true, predicted, roles["y_pred"])
         is_binary = request.task in ("binary", "anomaly")
@@ -149,9 +105,9 @@ class Evaluation:
     def run(self) -> int:
         agg, feed, saving = self.agg, self.feed, self.saving
         try:
-            with self._ticking() as tick:
-                if self.labels:
-                    self._count_with_labels(self.labels, tick)
+            with self._between_batches() as tick:
+                if self.label_files:
+                    self._count_with_labels(self.label_files, tick)
                 else:
                     feed.run(agg.update, tick)
         except BrokenPipeError:  # whoever read the updates has left, which stops the run as Ctrl-C does
@@ -188,7 +144,7 @@ class Evaluation:
             self.agg.reset()  # its inputs say that it holds every row, so a part must not be saved
             raise
 
-    def _ticking(self) -> AbstractContextManager[Tick]:
+    def _between_batches(self) -> AbstractContextManager[Tick]:
         """What to do between batches: update at each period in which something came, or show progress."""
         if not (self.given.every or self.given.resume):
             if not sys.stderr.isatty():

@@ -19,17 +19,17 @@ Roles = dict[str, list[str]]  # from each role, such as y_pred, to the names of 
 
 ROLES = "y_true", "y_pred", "compare", "by", "on", "sample_weight", "query", "time", "probability"
 REPORT_OPTIONS = "threshold pos_label logits classes top_k loss normalization k p gains base ties empty"
-NEEDS = {
-    "step": "window",
-    "tz": "window",
-    "time_format": "window",
-    "lateness": "window",
-    "local_times": "tz",
-    "archive": "lateness",
-    "max_jump": "lateness",
-    "resume": "save",
-    "labels": "on",
-    "on": "labels",
+NEEDS = {  # options that mean nothing without others
+    "step": ["window"],
+    "tz": ["window"],
+    "time_format": ["window"],
+    "local_times": ["tz"],
+    "lateness": ["window", "every"],
+    "max_jump": ["lateness"],
+    "archive": ["lateness", "save"],
+    "resume": ["save"],
+    "labels": ["on"],
+    "on": ["labels"],
 }
 
 
@@ -56,14 +56,12 @@ class Request:
         given = self.given
         if bool(given.time) != bool(given.window):
             raise Problem("--time and --window go together, as in --time created --window 1h")
-        for option, needed in [*NEEDS.items(), ("lateness", "every"), ("archive", "save")]:
-            if getattr(given, option) and not getattr(given, needed):
-                raise Problem(f"{flag(option)} needs {flag(needed)}")
+        for option, needed in NEEDS.items():
+            if getattr(given, option) and (absent := [each for each in needed if not getattr(given, each)]):
+                raise Problem(f"{flag(option)} needs {' and '.join(map(flag, absent))}")
         for option in "every", "resume", "skip_bad_lines", "query_runs":
             if given.labels and getattr(given, option):
-                raise Problem(
-                    f"--labels reads both files whole before it counts, so it has no {flag(option)}"
-                )
+                raise Problem(f"--labels reads both files before it counts, so it has no {flag(option)}")
         if given.lateness and given.save and not given.archive:
             raise Problem("closed windows leave the state of --save; name a folder for them with --archive")
         if given.probability and not self.is_mlnet:
@@ -95,7 +93,9 @@ class Request:
     def roles(self, typed: Roles, header: Sequence[str]) -> Roles:
         """The columns that these arguments stand for in a file with this header. Some may not be in it."""
         needed = {"y_true"} if self.task != "cluster" or self.given.labels else set()
-        needed |= {"y_pred", "query", *["probability"] * self.given.threshold_probability}
+        needed |= (
+            {"y_pred", "query", "probability"} if self.given.threshold_probability else {"y_pred", "query"}
+        )
         arguments = {}
         for role, each in typed.items():
             usual = self.usual_name(role)
@@ -132,7 +132,7 @@ class Request:
             return ag.GroupBy(agg, by, max_groups=given.max_groups) if by else agg
         except (TypeError, ValueError) as error:
             if unknown := re.search(r"has no option '(\w+)'", str(error)):
-                under = " under --convention mlnet" * self.is_mlnet
+                under = " under --convention mlnet" if self.is_mlnet else ""
                 raise Problem(f"{flag(unknown[1])} is not an option of the {self.task} task{under}") from None
             raise Problem(self.reworded(str(error))) from None
 

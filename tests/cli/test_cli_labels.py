@@ -254,3 +254,10 @@ def test_predicted_ids_are_labels_though_the_first_rows_have_one_class(tmp_path,
     rows = "".join(f"{positive},{each}\n" for each in (positive, positive, negative))
     found = values("evaluate binary", write(tmp_path, "y_true,y_pred\n" + rows), f"--pos-label {positive}")
     assert found["recall"] == 2 / 3
+
+
+def test_a_key_given_by_number_comes_from_one_file(tmp_path):
+    labels = write(tmp_path, "id,y_true,usage\n1,2,public\n", "solution.csv")
+    predictions = write(tmp_path, "id,y_pred,model\n1,3,a\n")
+    found = values("evaluate regression", predictions, "--labels", labels, "--on id --by 3 --metrics mae")
+    assert found == [{"usage": "public", "rows": 1, "mae": 1}]

@@ -1,5 +1,6 @@
 """The library's messages, as the command words them: each remedy names an option that the task has."""
 
+import gzip
 import re
 
 import pytest
@@ -73,6 +74,11 @@ def test_remedies_are_options(tmp_path, case):
     assert "=" not in re.sub(errors.QUOTED, "", message.replace(str(tmp_path), ""))
 
 
+def test_an_unknown_option_gets_the_nearest_or_the_help():
+    assert fault("merge a --wher b").endswith("did you mean '--where'?")
+    assert fault("merge a --zzz").endswith("; see aggregators merge --help")
+
+
 def test_a_key_named_like_a_metric(tmp_path):
     assert "rename the column given to --by" in clash(tmp_path)
 
@@ -95,6 +101,7 @@ def test_every_keyword_has_an_option():
     [
         ("y_true,y_pred\nNo,Yes\nYes,Yes\n", "binary", "pass --pos-label to say which"),
         ("y_true,y_pred\n0,LABEL_0\n1,LABEL_1\n", "binary", "'LABEL_0'; spell them alike"),
+        ("y_true,y_pred\n0,tensor(.1)\n1,tensor(.8)\n1,tensor(.9)\n", "binary", "not numbers"),
         ('y_true,y_pred\n0,"[2, -1]"\n', "binary", "--uncalibrated and a --threshold"),
         ("y_true,y_pred\n$900,1000\n$80,70\n", "regression", "remove the currency signs"),
         (
@@ -104,6 +111,8 @@ def test_every_keyword_has_an_option():
         ),
         ('{\n "rows": [\n  {"y_true": 1, "y_pred": 2}\n ]\n}\n', "regression", "spans several lines"),
         ("y_true,pred_label,pred_score\n0,0,0.9\n", "binary --y-pred pred_* --logits", "and one score"),
+        ('{"model": "a", "y_true": [1, 2], "y_pred": [2, 4]}', "regression", "seems to hold columns"),
+        (gzip.compress(b'{"y_true": [1, 2], "y_pred": [2, 4]}\n', mtime=0), "regression", "to hold columns"),
         (b"\x80\x05\x95\x10\x00", "regression", "a pickle"),
         (b"a.csv".ljust(257, b"\0") + b"ustar\0y_true,y_pred\n", "regression", "a tar archive"),
         (

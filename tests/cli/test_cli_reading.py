@@ -523,6 +523,12 @@ def test_sums_and_means_by_chance_are_rows(tmp_path, rows):
     assert values("evaluate regression", write(tmp_path, "k,label,score\n" + rows), COLUMNS)["mae"] == 0
 
 
+def test_a_map_of_scores_is_refused(tmp_path):
+    scores = pa.array([[("cat", 0.5)]], pa.map_(pa.string(), pa.float64()))
+    pq.write_table(pa.table({"label": [1], "score": scores}), path := tmp_path / "data.parquet")
+    assert "store it as a struct" in fault("evaluate binary", path, COLUMNS)
+
+
 def test_uuids_are_keys(tmp_path):
     key = uuid.UUID(int=2**127 + 5)
     table = pa.table({"label": [1], "score": [2], "k": pa.array([key.bytes], pa.uuid())})

@@ -162,3 +162,14 @@ def test_max_jump_closes_the_windows_of_a_short_stream(tmp_path):
     command = "evaluate regression", data, "--time t --window 1m --lateness 10s --every 1h --metrics mae"
     assert [each["partial"] for each in values(*command)] == [True, True, True]
     assert [each["partial"] for each in values(*command, "--max-jump 2m")] == [False, False, True]
+
+
+def test_resume_does_not_add_to_the_state_that_a_failed_run_was_replacing(tmp_path, monkeypatch):
+    monkeypatch.setattr("aggregators.cli.readers.source.BLOCK_BYTES", 200)
+    state = tmp_path / "state"
+    run("evaluate binary", write(tmp_path, lines(0, 10), "monday"), "--save", state)
+    run("evaluate binary", write(tmp_path, lines(10, 40) + "{\n", "tuesday"), "--save", state)
+    tuesday = write(tmp_path, lines(10, 40), "tuesday")
+    assert "hold different rows" in fault("evaluate binary", tuesday, RESUME, state)
+    state.unlink()
+    assert values("evaluate binary", tuesday, RESUME, state) == {"rows": 30}

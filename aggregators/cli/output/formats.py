@@ -23,9 +23,8 @@ def as_json(
     for value in lines.values:
         path = tuple(map(str, value.path)) or ("value",)
         columns[path] = value.cells
-        at = (
-            len(path) - 1 if compares else 0
-        )  # as in {"auc": {"a_low": ...}}, but {"class_accuracy_low": {...}}
+        # Which key gets the suffix: {"auc": {"a_low": ...}}, but {"class_accuracy_low": {"cat": ...}}.
+        at = len(path) - 1 if compares else 0
         columns |= {(*path[:at], f"{path[at]}_{end}", *path[at + 1 :]): c for end, c in value.ends.items()}
     columns |= {(name,): cells for name, cells in _incomplete(lines, left_out).items()}
     records: list[dict[str, Any]] = [{} for _ in lines.rows]

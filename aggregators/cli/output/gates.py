@@ -55,12 +55,11 @@ class Gates:
 
     def test(self, results: Results) -> None:
         """Say which lines fail."""
-        lines = [line for line, rows in enumerate(results.lines.rows) if rows >= max(self.min_rows, 1)]
+        fewest = max(self.min_rows, 1)
+        lines = [line for line, rows in enumerate(results.lines.rows) if rows >= fewest]
         self._has_tested |= bool(lines)
         if self.conditions and results.agg.rows and (small := len(results.lines) - len(lines)):
-            say(
-                f"the gates pass over {counted(small, 'line')} with fewer than {max(self.min_rows, 1):,} rows"
-            )
+            say(f"the gates pass over {counted(small, 'line')} with fewer than {counted(fewest, 'row')}")
         for gate in self.conditions:
             gate.check(results)
             failures = gate.failures(results, lines)
@@ -72,10 +71,9 @@ class Gates:
 
     def verdict(self) -> bool:
         """Whether all passed. A gate that had nothing to test has not."""
-        for gate in () if self._has_tested else self.conditions:
-            say(
-                f"failed {gate}: "
-                + (f"no line has {self.min_rows:,} rows" if self.min_rows else "there are no rows")
-            )
-            self._has_failed = True
-        return not self._has_failed
+        if self._has_tested:
+            return not self._has_failed
+        cause = f"no line has {self.min_rows:,} rows" if self.min_rows else "there are no rows"
+        for gate in self.conditions:
+            say(f"failed {gate}: {cause}")
+        return not self.conditions

@@ -3,7 +3,7 @@
 import os
 import sys
 from argparse import Namespace
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from importlib.util import find_spec
 from pathlib import Path
 
@@ -18,9 +18,10 @@ from aggregators.core.questions import Interval
 from aggregators.storage import atomic
 
 DATA_SUFFIXES = {".csv", ".tsv", ".txt", ".json", ".jsonl", ".ndjson", ".parquet", ".xlsx"}
-NOTES = {
-    "skipped": "skipped {} with a missing value",
-    "late": "dropped {} that came after their window closed",
+NOTES = {  # on what was left out: the text, and what it counts
+    "skipped": ("skipped {} with a missing value", "row"),
+    "late": ("dropped {} that came after their window closed", "row"),
+    "bad_lines": ("skipped {}", "bad line"),
 }
 
 
@@ -100,29 +101,26 @@ class Outputs(Destinations):
 
     def text(self, results: Results, closed: Sequence[ag.Aggregator] = ()) -> str:
         """`closed` are windows that have been taken out, of which Prometheus gets each group's latest."""
+        lines, compares = results.shown, bool(results.comparison)
         if self.format == "json":
-            return formats.as_json(
-                results.shown, results.left_out, results.shows_rows, bool(results.comparison)
-            )
+            return formats.as_json(lines, results.left_out, results.shows_rows, compares)
         if self.format == "csv":
-            return formats.as_csv(
-                results.shown.by_metric() if results.comparison else results.shown, results.left_out
-            )
+            return formats.as_csv(lines.by_metric() if compares else lines, results.left_out)
         if self.format == "table":
             from aggregators.cli.output.terminal import as_table
 
             return as_table(results, for_file=bool(self.output))
         from aggregators import prometheus
 
-        shown = {value.path[0] for value in results.shown.values if value.path}
+        shown = {value.path[0] for value in lines.values if value.path}
         members = [name for name in results.members if name in shown]
-        own: Mapping[str, int] = {n: c for n, c in results.left_out.items() if n == "bad_lines"}
+        bad_lines = {name: count for name, count in results.left_out.items() if name == "bad_lines"}
         with library_refusals():
             collector = prometheus.Collector(
                 lambda: [*closed, results.agg],
                 level=self.level,
-                metrics=None if results.shown is results.lines else members,
-                status=lambda: own,
+                metrics=None if lines is results.lines else members,
+                status=lambda: bad_lines,
             )
             return prometheus.exposition(collector)
 
@@ -137,9 +135,8 @@ class Outputs(Destinations):
         self.write(text)
         for reason, count in results.left_out.items():
             if reason in NOTES:
-                say(NOTES[reason].format(counted(count, "row")))
-        if bad_lines:
-            say(f"skipped {counted(bad_lines, 'bad line')}")
+                note, noun = NOTES[reason]
+                say(note.format(counted(count, noun)))
         for note in results.look_alikes():
             say(note)
         if not agg.rows:
@@ -154,18 +151,13 @@ def _replace(path: Path, text: str) -> None:
 
 
 def _check_target(option: str, target: Path, in_use: Sequence[str | Path]) -> None:
-    is_stream = target.exists() and not (target.is_file() or target.is_dir())  # such as /dev/stdout
-    if not is_stream and (
-        target.is_dir() or not target.parent.is_dir() or not os.access(target.parent, os.W_OK)
-    ):
+    if target.exists() and not (target.is_file() or target.is_dir()):  # such as /dev/stdout
+        return
+    if target.is_dir() or not target.parent.is_dir() or not os.access(target.parent, os.W_OK):
         raise Problem(f"{option} {target}: cannot write there; name a file in a folder that exists")
-    if not is_stream and os.path.realpath(target) in map(os.path.realpath, in_use):
+    if os.path.realpath(target) in map(os.path.realpath, in_use):
         raise Problem(f"{option} {target} would overwrite a file that is in use; choose another name")
     # As in `--save *.csv`, where the name was forgotten. A result may well be CSV or JSON.
-    if (
-        option != "--output"
-        and target.is_file()
-        and target.suffix != ".state"
-        and DATA_SUFFIXES & set(target.suffixes)
-    ):
+    is_data = target.is_file() and target.suffix != ".state" and DATA_SUFFIXES & set(target.suffixes)
+    if is_data and option != "--output":
         raise Problem(f"{option} {target} would overwrite a data file; choose another name")

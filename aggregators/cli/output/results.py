@@ -10,7 +10,7 @@ import numpy as np
 
 import aggregators as ag
 from aggregators.cli import names
-from aggregators.cli.errors import Problem, choices, library_refusals
+from aggregators.cli.errors import Problem, choices, library_refusals, suggestion
 from aggregators.compose.wrapper import Wrapper
 from aggregators.core.nodes import Node
 from aggregators.core.questions import VALUE, Interval, NoClosedForm
@@ -103,11 +103,13 @@ class Results:
         self.metric = innermost(result.node)
         self.members = list(result.node.members)
         self.comparison = result.node.aggregator if isinstance(result.node.aggregator, ag.Compare) else None
-        self.shows_rows = False  # whether it was asked for by name
+        self.shows_rows = False  # whether --metrics names `rows`
         self.shown = self.lines  # gates also see what --metrics hides
         self._by_name = self._columns()
-        for name in keys.keys() & {*self._by_name, *["metric"] * bool(self.comparison)}:
-            raise Problem(f"the table would have two columns named {name!r}; rename the column given to --by")
+        for name in keys:
+            if name in self._by_name or (self.comparison and name == "metric"):
+                cause = f"the table would have two columns named {name!r}"
+                raise Problem(f"{cause}; rename the column given to --by")
 
     def _columns(self) -> dict[str, Cells]:
         """What a gate can name. Of a comparison, `auc.low` is the part `low`, and `auc` is `auc.a`."""
@@ -127,14 +129,16 @@ class Results:
         return self._by_name[found]
 
     def _unknown(self, name: str) -> Problem:
-        lacks_level = name.endswith(("_low", "_high")) and not self.interval
-        known = [each for each in self._by_name if not each.endswith(("_low", "_high"))]
-        others = metrics_for(self.metric.task) if isinstance(self.metric, ag.Report) else ()
-        remedy = "add --interval 0.95" if lacks_level else choices(name, [*known, *others], len(known[:20]))
+        shown = [each for each in self._by_name if not each.endswith(("_low", "_high"))]
+        others = list(metrics_for(self.metric.task)) if isinstance(self.metric, ag.Report) else []
         if name in others:
             remedy = "it needs scores, and not predicted labels"
-        more = "" if not remedy.startswith("there are") else "; `aggregators metrics` lists others"
-        return Problem(f"the report has no value {name!r}; {remedy}{more}")
+        elif name.endswith(("_low", "_high")) and not self.interval:
+            remedy = "add --interval 0.95"
+        else:
+            listed = f"{choices(name, shown)}; `aggregators metrics` lists others"
+            remedy = suggestion(name, [*shown, *others]) or listed
+        return Problem(f"the report has no value {name!r}; {remedy}")
 
     def check_names(self, wanted: Sequence[str]) -> None:
         """Refuse a misspelt metric before rows are counted. Only they can tell which classes there are."""
@@ -225,7 +229,7 @@ def key_text(key: Any, missing: str = "") -> str:
 
 
 def _values(result: Result, interval: Interval | None) -> list[Value]:
-    # Without lines, an empty slot stands in, so that there are still all the columns.
+    # A result without lines is read as one empty line, so that its columns are still known.
     asked = result if result.size else Result(result.node, StateSet(result.states.states, 1), np.arange(1))
     pairs = dict(_by_path(asked.answers(interval))) if interval else {}
     values = []

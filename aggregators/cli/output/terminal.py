@@ -51,9 +51,8 @@ def _console(for_file: bool) -> Console:
 
 
 def _rendered(console: Console, blocks: Iterable[Block], footer: str) -> str:
-    with (
-        console.capture() as capture
-    ):  # Rich would meet a closed pipe by exiting with 1, a failed gate's status
+    # Rich must not print: on a closed pipe it exits with 1, which is a failed gate's status.
+    with console.capture() as capture:
         for columns, text_columns in blocks:
             table = Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, padding=(0, 1, 0, 0))
             for heading, *_ in columns:
@@ -85,9 +84,8 @@ def _footer(results: Results, lines: Lines) -> str:
 
 
 def _shortened(lines: Lines) -> list[str]:
-    return [f"{MOST_LINES} of {len(lines):,} lines shown; --format csv has them all"] * (
-        len(lines) > MOST_LINES
-    )
+    note = f"{MOST_LINES} of {len(lines):,} lines shown; --format csv has them all"
+    return [note] if len(lines) > MOST_LINES else []
 
 
 def _by_metric(results: Results) -> Iterator[Block]:
@@ -107,15 +105,11 @@ def _by_metric(results: Results) -> Iterator[Block]:
 def _confusion_matrix(results: Results) -> list[list[float]] | None:
     """The matrix to show, if there is a single one and it is small enough."""
     path = () if isinstance(results.metric, ag.ConfusionMatrix) else ("confusion_matrix",)
-    for value in results.shown.values if not results.shown.keys else ():
-        if (
-            value.path == path
-            and isinstance(matrix := value.cells[0], list)
-            and len(matrix) <= LARGEST_MATRIX
-        ):
-            is_square = all(isinstance(row, list) and len(row) == len(matrix) for row in matrix)
-            return matrix if is_square else None
-    return None
+    matrices = [value.cells[0] for value in results.shown.values if value.path == path and value.cells]
+    if results.shown.keys or not matrices or not isinstance(matrix := matrices[0], list):
+        return None
+    is_square = all(isinstance(row, list) and len(row) == len(matrix) for row in matrix)
+    return matrix if is_square and len(matrix) <= LARGEST_MATRIX else None
 
 
 def _classes(results: Results, size: int) -> list[str]:

@@ -15,7 +15,7 @@ class ReadOptions(NamedTuple):
     sheet: str | None = None
     no_header: bool = False
     skip_bad_lines: bool = False
-    fingerprinted: bool = False  # whether the pieces' text must tell this file from every other
+    fingerprinted: bool = False  # whether a state is saved, which keeps a digest of the pieces' text
 
 
 class Piece(NamedTuple):

@@ -39,21 +39,26 @@ class JsonRecords(Reader):
         pieces = (Piece(*run) for run in whole_rows(texts, source.name))
         for piece in pieces:
             self._learn(islice(self._records(piece, lenient=options.skip_bad_lines), SAMPLE))
-            if self._unit == "line" and source.share_read == 1 and self._is_by_column(piece):
-                remedy = 'write an object for each row, as pandas does with orient="records"'
-                raise Problem(f"this is one object that seems to hold columns; {remedy}", file=source.name)
             if self.header:
-                self._pieces = chain([piece], pieces)
+                following = [] if source.is_pipe else list(islice(pieces, 1))
+                if self._unit == "line" and not (source.is_pipe or following) and self._is_by_column(piece):
+                    remedy = 'write an object for each row, as pandas does with orient="records"'
+                    raise Problem(
+                        f"this is one object that seems to hold columns; {remedy}", file=source.name
+                    )
+                self._pieces = chain([piece], following, pieces)
                 return
         raise EmptyFile("the file is empty", file=source.name)
 
     def _is_by_column(self, piece: Piece) -> bool:
-        """Whether the file is one object of equally long lists, which would pass for a single wide row."""
-        if piece.start > 1 or piece.text.strip().count("\n") or self.source.codec:
+        """Whether the text is one object of equally long lists, which would pass for a single wide row."""
+        if piece.start > 1 or piece.text.strip().count("\n"):
             return False
         fields = [value for record in self._records(piece, lenient=True) for value in record.values()]
-        lengths = {len(value) if isinstance(value, list | dict) else 0 for value in fields}
-        return len(lengths) == 1 and lengths.pop() > 1
+        lengths = [len(value) for value in fields if isinstance(value, list | dict)]
+        # With other fields it may well be a row, unless it lacks the line end that JSON Lines has.
+        is_likely = len(lengths) == len(fields) or (piece.lacked_line_end and len(lengths) > 1)
+        return is_likely and len(set(lengths)) == 1 and lengths[0] > 1
 
     def _learn(self, records: Iterable[dict[str, Any]]) -> None:
         """Note each field's path, and the type that Arrow should try for it."""

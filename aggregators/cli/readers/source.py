@@ -54,7 +54,7 @@ class Source:
         # Unbuffered, so that rows are seen as they arrive and a blocked read holds no lock at exit.
         self.file = io.FileIO(0, closefd=False) if path == "-" else io.FileIO(path)
         self.is_pipe = not self.file.seekable()
-        self.is_stream = self.is_pipe or path == "-"  # whether it has no name by which to find it again
+        self.is_stream = self.is_pipe or path == "-"  # also `- < file`, which has no name to know it by
         self.size = os.fstat(self.file.fileno()).st_size
         self.share_read = 0.0
 
@@ -68,11 +68,7 @@ class Source:
             if self.codec:
                 stream = _unpacked(io.BufferedReader(_Joined(blocks)), self.codec)
                 blocks = iter(partial(stream.read, BLOCK_BYTES), b"")
-            elif (
-                start[:4] not in (b"", b"PAR1")
-                and self.suffixes
-                and (other := OTHER_CODECS.get(self.suffixes[-1]))
-            ):
+            elif start[:4] not in (b"", b"PAR1") and (other := OTHER_CODECS.get("".join(self.suffixes[-1:]))):
                 remedy = "unpack it, or write it with gzip, bzip2, xz or Zstandard"
                 raise Problem(f"{other} compression is not supported; {remedy}", file=self.name)
             yield from filter(None, blocks)

@@ -29,9 +29,9 @@ Batch = dict[str, Any]
 
 
 class Columns:
-    """Opens a file and finds the `typed` columns in it, except absent ones of the `optional` roles.
+    """Opens a file and finds the columns that the user `typed`. Those of `optional` roles may be absent.
 
-    Later files are given the first one's `roles`.
+    Later files are given the first one's `roles`, so that all batches have the same names.
     """
 
     def __init__(
@@ -46,7 +46,7 @@ class Columns:
         self.from_folders = partition_columns(path)
         self.reader = open_reader(self.source, request.reading, self._count_absent)
         self._numbers = values.Numbers(request.given.decimal, self.reader.delimiter)
-        self._stored: dict[str, str] = {}  # from each name in `roles` to the header's spelling
+        self._stored: dict[str, str] = {}  # from each name in `roles` to its spelling in the header
         self._role_of: dict[str, str] = {}
         self._pieces: Iterator[Piece] | None = None
         self._totals = Totals()
@@ -57,13 +57,14 @@ class Columns:
             own = {role: each for role, each in own.items() if each}
             self.roles = roles or own
             self._find_columns(own)
-            is_evaluators = request.is_mlnet and names.find(mlnet.ROW_NUMBER, self.header)
+            is_from_mlnet = request.is_mlnet and names.find(mlnet.ROW_NUMBER, self.header)
         except Problem as problem:
             raise Problem(str(problem), file=self.source.name) from None
-        by_runs = "query" in self.roles and (request.given.query_runs or is_evaluators)
+        by_runs = "query" in self.roles and (request.given.query_runs or is_from_mlnet)
         self.query_numbers = mlnet.QueryNumbers() if by_runs and not request.given.labels else None
-        self._refuse_missing_header()
-        self._leave_out_names(own)
+        if self.reader.delimiter and not request.reading.no_header:
+            self._refuse_missing_header()
+        self._leave_out_predicted_labels(own)
         self._refuse_more_columns(own)
 
     @property
@@ -77,6 +78,7 @@ class Columns:
         ]
 
     def _count_absent(self, cells: Sequence[str]) -> int:
+        """How many of the label, prediction and id columns these cells lack, as a header."""
         cells = self._with_folders(cells)
         roles, there = self.request.roles(self._typed, cells), set(map(names.fold, cells))
         wanted = [name for role in ("y_true", "y_pred", "on") for name in roles.get(role, ())]
@@ -84,20 +86,20 @@ class Columns:
         return sum(there.isdisjoint(map(names.fold, each)) for each in spellings)
 
     def _find_columns(self, own: Roles) -> None:
-        self._ranked = []
+        self._best_first = []  # ML.NET's pairs of a score column and a class column
         if "y_pred" in self.roles and not names.find(score := self.roles["y_pred"][0], self.header):
-            self._ranked = mlnet.ranked_columns(score, self.header)
+            self._best_first = mlnet.ranked_columns(score, self.header)
         # A column may be a key as well as a label or a time; the other role then says how it is read.
         for role in sorted(self.roles, key=lambda role: role not in KEYS):
-            for name in self.roles[role] if role != "y_pred" or not self._ranked else ():
+            for name in self.roles[role] if role != "y_pred" or not self._best_first else ():
                 self._add(name, role)
-        for score, label in self._ranked:
+        for score, label in self._best_first:
             self._add(score, "y_pred")
             self._add(label, "y_true")
         true, predicted = ({self._stored.get(n) for n in self.roles.get(r, ())} for r in ("y_true", "y_pred"))
-        for both in true & predicted:
+        if both := true & predicted:
             remedy = "if the labels are in another file, name it with --labels FILE --on ID"
-            raise Problem(f"--y-true and --y-pred both name the column {both!r}; {remedy}")
+            raise Problem(f"--y-true and --y-pred both name the column {both.pop()!r}; {remedy}")
 
     def _add(self, name: str, role: str) -> None:
         column = names.split_item(name, self.header)[0] if role in PREDICTIONS else name
@@ -121,29 +123,28 @@ class Columns:
         """Columns given by number fit any first line, so a file without a header would lose a row."""
         header = self.reader.header
         typed = [part for each in self._typed.values() for argument in each for part in argument.split(",")]
-        numbers = list(filter(names.BY_NUMBER.fullmatch, typed))
-        if self.request.reading.no_header or not numbers or not self.reader.delimiter:
-            return
-        numbered = [name for part in numbers for name in names.by_number(part, header)]
+        numbered = [name for part in typed for name in names.by_number(part, header)]
         below = {value for name in numbered for value in self.first_values(name)}
         headings = filter(None, (header[names.position(name, header)].strip() for name in numbered))
         if any(values.number_or_name(cell) != cell or cell in below for cell in headings):
             raise Problem(advice.NO_HEADER, file=self.source.name)
         has_index = header[0] in ("", "0")  # as R and pandas write one
-        if numbers == typed and not (has_index or float in map(type, below) or self._has_name_above_number()):
-            cause = "the first line could be a header or a row"
-            raise Problem(f"{cause}; give the columns by name, or pass --no-header", file=self.source.name)
-
-    def _has_name_above_number(self) -> bool:
-        header = self.reader.header
+        if (
+            not typed
+            or has_index
+            or float in map(type, below)
+            or not all(map(names.BY_NUMBER.fullmatch, typed))
+        ):
+            return
         rows = [row for piece in self._first_piece for row in self.reader.last_rows(piece)]
         pairs = (pair for row in rows if len(row) == len(header) for pair in zip(header, row, strict=True))
-        return any(
-            isinstance(values.number_or_name(top or "0"), str) and NUMBER.fullmatch(cell)
-            for top, cell in pairs
-        )
+        if rows and not any(
+            NUMBER.fullmatch(cell) and values.number_or_name(top) == top != "" for top, cell in pairs
+        ):
+            cause = "the first line could be a header or a row"  # no name stands above a number
+            raise Problem(f"{cause}; give the columns by name, or pass --no-header", file=self.source.name)
 
-    def _leave_out_names(self, own: Roles) -> None:
+    def _leave_out_predicted_labels(self, own: Roles) -> None:
         """A wildcard for the scores may also match a column of predicted labels."""
         for role in PREDICTIONS:
             if len(own.get(role, ())) > 1 and any("*" in argument for argument in self._typed[role]):
@@ -220,6 +221,7 @@ class Columns:
         return found
 
     def pieces(self) -> Iterator[Piece]:
+        """The rows, a piece at a time. In JSON, the usual column of weights may first appear in any."""
         weights = self.request.usual_name("sample_weight")
         watched = [weights] if weights and "sample_weight" in self._typed.keys() - self.roles.keys() else []
         with closing(self.source.file):
@@ -294,8 +296,8 @@ class Columns:
         for name, role in self._role_of.items():
             if self.request.binary_labels and self._holds_labels(role):
                 values.refuse_other_labels(batch[name], self.request.binary_labels, name)
-        if self._ranked:
-            ranked = {label: (batch[score], batch[label]) for score, label in self._ranked}
+        if self._best_first:
+            ranked = {label: (batch[score], batch[label]) for score, label in self._best_first}
             classes = self.request.options.get("classes")
             batch[self.roles["y_pred"][0]] = mlnet.scores_by_class(ranked, classes)
         if "probability" in self.roles:

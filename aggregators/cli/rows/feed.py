@@ -21,7 +21,7 @@ from aggregators.cli.saved.provenance import PIPE, Fingerprint, Input
 POLL = 0.05  # seconds
 # Torn lines are rare. Many bad ones, even among good ones, point to a wrong option or an unknown label.
 MOST_BAD_LINES = 100
-GOOD_ROWS_PER_BAD_LINE = 10  # that many make up for one
+GOOD_ROWS_PER_BAD_LINE = 10  # so many good rows take one off the count of bad lines
 STOP_SIGNALS = [getattr(signal, name) for name in ("SIGINT", "SIGTERM", "SIGHUP") if hasattr(signal, name)]
 
 
@@ -78,7 +78,7 @@ class Feed:
                         file, share = parsing.columns.source.name, parsing.columns.source.share_read
                     tick(file, share)
         finally:
-            # Python must not exit while a thread is inside Arrow. One that waits on a pipe is not.
+            # Python must not exit while a thread is inside Arrow. One that waits on a pipe may be left.
             self._over.set()
             reader.join(2 * POLL if self._in_pipe else 5)
             self._pool.shutdown(cancel_futures=True)

@@ -10,6 +10,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from aggregators._util.arrays import Array
+from aggregators.cli import names
 from aggregators.cli.errors import Problem, counted, quoted
 from aggregators.cli.request import Roles
 from aggregators.cli.rows.columns import LABEL_PREFIX, Batch, Columns
@@ -23,10 +24,11 @@ def typed_for_labels(typed: Roles) -> Roles:
     return {role: typed[role] for role in ("y_true", "on", *EITHER_FILE)}
 
 
-def typed_for_predictions(typed: Roles, labels: Roles) -> Roles:
-    """What is left to find among the predictions, once the labels' file has given these roles."""
-    left = {role: each for role, each in typed.items() if role not in labels or role == "on"}
-    if by := [name for each in typed["by"] for name in each.split(",") if name not in labels.get("by", ())]:
+def typed_for_predictions(typed: Roles, labels: Columns) -> Roles:
+    """What is left to find among the predictions, once the labels' file has given what it has."""
+    left = {role: each for role, each in typed.items() if role not in labels.roles or role == "on"}
+    keys, found = (name for each in typed["by"] for name in each.split(",")), set(labels.roles.get("by", ()))
+    if by := [name for name in keys if found.isdisjoint(names.expand(name, labels.header))]:
         left["by"] = by
     return {role: each for role, each in left.items() if role != "y_true"}
 

@@ -113,8 +113,8 @@ def _refuse_other_spellings(true: Values, predicted: Values) -> None:
     same_type = set(map(type, true)) & set(map(type, predicted))
     if true.isdisjoint(predicted) and (not same_type or min(len(true), len(predicted)) > 2):
         pairs.append((min(true, key=str), min(predicted, key=str), " in the labels and the predictions"))
-    for *pair, remedy in pairs:
-        first, second = map(quoted, pair)
+    if pairs:
+        first, second, remedy = quoted(pairs[0][0]), quoted(pairs[0][1]), pairs[0][2]
         raise Problem(
             f"some labels are spelled like {first} and some like {second}; spell them alike{remedy}"
         )

@@ -50,6 +50,8 @@ def plain(column: pa.ChunkedArray) -> pa.Array:
         if (row := first(pc.struct_field(values, "indices").is_valid())) is not None:
             raise BadValue(row, "this vector is sparse; convert the column with Spark's vector_to_array")
         return pc.struct_field(values, "values")
+    if pa.types.is_map(values.type):
+        raise BadValue(0, "a map cannot be read; store it as a struct, or as a column for each key")
     if values.type == pa.uuid():
         return pa.array([each and str(each) for each in values.to_pylist()], pa.string())
     if values.type in (pa.large_string(), pa.string_view(), pa.binary(), pa.large_binary(), pa.null()):
@@ -96,9 +98,8 @@ def number_or_name(text: str) -> float | str:
     """A rough reading of one value, enough to tell scores from labels."""
     with suppress(ValueError):
         return float(BOOLEANS.get(text.lower(), text))
-    return (
-        0.5 if re.fullmatch(r"[-+\u2212]?[\d.,'\s]+%?", text) else text
-    )  # some other spelling of a fraction
+    is_number = re.fullmatch(r"[-+\u2212]?[\d.,'\s]+%?", text)
+    return 0.5 if is_number else text  # which fraction `0,7` or `70%` is does not matter here
 
 
 def described(values: pa.Array) -> str | None:
@@ -226,9 +227,8 @@ def keys(values: pa.Array) -> pa.Array:
     if not is_text(values):
         cause = f"values of type {values.type} cannot be keys or names; choose another column"
         values = cast(values, pa.string(), lambda row: cause)
-    text = without(
-        pc.utf8_trim_whitespace(pc.ascii_rtrim(values, "\0")), [""]
-    )  # fixed-width exports pad with NUL
+    unpadded = pc.ascii_rtrim(values, "\0")  # fixed-width exports pad with NUL
+    text = without(pc.utf8_trim_whitespace(unpadded), [""])
     if pc.match_substring_regex(text, r"[.,]0+$|[eE]\+").true_count:
         if (row := first(pc.match_substring_regex(text, r"^\d[.,]\d+E\+[1-9]\d$"))) is not None:
             raise BadValue(row, f"{quoted(text[row])} {ROUNDED_ID}")  # as a spreadsheet shows a long one

@@ -16,7 +16,7 @@ from aggregators.cli.errors import Problem, say
 from aggregators.cli.readers import Piece
 
 FIRST_PREFIX = 32  # characters
-CONVINCING = 12  # prefixes that agree, which is 64 KiB, whatever follows
+ENOUGH_PREFIXES = 12  # inputs whose first 64 KiB agree have the same start, whatever follows
 MOST_HELD = 16 << 20  # characters of a possible replay that are kept in case it turns out to be new
 DIGITS = 16  # of a digest, in hexadecimal
 PIPE = "a pipe"  # the name of an input that has none
@@ -47,13 +47,13 @@ class Input:
     def overlaps(self, other: "Input") -> bool:
         if not (_intersect(self.span, other.span) and self.shares_keys(other)):
             return False
-        shared = min(len(self.prefixes), len(other.prefixes), CONVINCING)
+        shared = min(len(self.prefixes), len(other.prefixes), ENOUGH_PREFIXES)
         same_start = shared > 0 and self.prefixes[shared - 1] == other.prefixes[shared - 1]
         return (
             self.run == other.run or self.digest == other.digest or (self.name == other.name and same_start)
         )
 
-    def _clues(self) -> list[str]:
+    def clues(self) -> list[str]:
         """Inputs that overlap share one of these."""
         return [self.run, self.digest, *(self.name + prefix for prefix in self.prefixes[:1])]
 
@@ -66,7 +66,7 @@ def inputs_from(saved: Any) -> list[Input]:
     """The inputs that a state's file lists."""
     inputs = [Input(**each) for each in saved]
     for each in inputs:
-        each.overlaps(each)  # these two raise now, and not later, if a part has the wrong type
+        each.overlaps(each)  # a field of the wrong type raises here, where the file is known
         each.length, each.bad_lines = int(each.length), int(each.bad_lines)
     return inputs
 
@@ -74,16 +74,17 @@ def inputs_from(saved: Any) -> list[Input]:
 class Holdings:
     """The inputs of several states, which finds overlaps without comparing every pair."""
 
-    def __init__(self) -> None:
+    def __init__(self, inputs: Sequence[Input] = ()) -> None:
         self.inputs: list[Input] = []
         self._by_clue: dict[str, list[tuple[str, Input]]] = {}
-        # An archive's states all come from one run, and each lies after the span of those before it.
+        # An archive's many states share all their clues. The period that they cover rules out a later one.
         self._spans: dict[str, tuple[float, float]] = {}
+        self.add("", inputs)
 
     def overlap(self, inputs: Sequence[Input]) -> tuple[str, Input] | None:
         """A state that already holds some of these rows, and the input in question."""
         for each in inputs:
-            clues = [clue for clue in each._clues() if _intersect(each.span, self._spans.get(clue, (0, 0)))]
+            clues = [clue for clue in each.clues() if _intersect(each.span, self._spans.get(clue, (0, 0)))]
             for state, held in chain.from_iterable(map(self._by_clue.__getitem__, clues)):
                 if each.overlaps(held):
                     return state, each
@@ -92,7 +93,7 @@ class Holdings:
     def add(self, state: str, inputs: Sequence[Input]) -> None:
         self.inputs += inputs
         for each in inputs:
-            for clue in each._clues():
+            for clue in each.clues():
                 self._by_clue.setdefault(clue, []).append((state, each))
                 start, end = self._spans.get(clue, each.span)
                 self._spans[clue] = min(start, each.span[0]), max(end, each.span[1])

@@ -37,18 +37,24 @@ class Saving:
         if self.archive:
             self.archive.mkdir(parents=True, exist_ok=True)
         held = self.earlier.inputs if self.earlier else []
+        # Windows that start before this time are in the archive, and no longer in the state.
         self._closed_until = max((each.span[0] for each in held), default=Input("").span[0])
 
     def _resumed(self) -> State | None:
-        """The state to go on from: the partial one, if it holds all that the whole one does."""
+        """The state to go on from: the partial one, if it continues the whole one."""
         whole, partial = (
             states.load(str(p)) if p and p.is_file() else None for p in (self.path, self.partial)
         )
-        if whole and partial:
-            lengths = {each.run: each.length for each in partial.inputs}
-            extends = all(lengths.get(each.run, -1) >= each.length for each in whole.inputs)
-            return partial if extends else whole
-        return whole or partial
+        if not (whole and partial):
+            return whole or partial
+        lengths = {each.run: each.length for each in partial.inputs}
+        if all(lengths.get(each.run, -1) >= each.length for each in whole.inputs):
+            return partial
+        holdings = Holdings(whole.inputs)
+        if not all(holdings.overlap([each]) for each in partial.inputs):
+            cause = f"{self.path} and {self.partial} hold different rows"
+            raise Problem(f"{cause}; delete or rename the one that --resume should not go on from")
+        return whole
 
     def _save(self, agg: ag.Aggregator, inputs: Sequence[Input], path: Path) -> None:
         held = [replace(each, span=[self._closed_until, each.span[1]]) for each in inputs]
@@ -63,10 +69,9 @@ class Saving:
             return
         self._save(agg, inputs, self.path)
         with suppress(Problem, FileNotFoundError):
-            holdings = Holdings()
-            holdings.add("", inputs)
+            holdings = Holdings(inputs)
             files = {each.name for each in inputs if os.path.isabs(each.name)}
-            # The rows of an earlier pipe may exist nowhere else.
+            # Keep the partial state of another input: a pipe's rows may exist nowhere else.
             leftovers = states.load(str(self.partial)).inputs
             if all(each.name in files or holdings.overlap([each]) for each in leftovers):
                 self.partial.unlink()
@@ -77,7 +82,7 @@ class Saving:
             return ""
         if self.earlier and inputs == self.earlier.inputs and not self.is_live:  # nothing was added
             return ""
-        # A signal is the usual end of a pipe, so those rows get the name, unless it is taken.
+        # A signal is the usual end of a pipe, so its rows are saved as STATE, unless that exists.
         if self.is_live or (by_request and self._from_pipe and not self.path.is_file()):
             self._save(agg, inputs, self.path)
             return "" if by_request else f" ({counted(agg.rows, 'earlier row')} saved in {self.path})"
