@@ -32,9 +32,11 @@ def watch(path, baseline, until):
     for day in range(first_day, until):
         monitor.update_predictions(payments(day)[0])
         monitor.update_labels(1, id=list(chargebacks(day)))
-        lines = ag.diff(baseline, monitor.joined.pop_closed())  # days that are final, and now freed
-        for at in np.flatnonzero(lines["worse"]):
-            print(f"{lines['window'][at]:%d %b}: {lines['country'][at]} fell to AUC {lines['after'][at]:.2f}")
+        if (closed := monitor.joined.pop_closed()).rows:  # days that are final, and now freed
+            lines = ag.diff(baseline, closed)
+            for at in np.flatnonzero(lines["worse"]):
+                start, country, auc = (lines[name][at] for name in ("window", "country", "after"))
+                print(f"{start:%d %b}: {country} fell to AUC {auc:.2f}")
         monitor.save(path, metadata=day + 1)
     print(f"stopped before day {until}:", monitor.status())
 
