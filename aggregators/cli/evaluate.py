@@ -11,6 +11,7 @@ from typing import Any
 
 import aggregators as ag
 from aggregators.cli.errors import EmptyFile, LateWeights, Problem, counted, flag, library_refusals, say
+from aggregators.cli.options import WITH_CLASSES
 from aggregators.cli.output.outputs import Outputs
 from aggregators.cli.paths import input_files, title
 from aggregators.cli.request import Request, Roles
@@ -94,6 +95,8 @@ class Evaluation:
         if self.label_files:
             label_file.refuse_own_labels(self.label_files.first, self.files.first)
             roles = label_file.joined_roles(request.typed, self.label_files.first.roles, roles)
+        if request.task not in WITH_CLASSES:
+            return roles
         true = (self.label_files or self.files).first_values("y_true")
         predicted = self.files.first_values("y_pred") | self.files.first_values("compare")
         labels.learn(request, true, predicted, roles["y_pred"])

@@ -36,6 +36,7 @@ def choice(flag: str, choices: str, text: str, tasks: Collection[str] = TASKS, *
 
 
 CLASSIFYING = "binary", "multiclass", "multilabel"
+WITH_CLASSES = "binary", "anomaly", "multiclass", "cluster"  # the tasks in which a row has one class
 BINARY, RANKING = ("binary",), ("ranking",)
 
 COLUMNS = [

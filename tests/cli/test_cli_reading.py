@@ -529,6 +529,20 @@ def test_a_map_of_scores_is_refused(tmp_path):
     assert "store it as a struct" in fault("evaluate binary", path, COLUMNS)
 
 
+@pytest.mark.parametrize(
+    "other", ['},{"a', "},{", [1, 2], [{"a": 1}, {"a": 2}], [0, {"a": 1}, {"a": 2}], {"a": {}}]
+)
+@pytest.mark.parametrize("indent", [None, 1])
+@pytest.mark.parametrize("block", [7, 10_000])
+def test_an_array_is_cut_between_its_items_only(tmp_path, monkeypatch, other, indent, block):
+    monkeypatch.setattr("aggregators.cli.readers.source.BLOCK_BYTES", block)
+    items = [{"x": other, "label": 0, "score": score, "z": other} for score in (1, 2, 3, 6)]
+    path = write(tmp_path, json.dumps(items, indent=indent))
+    assert values("evaluate regression", path, COLUMNS, "--metrics rows,mae") == {"rows": 4, "mae": 3}
+    items[2]["score"] = "high"
+    assert "item 3" in run("evaluate regression", write(tmp_path, json.dumps(items)), COLUMNS).stderr
+
+
 def test_uuids_are_keys(tmp_path):
     key = uuid.UUID(int=2**127 + 5)
     table = pa.table({"label": [1], "score": [2], "k": pa.array([key.bytes], pa.uuid())})

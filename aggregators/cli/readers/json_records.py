@@ -20,6 +20,8 @@ DEEPEST = 8  # levels of nesting that give columns
 TYPES = {bool: pa.bool_(), int: pa.int64(), float: pa.float64(), list: pa.list_(pa.float64())}
 NULL_LINE = re.compile(r"\n[ \t\r]*null")  # pyarrow 26 takes it for a row, or crashes if it comes first
 BETWEEN_ITEMS = re.compile(r"[\s,]*")
+BETWEEN_OBJECTS = re.compile(r'\}\s*,\s*\{(?=\s*"\w)')  # the quote and letter show that it is not in a string
+OBJECT_IN_LIST = re.compile(r"\[[^\[\]{]*+\{")
 
 Path = tuple[str, ...]
 
@@ -125,6 +127,11 @@ def _item_lines(texts: Iterable[str], file: str) -> Iterator[str]:
     decode, rest, done = json.JSONDecoder().raw_decode, "", 0
     for text in texts:
         rest, items, end = rest + text, [], 0
+        if not OBJECT_IN_LIST.search(rest):  # then there is no need to parse the items to find their ends
+            lines, count = BETWEEN_OBJECTS.subn("}\n{", rest.replace("\n", " ").lstrip(", \t"))
+            whole, _, rest = lines.rpartition("\n")
+            done += count
+            yield whole + "\n" if count else ""
         with suppress(ValueError, RecursionError):  # the last item is usually cut off
             while (gap := BETWEEN_ITEMS.match(rest, end)) and rest.startswith("{", start := gap.end()):
                 end = decode(rest, start)[1]

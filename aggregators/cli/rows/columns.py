@@ -12,6 +12,7 @@ import pyarrow as pa
 
 from aggregators.cli import names
 from aggregators.cli.errors import BadValue, LateWeights, Problem, flag
+from aggregators.cli.options import WITH_CLASSES
 from aggregators.cli.paths import partition_columns
 from aggregators.cli.readers import Piece, Source, open_reader
 from aggregators.cli.readers.delimited import NUMBER
@@ -251,7 +252,7 @@ class Columns:
 
     def _holds_labels(self, role: str) -> bool:
         if role == "y_true":
-            return self.request.task in ("binary", "anomaly", "multiclass", "cluster")
+            return self.request.task in WITH_CLASSES
         return role in PREDICTIONS and self.request.predicts_labels
 
     def _holds_numbers(self, role: str) -> bool:

@@ -8,14 +8,15 @@ from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
+from typing import Any
 
 import aggregators as ag
 from aggregators.cli.errors import Problem, counted
 from aggregators.cli.output.results import key_text
 from aggregators.cli.saved import states
 from aggregators.cli.saved.provenance import Holdings, Input
-from aggregators.cli.saved.selection import seconds
 from aggregators.cli.saved.states import PARTIAL, State
+from aggregators.compose.history.latest import seconds
 
 
 class Saving:
@@ -89,7 +90,7 @@ class Saving:
         self._save(agg, inputs, self.partial)
         return f" ({counted(agg.rows, 'earlier row')} saved in {self.partial})"
 
-    def closed(self, windows: ag.Aggregator, starts: Sequence[object], inputs: Sequence[Input]) -> None:
+    def closed(self, windows: ag.Aggregator, starts: Sequence[Any], inputs: Sequence[Input]) -> None:
         """Put closed windows in the archive. A run resumed after a crash writes the same file again."""
         if not self.archive:
             return

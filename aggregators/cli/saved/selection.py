@@ -22,10 +22,6 @@ from aggregators.inputs.keys import spelling
 from aggregators.inputs.times import SECOND, as_local_times, bound, zone_name
 
 
-def seconds(time: Any) -> float:
-    return time.timestamp() if isinstance(time, datetime) else float(time)
-
-
 def takes_part(given: Namespace) -> bool:
     """Whether the options leave anything out, or pool it."""
     return any([given.where, given.start, given.end, given.by, given.window, given.total])
