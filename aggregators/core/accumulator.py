@@ -4,12 +4,12 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
-from functools import partial
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
 from aggregators._util.arrays import Array
+from aggregators._util.errors import InputError
 from aggregators.core import in_parts
 from aggregators.core.buffers import Buffers
 from aggregators.core.lock import StateLock
@@ -28,15 +28,6 @@ from aggregators.states.rows import Rows
 from aggregators.states.state_set import StateSet
 
 _WHOLE = Moves.identity(1)
-
-
-class _Checked(NamedTuple):
-    """A batch that passed the checks of `plan`, and what its column types have now seen."""
-
-    plan: Plan
-    rows: Rows
-    seen: list[Seen]
-    weighted: bool
 
 
 class Accumulator:
@@ -58,7 +49,7 @@ class Accumulator:
 
     def adopt(self, plan: Plan, states: StateSet | None = None) -> None:
         """Start on a plan, with no rows or with states made for it."""
-        self.buffers.end_feed()
+        self.buffers.states_change(None)
         seen = self._first_seen(plan)
         self._start(plan, states or (None if plan.is_blank else self._first_states(plan)))
         self.seen = seen
@@ -94,57 +85,59 @@ class Accumulator:
         return self._states
 
     @property
-    def is_settled(self) -> bool:
-        """Whether the states are sound, and hold every row."""
-        return self.buffers.are_empty and not self.lock.damage
-
-    @property
     def rows(self) -> int:
         with self.lock:
-            self.drain()
-            return self.buffers.checked_rows + int(self.states.counts[0])
+            return self.buffers.rows + int(self.states.counts[0])
 
     def update(self, y_true: Any, y_pred: Any, sample_weight: Any, keywords: dict[str, Any]) -> None:
         # Signals wait only inside `self.lock`. Outside it nothing changes, or one append makes the change.
         with self.lock.threads:
             if self.buffers.offer_call(y_true, y_pred, sample_weight, keywords):
                 return
-            if y_pred is ABSENT and (tables := streams.batches(y_true, self.blank.binder.needed)):
-                return in_parts.count_tables(self, tables, sample_weight, keywords)
             binder = self.blank.binder
+            if y_pred is ABSENT and (tables := streams.batches(y_true, binder.needed)):
+                return in_parts.count_tables(self, tables, sample_weight, keywords)
             given = binder.bind(y_true, y_pred, sample_weight, keywords)
             if elements := self.blank.elements:
                 return in_parts.count_elements(self, elements.batches(binder, given))
             arrays, size = binder.arrays(given)
-            if size and not self.take_complete_rows(arrays, size):
-                self.buffers.learn((y_true, y_pred, sample_weight, keywords), size, self._is_weighted(arrays))
+            if not size:
+                return
+            try:
+                self.accept(arrays, size)
+            except InputError:
+                if not any(source.omits for source in binder.sources):
+                    raise
+                return self.accept_complete_rows(arrays, size)
+            self.buffers.learn((y_true, y_pred, sample_weight, keywords), size)
 
-    def take_complete_rows(self, arrays: Arrays, size: int) -> int:
-        """Count a batch, and return how many of its rows were skipped for a missing value."""
-        skipped = self.blank.reader.omitting(partial(self._take, size), arrays, size)
+    def accept_complete_rows(self, arrays: Arrays, size: int) -> None:
+        """Like `accept`, but rows with a missing value are skipped where the options say so."""
+        skipped = self.blank.reader.omitting(
+            lambda rest, kept: self.accept(rest, kept, size - kept), arrays, size
+        )
         if skipped == size:
             self.skipped += skipped
-        return skipped
 
-    def _take(self, sent: int, arrays: Arrays, size: int) -> None:
-        """Count the `size` rows that are left of those `sent`."""
-        batch = self._check(arrays, size)
-        if size < sent or batch.seen != self.seen or not self.buffers.offer_batch(batch.rows, batch.weighted):
-            with self.lock:
-                self._accumulate(batch)
-                self.skipped += sent - size
+    def accept(self, arrays: Arrays, size: int, skipped: int = 0) -> None:
+        """Check one array for each source, and count the rows after all those that came before."""
+        plan, rows, seen = self._check(arrays, size)
+        if not skipped and seen == self.seen and self.buffers.offer_batch(rows):
+            return
+        with self.lock:
+            if self.plan.is_blank:
+                states = self._first_states(plan)
+                with Transaction() as transaction:
+                    states.add(rows, 1, transaction)
+                self.adopt(plan, states)
+            elif not self.buffers.offer_batch(rows):
+                self.flush()
+                if not self.buffers.offer_batch(rows):
+                    self._add(rows)
+            self.seen, self.skipped = seen, self.skipped + skipped
 
-    def accept(self, arrays: Arrays, size: int) -> None:
-        """Check and count one array for each source."""
-        self._take(size, arrays, size)
-
-    def _is_weighted(self, arrays: Arrays) -> bool:
-        for source in self.blank.binder.by_role["sample_weight"]:  # noqa: SIM110 (three times as fast as any)
-            if arrays[source] is not None:
-                return True
-        return False
-
-    def _check(self, arrays: Arrays, size: int) -> _Checked:
+    def _check(self, arrays: Arrays, size: int) -> tuple[Plan, Rows, list[Seen]]:
+        """The plan that suits a batch, its checked rows, and what the column types have then seen."""
         plan, seen = self.plan, self.seen
         if plan.is_blank:
             plan = plan.for_batch(arrays)
@@ -153,56 +146,30 @@ class Accumulator:
         seen = plan.reader.read(arrays, seen, rows.columns)
         for column in plan.eager:
             rows.get(column)
-        return _Checked(plan, rows, seen, self._is_weighted(arrays))
-
-    def _accumulate(self, batch: _Checked) -> None:
-        """Count a batch after all the rows that came before it."""
-        if self.plan.is_blank:
-            states = self._first_states(batch.plan)
-            with Transaction() as transaction:
-                states.add(batch.rows, 1, transaction)
-            self.adopt(batch.plan, states)
-        else:
-            self.drain()
-            if not self.buffers.offer_batch(batch.rows, batch.weighted):
-                self._add_checked()
-                self._add(batch.rows)
-        self.seen = batch.seen
-
-    def _states_change(self) -> StateSet:
-        self.last_value, states = None, self.states
-        self.buffers.states_changed(states)
-        return states
+        return plan, rows, seen
 
     def _add(self, rows: Rows) -> None:
+        self.last_value, states = None, self.states
+        self.buffers.states_change(states)
         with Transaction(self.lock.note_damage) as transaction:
-            self._states_change().add(rows, 1, transaction)
-
-    def drain(self) -> None:
-        """Give the rows that had only a fast check their full one. The caller holds the lock."""
-        for columns in self.buffers.take_unchecked():
-            batch = self._check(*self.blank.binder.arrays(columns))
-            if not self.buffers.offer_batch(batch.rows, batch.weighted, is_oldest=True):
-                self._add_checked()
-                self._add(batch.rows)
-            self.seen = batch.seen
-
-    def _add_checked(self) -> None:
-        if rows := self.buffers.take_checked():
-            self._add(rows)
+            states.add(rows, 1, transaction)
 
     def flush(self) -> StateSet:
         """The states, with every row in them. The caller holds the lock."""
-        self.drain()
-        self._add_checked()
+        checked, unchecked = self.buffers.take()
+        if checked:
+            self._add(checked)
+        for columns in unchecked:
+            _, rows, self.seen = self._check(*self.blank.binder.arrays(columns))
+            self._add(rows)
         return self.states
 
     @contextmanager
     def changing(self) -> Iterator[tuple[StateSet, Transaction]]:
         """Change the states other than by rows, whole or not at all."""
         with self.lock:
-            states = self.flush()
-            self._states_change()
+            self.last_value, states = None, self.flush()
+            self.buffers.states_change(states)
             with Transaction(self.lock.note_damage) as transaction:
                 yield states, transaction
 
@@ -226,28 +193,35 @@ class Accumulator:
     def merge(self, other: Accumulator) -> None:
         first, second = sorted((self, other), key=id)  # one order of locks, so merges cannot deadlock
         with first.lock, second.lock:
-            theirs = other.flush()
             if not other.plan.is_blank:
-                if len(self.blank.sources) != len(other.blank.sources):
-                    raise ValueError(OTHER_COLUMNS)
-                plan = (
-                    self.plan.for_widths(other.plan.widths, other.plan.categories)
-                    if self.plan.is_blank
-                    else self.plan
+                theirs = other.flush()
+                self._merge_states(other.plan, theirs, other.seen)
+            elif (
+                other._reached is not None and not self.plan.is_blank
+            ):  # no rows, but it has said how far it is
+                self._merge_states(self.plan, other._first_states(self.plan), other._first_seen(self.plan))
+            elif other._reached is not None:
+                seen_together(self.plan, self.seen, other.seen)
+                earlier = (
+                    other._reached if self._reached is None else np.minimum(self._reached, other._reached)
                 )
-                require_same_form(plan, other.plan)
-                self.drain()
-                seen = seen_together(
-                    plan, self._first_seen(plan) if self.plan.is_blank else self.seen, other.seen
-                )
-                if self.plan.is_blank:
-                    self.adopt(plan)
-                with self.changing() as (states, transaction):
-                    states.merge(theirs, _WHOLE, 1, transaction)
-                self.seen = seen
-            elif self.plan.is_blank and other._reached is not None and self._reached is None:
-                self.advance(other._reached[0])
+                self._reached = earlier
+                self.adopt(self.blank)
             self.skipped += other.skipped
+
+    def _merge_states(self, their_plan: Plan, theirs: StateSet, their_seen: list[Seen]) -> None:
+        if len(self.blank.sources) != len(their_plan.sources):
+            raise ValueError(OTHER_COLUMNS)
+        self.flush()
+        is_first = self.plan.is_blank
+        plan = self.plan.for_widths(their_plan.widths, their_plan.categories) if is_first else self.plan
+        require_same_form(plan, their_plan)
+        seen = seen_together(plan, self._first_seen(plan) if is_first else self.seen, their_seen)
+        if is_first:
+            self.adopt(plan)
+        with self.changing() as (states, transaction):
+            states.merge(theirs, _WHOLE, 1, transaction)
+        self.seen = seen
 
     def replace_with(self, other: Accumulator) -> None:
         """Take over the data of a copy that has counted more. Rows just sent by other threads still wait."""
@@ -256,7 +230,8 @@ class Accumulator:
             if self.plan.is_blank:
                 self.adopt(other.plan, states)
             self._states, self.seen, self.skipped = states, other.seen, other.skipped
-            self._states_change()
+            self.last_value = None
+            self.buffers.states_change(states)
 
     def dump(self) -> dict[str, Any]:
         with self.lock:

@@ -213,7 +213,12 @@ class Aggregator(Configurable, Generic[Value]):
     def _answer(self, question: Question) -> Any:
         accumulator = self._accumulator
         with accumulator.lock.threads:
-            if question is VALUE and (last := accumulator.last_value) is not None and accumulator.is_settled:
+            if (
+                question is VALUE
+                and (last := accumulator.last_value) is not None
+                and accumulator.buffers.are_empty
+                and not accumulator.lock.damage
+            ):
                 return small_copy(last)
             with accumulator.lock, np.errstate(all="ignore"):
                 states = accumulator.flush()

@@ -7,6 +7,8 @@ from contextlib import closing, contextmanager, nullcontext
 from itertools import chain, islice
 from typing import TYPE_CHECKING, Any
 
+import numpy as np
+
 from aggregators._util.errors import InputError
 from aggregators.inputs.batch import Batch
 from aggregators.inputs.binding import ABSENT
@@ -21,6 +23,9 @@ def count_tables(
     accumulator: Accumulator, tables: Tables, sample_weight: Any, keywords: dict[str, Any]
 ) -> None:
     """Count the tables of a lazy source."""
+    for name, value in ({"sample_weight": sample_weight} | keywords).items():
+        if np.ndim(value):
+            raise TypeError(f"beside a lazy source, {name} must be one value; make it a column of the source")
     start = 0
     with closing(tables), _stand_in(accumulator) as stand_in:
         for table in tables:
@@ -38,7 +43,7 @@ def count_elements(accumulator: Accumulator, batches: Iterator[tuple[Batch, int]
     with _stand_in(accumulator) if len(first_two) > 1 else nullcontext(accumulator) as counting:
         for arrays, size in chain(first_two, batches):
             try:
-                counting.take_complete_rows(arrays, size)
+                counting.accept_complete_rows(arrays, size)
             except InputError as error:
                 raise arrays.located(error) from None
 

@@ -66,6 +66,9 @@ class Plan:
         self.reader.flexible -= self._exact_widths
         self.reader.skip_implied_checks()
         self.staged = list(dict.fromkeys(self.kept_reads))  # the columns of a batch that wait in a buffer
+        self.weight_columns = [
+            field.column for field in self.reader.fields if self.sources[field.source].role == "sample_weight"
+        ]
         self.binder: Binder = Binder(self.sources) if blank is None else blank.binder
         self._last: Plan | None = None
         self._agreeing: WeakSet[Plan] = WeakSet()

@@ -47,17 +47,17 @@ class Rows:
         self.steps, self.columns, self.size, self.slots, self.factor = steps, columns, size, slots, factor
         self._weighted: dict[int, tuple[Rows | None, Array | None]] = {}
 
-    def get(self, column: int) -> Array | None:
-        """A column, or None if it is optional and was not given."""
+    def __getitem__(self, column: int) -> Array:
         values = self.columns[column]
-        if values is None and (step := self.steps[column]):
-            values = self.columns[column] = step.function(*[self[each] for each in step.inputs])
+        if values is None:
+            step = self.steps[column]
+            assert step, "an optional column is read with `get`"
+            values = self.columns[column] = step.function(*map(self.__getitem__, step.inputs))
         return values
 
-    def __getitem__(self, column: int) -> Array:
-        values = self.get(column)
-        assert values is not None
-        return values
+    def get(self, column: int) -> Array | None:
+        """A column, or None if it is optional and was not given."""
+        return self[column] if self.steps[column] else self.columns[column]
 
     def once(self, column: int) -> Array:
         """A column that is not kept, so that the next one reuses memory that is still in the cache."""

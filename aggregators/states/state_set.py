@@ -22,6 +22,7 @@ class StateSet:
         self.states: list[Any] = [state.empty() for state in layout]
         self._plain = [at for at, state in enumerate(layout) if isinstance(state, Plain)]
         self._guarded = [at for at, state in enumerate(layout) if isinstance(state, Guarded)]
+        self.takes_any_rows = not self._guarded
         self._counts = np.zeros(0, np.int64)
         # For a state that an older file lacked: the slots with rows that it has not counted.
         self._uncounted: dict[int, Array] = {}

@@ -64,6 +64,12 @@ def alarm(handler):
         assert signal.signal(signal.SIGALRM, before) is handler
 
 
+def until_ctrl_c(step):
+    with pytest.raises(KeyboardInterrupt), alarm(signal.default_int_handler):  # noqa: PT012
+        while True:  # in Python 3.14, Ctrl-C can escape a `with` if its loop ends in an `if`
+            step()
+
+
 def fed(template, call, calls):
     agg = template.fresh()
     for arguments, keywords in map(call, range(calls)):
@@ -77,14 +83,17 @@ def test_ctrl_c_leaves_whole_calls_and_every_earlier_one(path, read_every):
     template, size, call = PATHS[path]
     random.seed(0)
     agg, done = template.fresh(), 0
+
+    def step():
+        nonlocal done
+        arguments, keywords = call(done)
+        agg.update(*arguments, **keywords)
+        done += 1
+        if done % read_every == 0:
+            agg.compute()
+
     for _ in range(25):
-        with pytest.raises(KeyboardInterrupt), alarm(signal.default_int_handler):  # noqa: PT012
-            while True:
-                arguments, keywords = call(done)
-                agg.update(*arguments, **keywords)
-                done += 1
-                if done % read_every == 0:
-                    agg.compute()
+        until_ctrl_c(step)
         assert agg.rows in (done * size, (done + 1) * size)
         done = agg.rows // size
     assert_same(agg.compute(), fed(template, call, done).compute())
@@ -112,9 +121,7 @@ def test_ctrl_c_in_a_merge_leaves_it_done_or_not_done():
     template, size, call = PATHS["large batches"]
     total, part = template.fresh(), fed(template, call, 1)
     for _ in range(20):
-        with pytest.raises(KeyboardInterrupt), alarm(signal.default_int_handler):  # noqa: PT012
-            while True:
-                total.merge(part)
+        until_ctrl_c(lambda: total.merge(part))
     assert part.rows == size
     assert_same(total.compute(), sum([part] * (total.rows // size)).compute())
     assert total.rows % size == 0

@@ -106,3 +106,11 @@ def test_an_advance_before_the_first_rows_is_kept():
         assert (live.compute(), live.late) == ({100: 2}, 1)
     with pytest.raises(TypeError, match="reads times"):
         ag.MAE().advance(100)
+
+
+def test_a_worker_without_rows_holds_windows_open_in_either_order():
+    busy, idle = (ag.Windowed(ag.MAE(), 10, lateness=0) for _ in range(2))
+    busy.update([1, 1], [2, 3], time=[5, 25])
+    busy.advance(100)
+    idle.advance(15)
+    assert [list(total.pop_closed().compute()) for total in (busy + idle, idle + busy)] == [[0], [0]]

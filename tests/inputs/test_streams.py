@@ -107,3 +107,8 @@ def test_columns_that_are_not_needed_are_never_computed():
 @pytest.mark.parametrize("source", [TABLE, TABLE["shop"], pl.DataFrame(TABLE), pl.Series([1]), {}, [1], 1.0])
 def test_what_is_in_memory_is_not_lazy(source):
     assert streams.batches(source, list) is None
+
+
+def test_an_array_beside_a_lazy_source_is_refused():
+    with pytest.raises(TypeError, match="sample_weight must be one value"):
+        ag.MAE().update(pl.LazyFrame({"y_true": [1, 2], "y_pred": [1, 3]}), sample_weight=[1, 2])

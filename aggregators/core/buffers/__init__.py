@@ -79,8 +79,8 @@ class Buffers:
         return not (self._batches.batches or any(map(_VALUES, self._row_buffers.values())))
 
     @property
-    def checked_rows(self) -> int:
-        return self._batches.rows
+    def rows(self) -> int:
+        return self._batches.rows + sum(buffer.rows for buffer in self._row_buffers.values())
 
     def offer_call(self, y_true: Any, y_pred: Any, sample_weight: Any, keywords: dict[str, Any]) -> bool:
         """Keep a call that is like the last one that `learn` saw, if it passes the fast checks."""
@@ -96,18 +96,20 @@ class Buffers:
         if its_form != form:
             return False
         if (room := self._row_room) is None:
-            room = self._row_room = min(self._room(weighted) - self.checked_rows, buffer.max_rows)
+            room = self._row_room = min(self._room(weighted) - self._batches.rows, buffer.max_rows)
         return buffer.offer(pick(values), room)
 
-    def offer_batch(self, rows: Rows, weighted: bool, is_oldest: bool = False) -> bool:
+    def offer_batch(self, rows: Rows) -> bool:
         """Keep a checked batch if it is small, and no unchecked rows, which came first, are waiting."""
         if rows.size > batches.SMALL_BATCH or self._plan.is_blank:
             return False
-        if self._row_buffers and not is_oldest and any(map(_VALUES, self._row_buffers.values())):
-            return False
-        if self._open:
-            self.end_feed()
-            self._row_room = None
+        if self._row_buffers:
+            if any(map(_VALUES, self._row_buffers.values())):
+                return False
+            self._interrupt_single_rows()
+        if self._states is not None and self._states.takes_any_rows:
+            return self._batches.offer(rows, UNLIMITED)
+        weighted = any(rows.columns[column] is not None for column in self._plan.weight_columns)
         return self._batches.offer(rows, self._room(weighted))
 
     def _room(self, weighted: bool) -> int:
@@ -115,22 +117,26 @@ class Buffers:
             room = self._rooms[weighted] = self._states.room(weighted) if self._states else 0
         return room
 
-    def take_unchecked(self) -> list[list[Any]]:
-        """Empty the row buffers. Each gives a column for each source."""
-        if not (self._row_buffers and any(map(_VALUES, self._row_buffers.values()))):
-            return []
-        self.end_feed()
-        return [
-            buffer.take(len(self._plan.sources)) for buffer in self._row_buffers.values() if buffer.values
+    def take(self) -> tuple[Rows | None, list[list[Any]]]:
+        """Remove all rows: the checked ones, and then from each row buffer a column for each source."""
+        checked = self._batches.take() if self._batches.batches else None
+        if not self._row_buffers:
+            return checked, []
+        return checked, [
+            each.take(len(self._plan.sources)) for each in self._row_buffers.values() if each.values
         ]
 
-    def take_checked(self) -> Rows | None:
-        """Empty the batch buffer."""
-        return self._batches.take() if self._batches.batches else None
+    def states_change(self, states: StateSet | None) -> None:
+        """Forget what held only for the states as they were."""
+        self._states, self._rooms = states, {}
+        if self._open:
+            self._interrupt_single_rows()
 
-    def states_changed(self, states: StateSet) -> None:
-        self.end_feed()
-        self._states, self._rooms, self._row_room = states, {}, None
+    def _interrupt_single_rows(self) -> None:
+        """Other rows have come between the single ones, so their room and their feed no longer hold."""
+        self._row_room = None
+        if feed := self._feed:
+            feed.live, self._feed = False, None
 
     def pair_feed(self) -> PairFeed | None:
         """For a reader that has just emptied the buffers, and wants to follow single rows itself."""
@@ -138,12 +144,7 @@ class Buffers:
             self._feed = PairFeed(self._pair_values)
         return self._feed
 
-    def end_feed(self) -> None:
-        if feed := self._feed:
-            feed.live = False
-            self._feed = None
-
-    def learn(self, call: Call, size: int, weighted: bool) -> None:
+    def learn(self, call: Call, size: int) -> None:
         """After a good call of `size` rows, let calls like it skip the full check."""
         if size > TINY_BATCH or self._plan.eager or (size > 1 and any(self._plan.widths)):
             return
@@ -168,10 +169,10 @@ class Buffers:
         pick = itemgetter(*keys) if others else lambda values: (values[keys[0]],)
         converting = any(map(is_not, row, given))
         is_pair = (first, *others) == (0, 1) and type(buffer) is RowBuffer and self._room(False) == UNLIMITED
-        self.end_feed()
+        self._interrupt_single_rows()
         self._pair_values = buffer.values if is_pair else None
         self.pair = _pair(buffer, row) if is_pair else _NO_PAIR
-        self._row_room = None
+        weighted = any(self._plan.sources[source].role == "sample_weight" for source in sources)
         self._open = _OpenCalls(
             taken_form, (lambda call: as_vectors(pick(call))) if converting else pick, buffer, weighted
         )

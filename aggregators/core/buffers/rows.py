@@ -27,6 +27,10 @@ class RowBuffer:
         self.values: list[Any] = []  # row after row
         self.max_rows = MAX_VALUES // len(sources)
 
+    @property
+    def rows(self) -> int:
+        return len(self.values) // len(self.sources)
+
     def learn(self, row: Sequence[Any]) -> None:
         """Take note of values that passed the full check."""
         for check, value in zip(self.checks, row, strict=True):
@@ -101,6 +105,10 @@ class TinyBatchBuffer(RowBuffer):
         super().__init__(sources, checks)
         self._dtypes = [vector.dtype for vector in row]
         self.max_rows, self._rows = 2 * MAX_VALUES, 0
+
+    @property
+    def rows(self) -> int:
+        return sum(map(len, self.values[:: len(self.sources)])) // int(self._dtypes[0].itemsize)
 
     def learn(self, row: Sequence[Any]) -> None:
         for check, vector in zip(self.checks, row, strict=True):

@@ -116,7 +116,8 @@ def test_keys_match_in_any_spelling():
 
 def hours(start, count, **options):
     hourly = ag.Windowed(ag.MAE(), "1h", **options)
-    hourly.update(np.zeros(count), np.ones(count), time=np.datetime64(start, "h") + np.arange(count))
+    hours = np.arange(count).astype("timedelta64[h]")
+    hourly.update(np.zeros(count), np.ones(count), time=np.datetime64(start) + hours)
     return hourly
 
 
