@@ -10,6 +10,7 @@ import numpy as np
 import aggregators as ag
 from benchmarks import data
 from benchmarks.harness import Race, print_table, section, workload
+from benchmarks.peers import torcheval
 
 FLOAT32_TOLERANCE = 1e-4
 
@@ -79,8 +80,8 @@ def events(rows: int) -> Race:
 @workload("Accuracy of 64 x 10 torch logits, read after each batch", rows=320_000, floor=1, goal=1)
 def training_steps(rows: int) -> Race:
     import torch
-    from torcheval.metrics import MulticlassAccuracy
 
+    metrics = torcheval()
     labels, probabilities = data.multiclass(rows, 10)
     columns = torch.from_numpy(labels), torch.from_numpy(np.log(probabilities))
     steps = list(zip(*(column.split(64) for column in columns), strict=True))
@@ -93,7 +94,7 @@ def training_steps(rows: int) -> Race:
         return readings
 
     def with_torcheval() -> list[float]:
-        accuracy, readings = MulticlassAccuracy(), []
+        accuracy, readings = metrics.MulticlassAccuracy(), []
         for target, logits in steps:
             accuracy.update(logits, target)
             readings.append(accuracy.compute().item())
@@ -127,8 +128,8 @@ def scalar_mae(rows: int) -> Race:
 @workload("MSE in batches of 32", rows=640_000, floor=1, goal=6)
 def small_batches(rows: int) -> Race:
     import torch
-    from torcheval.metrics import MeanSquaredError
 
+    metrics = torcheval()
     targets, predictions = data.regression(rows)
     arrays = [tuple(batch.values()) for batch in data.batches(32, y_true=targets, y_pred=predictions)]
     tensors = [tuple(map(torch.from_numpy, batch)) for batch in arrays]
@@ -140,7 +141,7 @@ def small_batches(rows: int) -> Race:
         return mse.compute()
 
     def with_torcheval() -> float:
-        mse = MeanSquaredError()
+        mse = metrics.MeanSquaredError()
         for target, prediction in tensors:
             mse.update(prediction, target)
         return mse.compute().item()

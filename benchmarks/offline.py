@@ -11,7 +11,7 @@ from typing import Any
 import aggregators as ag
 from benchmarks import data
 from benchmarks.harness import Race, workload
-from benchmarks.peers import first_row, polars_engines, unchecked_sklearn
+from benchmarks.peers import first_row, polars_engines, torcheval, unchecked_sklearn
 
 FLOAT32_TOLERANCE = 1e-5  # torch adds up float32 in float32
 
@@ -27,8 +27,8 @@ def auc_race(rows: int, weighted: bool) -> Race:
     import scors
     import torch
     from sklearn.metrics import roc_auc_score
-    from torcheval.metrics.functional import binary_auroc
 
+    binary_auroc = torcheval().functional.binary_auroc
     labels, scores = data.binary(rows)
     weights = data.weights(rows) if weighted else None
     columns = {"y_true": labels, "y_pred": scores} | ({"sample_weight": weights} if weighted else {})

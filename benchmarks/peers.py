@@ -26,6 +26,16 @@ def as_dict(frame: Any) -> dict[Any, Any]:
     return dict(zip(keys.to_list(), values.to_list(), strict=True))
 
 
+def torcheval() -> Any:
+    """torcheval's metrics, without the `torch.jit.script` that torch has dropped. Small calls gain by that."""
+    import torch
+
+    torch.jit.script = lambda function: function
+    from torcheval import metrics
+
+    return metrics
+
+
 def unchecked_sklearn(function: Callable[..., Any], *args: Any, **options: Any) -> Side:
     """Call a scikit-learn metric with its optional checks off."""
     import sklearn

@@ -8,6 +8,7 @@ from typing import Any
 
 import aggregators as ag
 from benchmarks.harness import Race, workload
+from benchmarks.peers import torcheval
 
 FLOAT32_TOLERANCE = 1e-4  # the peers add up in float32
 
@@ -46,25 +47,26 @@ def peer(make: Callable[[], Any], steps: Sequence[Step]) -> Callable[[], float]:
     return run
 
 
-@workload("MSE of 16 x 3 x 224 x 224 tensors", rows=48_000_000, floor=0.5, goal=1)
+@workload("MSE of 16 x 3 x 224 x 224 tensors", rows=48_000_000, floor=1, goal=1)
 def image_errors(rows: int) -> Race:
     import torch
     import torchmetrics
 
     steps = steps_of(lambda: (torch.rand(16, 3, 224, 224), torch.rand(16, 3, 224, 224)), rows)
+    metrics = torcheval()
     peers = {"torchmetrics": peer(torchmetrics.MeanSquaredError, steps)}
     return Race(ours(lambda: ag.Elementwise(ag.MSE()), steps), peers, FLOAT32_TOLERANCE)
 
 
 def perplexity_race(rows: int, ignore: Callable[[Any], Any]) -> Race:
     import torch
-    from torcheval.metrics import Perplexity as TorchevalPerplexity
     from torchmetrics.text import Perplexity
 
     steps = steps_of(lambda: (ignore(torch.randint(32_000, (4, 160))), torch.randn(4, 160, 32_000)), rows)
+    metrics = torcheval()
     peers = {
         "torchmetrics": peer(lambda: Perplexity(ignore_index=-100), steps),
-        "torcheval": peer(lambda: TorchevalPerplexity(ignore_index=-100), steps),
+        "torcheval": peer(lambda: metrics.Perplexity(ignore_index=-100), steps),
     }
     tokens = ours(lambda: ag.Elementwise(ag.Perplexity(logits=True), class_axis=-1, ignore_index=-100), steps)
     return Race(tokens, peers, FLOAT32_TOLERANCE)

@@ -122,10 +122,11 @@ class Configurable:
 
     def _saved_name(self) -> str:
         """The class and its simple options, without those at their defaults, which later releases add to."""
-        cls, values = type(self), vars(self)
+        cls: type = type(self)
+        values = vars(self)
         shown = [
             f"{name}={values[name]!r}"
-            for name in _option_names(self.__class__)
+            for name in _option_names(cls)
             if type(values[name]) in _IMMUTABLE
             and name not in _FREE_TO_DIFFER
             and values[name] != getattr(cls, name, None)

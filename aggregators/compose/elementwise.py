@@ -45,9 +45,7 @@ class Elementwise(Wrapper[Value]):
     @property
     def inner(self) -> Any:
         """The live `agg` of the counted rows, for its own methods, such as `curve`. It is not a copy."""
-        view = self.agg._without_data()
-        view._accumulator = self._accumulator
-        return view
+        return self.agg._view_of(self)
 
     def _declare(self, on: Scope) -> Node:
         if on.elements is not None:

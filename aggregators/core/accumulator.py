@@ -52,7 +52,7 @@ class Accumulator:
         self.buffers.states_change(None)
         seen = self._first_seen(plan)
         self._start(plan, states or (None if plan.is_blank else self._first_states(plan)))
-        self.seen = seen
+        self.seen: list[Seen] = seen
 
     def _first_seen(self, plan: Plan) -> list[Seen]:
         nothing: Seen = frozenset()
@@ -69,7 +69,7 @@ class Accumulator:
     def _start(self, plan: Plan, states: StateSet | None) -> None:
         self.plan, self._states, self.buffers = plan, states, Buffers(plan, states)
         self.last_value: Any = None  # what `compute` gave, until the states change
-        self.seen: list[Seen] = [frozenset()] * len(plan.reader.memories)
+        self.seen = [frozenset()] * len(plan.reader.memories)
 
     def follow(self, parent: Accumulator) -> None:
         """Start with the shapes and labels that an accumulator with more keys or metrics has seen."""

@@ -210,6 +210,16 @@ class Aggregator(Configurable, Generic[Value]):
         empty._accumulator.skipped = other.skipped if skipped else 0
         return empty
 
+    def _view_of(self, other: Aggregator) -> Self:
+        """An aggregator with our options that shares the data of `other`, which must have our states."""
+        view = self._without_data()
+        view._accumulator = other._accumulator
+        return view
+
+    def _excluding_threads(self) -> AbstractContextManager[Any]:
+        """Keeps other threads out across several steps. Signal handlers may still run between those."""
+        return self._accumulator.lock.threads
+
     def _answer(self, question: Question) -> Any:
         accumulator = self._accumulator
         with accumulator.lock.threads:
@@ -288,7 +298,7 @@ class Aggregator(Configurable, Generic[Value]):
         from aggregators.compose import history
 
         is_wrapped = type(node.aggregator) is not type(self)
-        return self.read_as(members[name]) if is_wrapped else history.member(self, name)
+        return self.read_as(members[name]) if is_wrapped else history.member(cast(Any, self), name)
 
     __iter__ = None  # without this, Python would take `__getitem__` for a sequence's
 

@@ -101,8 +101,8 @@ def _ticks_of_one_layout(texts: list[Any]) -> Array | None:
         return None
     with suppress(TypeError, ValueError):
         # Each line ends where the first does, or the comparison below fails.
-        lines = np.frombuffer("\n".join([*texts, ""]).encode("ascii"), np.uint8)
-        lines = lines.reshape(len(texts), len(texts[0]) + 1)
+        joined = "\n".join([*texts, ""]).encode("ascii")
+        lines = np.frombuffer(joined, np.uint8).reshape(len(texts), len(texts[0]) + 1)
         is_digit = lines - np.uint8(ord("0")) < 10
         may_differ = is_digit[0] & (np.arange(lines.shape[1]) < match.end())
         if ((lines == lines[0]) | (is_digit & may_differ)).all():

@@ -184,7 +184,8 @@ def monitor(days, broken_from):
     errors = random.normal(0, 1, 6000) * np.where((shop == 0) & (day >= broken_from), 4, 1)
     by_day = ag.GroupBy(ag.Windowed(ag.MAE(), "1d", lateness="1h", tz="Asia/Tokyo"), by="shop")
     order = day.argsort()
-    by_day.update(0 * errors, errors[order], shop=shop[order], time=np.datetime64("2025-03-01") + day[order])
+    time = np.datetime64("2025-03-01") + day[order].astype("timedelta64[D]")
+    by_day.update(0 * errors, errors[order], shop=shop[order], time=time)
     return by_day
 
 

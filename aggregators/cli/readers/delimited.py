@@ -43,7 +43,7 @@ class Delimited(Reader):
         sep = f"\\x{ord(self.delimiter):02x}"
         repeated = rf"|\ufeff?{re.escape(above[-1])}" if above else ""
         # Rows of empty cells, and headers repeated by joining files. Blanking them keeps the line numbers.
-        self._filler = re.compile(rf'(?m)^(?:(?:[^\S\n]|{sep}|"")++{repeated})$')
+        self._filler = re.compile(rf'(?m)^(?:(?>[^\S\n]|{sep}|"")++{repeated})$')
         # R's write.table starts each row with its name, in quotes, and has no heading for that column.
         first = next(_rows(rest[:100_000], self.delimiter), (0, []))[1]
         are_quoted = re.match(r'"\d+"', rest) or (rest.startswith('"') and above and above[-1].endswith('"'))

@@ -16,15 +16,16 @@ class Quotes:
         self._line_left_open = rf'(?m)^(?:(?:{whole}){sep})*"(?:[^"\n]|"")*$'
         # A quote opens a field only at its start. One that spans lines must also close at the field's end,
         # or two stray quotes would silently swallow the rows between them.
-        doubled = rf'"[^"\n]*+(?:""[^"\n]*+)*+"|"[^"]*+(?:""[^"]*+)*+"(?= *[{sep}\n])'
-        escaped = rf'"(?:[^"\\]++|\\(?s:.))*+"(?=[{sep}\n])'
+        # Repeated groups are atomic, since `(?:...)*+` keeps half of a failed match before Python 3.11.5.
+        doubled = rf'"[^"\n]*+(?>""[^"\n]*+)*+"|"[^"]*+(?>""[^"]*+)*+"(?= *[{sep}\n])'
+        escaped = rf'"(?>[^"\\]++|\\(?s:.))*+"(?=[{sep}\n])'
         self._all_closed = {
-            backslashes: re.compile(rf'(?:[^"]*+(?:(?<=[^{sep}\n])"|{field}))*+[^"]*+')
+            backslashes: re.compile(rf'(?>[^"]*+(?:(?<=[^{sep}\n])"|{field}))*+[^"]*+')
             for backslashes, field in ((False, doubled), (True, escaped))
         }
         self._escaped_field = re.compile(rf"(?<![^{sep}\n]){escaped}")
-        standard = rf'(?:"[^"]*+(?:""[^"]*+)*+" *|[^"{sep}\n][^{sep}\n]*+|)[{sep}\n]'
-        self._standard_fields = re.compile(f"(?:{standard})*+")
+        standard = rf'(?:"[^"]*+(?>""[^"]*+)*+" *|[^"{sep}\n][^{sep}\n]*+|)[{sep}\n]'
+        self._standard_fields = re.compile(f"(?>{standard})*+")
 
     def leaves_a_line_open(self, text: str) -> bool:
         # Arrow's regex engine is several times faster than Python's.

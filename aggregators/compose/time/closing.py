@@ -82,7 +82,7 @@ class Closing(KeyedWrapper[Value]):
         if closed._plan is self._plan:
             raise ValueError("windows close only under a lateness, such as Windowed(..., lateness='10m')")
         # A Ctrl-C is raised as `_changing` ends. The caller then never gets the windows, so put them back.
-        with self._accumulator.lock.threads, Transaction() as undo, self._changing() as (states, transaction):
+        with self._excluding_threads(), Transaction() as undo, self._changing() as (states, transaction):
             windows = self._windows(states)
             if (windows.cell_ranges()[1] < windows.first_open).any():
                 closed = selected(self, Selection(closed=True, window_options=NO_LATENESS), closed)

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from operator import attrgetter, is_not, itemgetter
-from typing import Any, NamedTuple, cast
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -162,7 +162,8 @@ class Buffers:
             return
         buffer.learn(row)
         first, *others = places.values()
-        taken_form, keys = cast(Any, form), cast(list[Any], [first, *others])
+        taken_form: Any = form
+        keys: list[Any] = [first, *others]
         if type(call[0]) is dict and call[1] is ABSENT and call[2] is None and not call[3]:
             names = [None] * 3 + list(call[0])  # by place among the values of `flat_call`
             taken_form, keys = frozenset(call[0]), [names[place] for place in keys]

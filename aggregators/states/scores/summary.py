@@ -169,6 +169,8 @@ def _binned(run: Run, points: Array) -> tuple[Array, ...]:
     hit = np.flatnonzero(scores.take(first, mode="clip") == points)
     past = first.copy()
     past[hit] = scores.searchsorted(points[hit], "right")
+    at: Array
+    down: Array
     at, down = past - first, np.append(first[1:], len(scores)) - past
     if run.weights is None:
         at, down = at.astype(np.float64), down.astype(np.float64)
