@@ -27,7 +27,7 @@ def as_dict(frame: Any) -> dict[Any, Any]:
 
 
 def torcheval() -> Any:
-    """torcheval's metrics, without the `torch.jit.script` that torch has dropped. Small calls gain by that."""
+    """torcheval's metrics, without the `torch.jit.script` that torch has dropped. Small calls gain by it."""
     import torch
 
     torch.jit.script = lambda function: function

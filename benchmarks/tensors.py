@@ -53,7 +53,6 @@ def image_errors(rows: int) -> Race:
     import torchmetrics
 
     steps = steps_of(lambda: (torch.rand(16, 3, 224, 224), torch.rand(16, 3, 224, 224)), rows)
-    metrics = torcheval()
     peers = {"torchmetrics": peer(torchmetrics.MeanSquaredError, steps)}
     return Race(ours(lambda: ag.Elementwise(ag.MSE()), steps), peers, FLOAT32_TOLERANCE)
 

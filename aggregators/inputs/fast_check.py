@@ -11,7 +11,7 @@ import numpy as np
 from aggregators._util.arrays import Array
 from aggregators.inputs.arrays import EXACT_INTEGERS
 from aggregators.inputs.column_types import ColumnType
-from aggregators.inputs.times import Time, is_time_text, one_time
+from aggregators.inputs.times import Time, one_time, text_parser
 
 _INTEGERS = {int, bool, np.int64, np.int32, np.int16, np.int8, np.uint8, np.bool_}
 _FLOATS = {float, np.float64, np.float32, np.float16}
@@ -54,10 +54,13 @@ class FastCheck:
             self.tests[scalar_type] = _always
         elif self._range and is_number:
             low, high = self._range
-            widened = int if scalar_type in _INTEGERS else float  # a float32 would round the bounds
-            self.tests[scalar_type] = lambda number: low <= widened(number) <= high
+            if scalar_type in (int, float):
+                self.tests[scalar_type] = lambda number: low <= number <= high
+            else:
+                widened = int if scalar_type in _INTEGERS else float  # a float32 would round the bounds
+                self.tests[scalar_type] = lambda number: low <= widened(number) <= high
         elif all(isinstance(each, Time) for each in self._column_types):
-            self.tests[scalar_type] = is_time_text if isinstance(value, str) else _is_time
+            self.tests[scalar_type] = text_parser(value) if isinstance(value, str) else _is_time
         elif abs(np.array(value).item()) < EXACT_INTEGERS if is_number else isinstance(value, str | None):
             self.tests[scalar_type] = self._known.__contains__
             if len(self._known) < _MAX_KNOWN:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import numbers
 import re
+from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass
 from datetime import UTC, date, datetime, timedelta, tzinfo
@@ -82,7 +83,7 @@ def _from_datetime64(values: Array) -> Array:
 
 def _from_objects(values: Array) -> Array:
     items = values.tolist()
-    ticks = _ticks_of_one_layout(items) if len(items) >= 64 else None
+    ticks = _ticks_by_length(values, items) if len(items) >= 1024 else None
     if ticks is None:
         each = _ticks_of_one_type(items) or list(map(_tick, items))
         if None in each:
@@ -92,6 +93,19 @@ def _from_objects(values: Array) -> Array:
         ticks = np.array(each, np.int64)
     # An offset from UTC can carry the first and the last day out of the calendar.
     return np.asarray(ticks.clip(FIRST_DATETIME, LAST_DATETIME).view("M8[us]"))
+
+
+def _ticks_by_length(values: Array, texts: list[Any]) -> Array | None:
+    """Text with one layout for each length, as writers leave out a fraction's last zeros; otherwise None."""
+    if (ticks := _ticks_of_one_layout(texts)) is not None or set(map(type, texts)) != {str}:
+        return ticks
+    ticks, lengths = np.empty(len(texts), np.int64), np.fromiter(map(len, texts), np.intp, len(texts))
+    for length in np.flatnonzero(np.bincount(lengths)):
+        rows = np.flatnonzero(lengths == length)
+        if (part := _ticks_of_one_layout(values[rows].tolist())) is None:
+            return None
+        ticks[rows] = part
+    return ticks
 
 
 def _ticks_of_one_layout(texts: list[Any]) -> Array | None:
@@ -153,9 +167,9 @@ def _parsed(text: str) -> datetime | None:
         return None
 
 
-def is_time_text(text: str) -> bool:
-    """Whether `Time` accepts this text. It is cheap enough to ask for each event of a stream."""
-    return (_parsed(text) or _datetime(text)) is not None
+def text_parser(example: str) -> Callable[[str], datetime | None]:
+    """The quickest function that reads times spelt like this one. It gives None for text that it cannot."""
+    return _parsed if _parsed(example) else _datetime
 
 
 def _datetime(value: Any) -> datetime | None:

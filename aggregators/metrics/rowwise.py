@@ -11,6 +11,7 @@ from aggregators._util.scratch import computed, scratch
 
 _TILE = 500  # rows that are transposed at a time, within the fastest cache
 _FEW_CELLS = 1 << 14
+_VOCABULARY = 4096  # classes
 
 
 def few_rows_at_a_time(true: Array, scores: Array, of_rows: Callable[[Array, Array], Array]) -> Array:
@@ -88,14 +89,16 @@ def cross_entropy(logits: Array, truth: Array) -> Array:
     if logits.ndim == 1:
         against = logits * (1.0 - 2.0 * truth)
         return np.asarray(np.log1p(np.exp(-np.abs(against))) + np.maximum(against, 0))
-    own = pick(logits, truth).astype(np.float64)
-    by_column = logits.strides[0] < logits.strides[1]  # keep the layout, which spares a transpose
-    odds = (
-        computed(np.subtract, logits.T, own).T if by_column else computed(np.subtract, logits, own[:, None])
-    )
+    # Over a vocabulary, float32 powers take a quarter of the time, and err no more than such logits do.
+    dtype = np.float32 if logits.dtype == np.float32 and logits.shape[1] >= _VOCABULARY else np.float64
+    own = pick(logits, truth).astype(dtype)
+    if logits.strides[0] < logits.strides[1]:  # keep the layout, which spares a transpose
+        odds = computed(np.subtract, logits.T, own, dtype=dtype).T
+    else:
+        odds = computed(np.subtract, logits, own[:, None], dtype=dtype)
     np.exp(odds, out=odds)
     odds[np.arange(len(odds)), truth] = 0
-    losses: Array = np.log1p(np.einsum("ij->i", odds))
+    losses: Array = np.log1p(np.einsum("ij->i", odds, dtype=np.float64))
     if len(overflowed := np.flatnonzero(~np.isfinite(losses))):
         losses[overflowed] = np.logaddexp.reduce(logits[overflowed], 1, np.float64) - own[overflowed]
     return losses

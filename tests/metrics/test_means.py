@@ -57,6 +57,17 @@ def test_perplexity_is_the_exponential_of_log_loss():
         assert_same(perplexity.compute(), expected)
 
 
+@pytest.mark.parametrize("shift", [0, -120, 120])
+@pytest.mark.parametrize("lead", [-200, 0, 30])
+def test_float32_logits_over_a_vocabulary_keep_six_digits(shift, lead):
+    logits = np.random.default_rng(0).normal(shift, 3, (20, 5000)).astype(np.float32)
+    logits[:, 7] += lead
+    wide = logits.astype(np.float64)
+    expected = np.logaddexp(0, special.logsumexp(np.delete(wide, 7, axis=1), axis=1) - wide[:, 7])
+    losses = ag.GroupBy(ag.LogLoss(logits=True), "row").evaluate([7] * 20, logits, row=np.arange(20))
+    np.testing.assert_allclose(list(losses.values()), expected, rtol=2e-6)
+
+
 def test_calibration_ratio_of_probabilities_and_of_amounts():
     true, chances = sample_batch("binary").values()
     expected = (chances @ WEIGHTS) / (true @ WEIGHTS)

@@ -38,11 +38,13 @@ class RowBuffer:
 
     def offer(self, row: Sequence[Any], room: int) -> bool:
         """Keep the values if all pass their fast checks, and no more than `room` rows would then wait."""
-        for check, value in zip(self.checks, row):  # noqa: B905 (strict= is slow)
-            test = check.tests.get(type(value))
+        checks, place = self.checks, 0
+        for value in row:  # a zip would cost a tenth of the whole update
+            test = checks[place].tests.get(type(value))
             if test is None or not test(value):
                 return False
-        if len(self.values) >= room * len(row):
+            place += 1
+        if len(self.values) >= room * place:
             return False
         self.values += row
         return True
@@ -76,7 +78,7 @@ class ScoreRowBuffer(RowBuffer):
 
     def offer(self, row: Sequence[Any], room: int) -> bool:
         kept = []
-        for check, value, form in zip(self.checks, row, self._forms):  # noqa: B905
+        for check, value, form in zip(self.checks, row, self._forms):  # noqa: B905 (strict= is slow)
             if form is None:
                 if not check.passes(value):
                     return False

@@ -169,7 +169,7 @@ def merge_sorted(long: Run, short: Run) -> Run:
         run = Run(np.concatenate((long.scores, short.scores)))
         run.scores.sort(kind="stable")  # this sort finds the two runs, and merges them
         return run
-    places = long.scores.searchsorted(short.scores) + np.arange(short.size)
+    places = count_below(long.scores, short.scores) + np.arange(short.size)
     from_long = np.ones(long.size + short.size, bool)
     from_long[places] = False
 
@@ -225,6 +225,14 @@ def running_total(weights: Array) -> Array:
     return flat
 
 
+def count_below(scores: Array, needles: Array) -> Array:
+    """Like `scores.searchsorted(needles)` for ascending needles. Merging many of them takes half the time."""
+    if len(needles) < 512 or len(scores) > 8 * len(needles):
+        return scores.searchsorted(needles)
+    order = np.concatenate([needles, scores]).argsort(kind="stable")  # linear, as both are sorted
+    return np.flatnonzero(order < len(needles)) - np.arange(len(needles))
+
+
 class CumulativeWeights:
     """A sorted run that can say how much of its weight lies above any score."""
 
@@ -251,7 +259,7 @@ class CumulativeWeights:
             return self._above_other_width(needles)
         start = scores.searchsorted(needles[0])
         window = scores[start : scores.searchsorted(needles[-1], "right")]
-        left = window.searchsorted(needles)
+        left = count_below(window, needles)
         at_or_above = self.from_position(left + start)
         tied = np.flatnonzero(window.take(left, mode="clip") == needles) if len(window) else ()
         if not len(tied):
@@ -296,7 +304,7 @@ def _pairs_above(others: CumulativeWeights, run: Run) -> float:
         and len(ours) <= SCAN_BLOCK
         and ours.dtype == theirs.dtype
     ):
-        below = theirs.searchsorted(ours)
+        below = count_below(theirs, ours)
         if not np.count_nonzero(theirs.take(below, mode="clip") == ours):  # no ties, as is usual
             return 2 * (len(theirs) * len(ours) - int(np.add.reduce(below)))
     doubled: float = 0

@@ -322,17 +322,24 @@ def test_months_are_utcs_by_default_and_calendar_windows_slide():
         fed(times, "1d").merge(fed(times, "1d", tz="Europe/Berlin"))
 
 
+def test_text_times_that_leave_out_zeros_read_as_their_rows_do():
+    times = [NOON + timedelta(seconds=row / 8) for row in range(1100)]
+    texts = [f"{time:%Y-%m-%dT%H:%M:%S.%f}".rstrip("0").rstrip(".") + "Z" for time in times]
+    counted = ag.Windowed(ag.Sum(), "125ms").evaluate(np.arange(1100), time=texts)
+    assert counted == dict(zip(times, range(1100), strict=True))
+
+
 @pytest.mark.parametrize(
     "layout",
     ["%Y-%m-%d", "%Y-%m-%dT%H:%M:%SZ", "%Y-%m-%d %H:%M:%S.%f789-03:30", "%Y-%m-%dT%H%M", "%F %R UTC"],
 )
 def test_a_long_column_of_text_reads_as_its_rows_do(layout):
-    texts = [(NOON + timedelta(seconds=98765.4321 * row)).strftime(layout) for row in range(80)]
+    texts = [(NOON + timedelta(seconds=98765.4321 * row)).strftime(layout) for row in range(1100)]
     for column in texts, [*texts, "2025-03-01T12:00+01:00"], [*texts, "2025-03-01 12:00:00.5"]:
         expected = [pd.to_datetime(text, utc=True).floor("us") for text in column]
         assert counts(fed(column, "1us")) == Counter(expected)
     for bad in texts[0].replace("03-01", "02-30"), texts[0].replace("2025", "0000"), "20250301", "today":
-        with pytest.raises(ValueError, match=r"row 80: .* not a time"):
+        with pytest.raises(ValueError, match=r"row 1100: .* not a time"):
             fed([*texts, bad])
 
 
