@@ -351,3 +351,13 @@ def test_a_bootstrap_gives_a_test_to_a_metric_without_one():
 def test_refusals(baseline, current, options, error, message):
     with pytest.raises(error, match=message):
         ag.diff(baseline, current, **options)
+
+
+@pytest.mark.parametrize("wrap", [lambda agg: agg, lambda agg: ag.GroupBy(ag.Collection({"x": agg}), "shop")])
+def test_windows_of_two_sizes_are_not_paired(wrap):
+    hours, days = wrap(ag.Windowed(ag.AUC(), 3600)), wrap(ag.Windowed(ag.AUC(), 86_400, 3600))
+    baseline = fed(hours, scored(400, 0))
+    with pytest.raises(ValueError, match="size 3600 in the baseline with those of size 86400"):
+        ag.diff(baseline, fed(days, scored(400, 1)))
+    later = ag.diff(baseline, fed(days, scored(400, 1, start=100)))
+    assert len(set(later["before"])) == len(set(later.get("shop", "a")))  # all the baseline's hours, merged

@@ -12,7 +12,7 @@ import numpy as np
 from aggregators._util import options
 from aggregators._util.arrays import Array
 from aggregators.compose.diff.cautions import cautions
-from aggregators.compose.diff.lines import CurrentMetric, Line, Number, by_name, metric_of
+from aggregators.compose.diff.lines import CurrentMetric, Line, Number, by_name, metric_of, windows_by_name
 from aggregators.core.aggregator import Aggregator
 from aggregators.core.results import Result
 from aggregators.core.tables import Table
@@ -66,10 +66,12 @@ def diff(
         metrics = [CurrentMetric(name, chosen[name], disjoint[name], min_rows) for name in chosen]
     lines: list[Line] = []
     vanished: list[dict[str, Any]] = []
+    ours, theirs = (dict(windows_by_name(side._plan.tree)) for side in (current, baseline))
     with baseline._reading() as result:
         earlier, disjoint = by_name(result), by_name(result, each_row_once=True)
         for each in metrics:
             _require_same_metric(each, earlier.get(each.name))
+            each.require_same_windows(earlier[each.name], ours[each.name], theirs[each.name])
             lines += each.lines(earlier[each.name], disjoint[each.name])
             vanished += each.vanished_groups(disjoint[each.name], min_rows, level)
     if any(item for each in metrics for numbers in each.numbers for item in numbers):

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from collections import Counter, defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from typing import Any, NamedTuple
 
@@ -12,8 +12,9 @@ import numpy as np
 
 from aggregators._util import signals
 from aggregators.compose.bootstrap.compare import Compare
+from aggregators.compose.time.windowed import Windowed
 from aggregators.core.aggregator import Aggregator
-from aggregators.core.nodes import Key
+from aggregators.core.nodes import Key, Node, Path
 from aggregators.core.questions import BOUNDS_IF_ANY, ESTIMATES, NoClosedForm
 from aggregators.core.results import Result
 from aggregators.core.scalars import metric_name, numbers_in
@@ -84,6 +85,18 @@ class CurrentMetric:
             for item, number in self.numbers[at].items()
         ]
 
+    def require_same_windows(self, baseline: Result, ours: list[Windowed], theirs: list[Windowed]) -> None:
+        """Windows are paired by their start and step, so those that are must also have one size."""
+        windows = [[key for key in keys if key.is_time] for keys in (self.keys, baseline.keys)]
+        for our_key, their_key, after, before in zip(*windows, ours, theirs, strict=False):
+            if our_key.step == their_key.step and after._grid.size != before._grid.size:
+                starts = (set(self._coded([key], 0)) for key in (our_key, their_key))
+                if set.intersection(*starts):
+                    raise ValueError(
+                        f"cannot compare windows of size {before.size!r} in the baseline with those of size "
+                        f"{after.size!r} that start at the same times; use one size, or baseline.total()"
+                    )
+
     def _counterparts(self, wanted: dict[int, tuple[int, ...]], baseline: Result) -> dict[int, Numbers]:
         """The baseline's numbers for the wanted lines, with the keys that only it has merged away."""
 
@@ -138,10 +151,26 @@ def metric_of(result: Result) -> Aggregator:
 
 def by_name(result: Result, each_row_once: bool = False) -> dict[str, Result]:
     """The result of each metric by itself."""
-    return {
-        indexed(path[0], path[1:]) if path else metric_name(leaf.node): leaf
-        for path, leaf in result.leaves(each_row_once)
-    }
+    return {_name(path, leaf.node): leaf for path, leaf in result.leaves(each_row_once)}
+
+
+def windows_by_name(
+    node: Node, path: Path = (), outer: tuple[Windowed, ...] = ()
+) -> Iterator[tuple[str, list[Windowed]]]:
+    """For each name of `by_name`, the windows around that metric, outermost first."""
+    if isinstance(node.aggregator, Windowed):
+        outer = *outer, node.aggregator
+    if node.members:
+        for name, member in node.members.items():
+            yield from windows_by_name(member, (*path, name), outer)
+    elif node.children:
+        yield from windows_by_name(node.children[0], path, outer)
+    else:
+        yield _name(path, node), list(outer)
+
+
+def _name(path: Path, node: Node) -> str:
+    return indexed(path[0], path[1:]) if path else metric_name(node)
 
 
 def indexed(name: str, keys: tuple[Any, ...]) -> str:
