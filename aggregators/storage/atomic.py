@@ -1,6 +1,7 @@
 """Replacing a file so that a crash at any moment leaves the old content or the new."""
 
 import contextlib
+import io
 import os
 import shutil
 import uuid
@@ -17,7 +18,8 @@ def replacing(path: str | os.PathLike[str]) -> Iterator[BinaryIO]:
     """
     if os.path.exists(path) and not os.path.isfile(path):
         with open(path, "wb") as stream:
-            yield stream
+            yield (whole := io.BytesIO())  # a zip file needs true positions, which /dev/null does not give
+            stream.write(whole.getvalue())
         return
     target = Path(path).resolve()  # write through a symbolic link, as `open` does
     draft = target.with_name(f".{target.name[:40]}.{uuid.uuid4().hex}.tmp")

@@ -265,3 +265,8 @@ def test_a_named_pipe_is_written_to_and_read_from(tmp_path):
     agg = filled(ag.AUC(), "binary")
     threading.Thread(target=agg.save, args=[pipe], daemon=True).start()
     assert (ag.load(pipe).compute(), pipe.is_fifo()) == (agg.compute(), True)
+
+
+def test_a_state_can_be_saved_to_the_null_device():
+    ag.MAE().save(os.devnull)
+    assert not os.path.isfile(os.devnull)
