@@ -11,6 +11,7 @@ from typing import Any, NamedTuple
 import prometheus_client
 from prometheus_client.core import GaugeMetricFamily
 
+from aggregators.compose.bootstrap.compare import value_beside
 from aggregators.compose.history.latest import (
     Rank,
     late_by_group,
@@ -23,7 +24,7 @@ from aggregators.compose.time.closing import on_pop
 from aggregators.compose.time.windowed import Windowed
 from aggregators.core.aggregator import Aggregator
 from aggregators.core.nodes import Node, Path
-from aggregators.core.questions import VALUE, Interval, NoClosedForm
+from aggregators.core.questions import Interval, NoClosedForm
 from aggregators.core.results import Result
 from aggregators.core.scalars import key_text, metric_name, numbers_in, spelled
 from aggregators.stats.numbering import one_end
@@ -53,7 +54,7 @@ class Collector(prometheus_client.registry.Collector):
         agg: An aggregator; or a function that returns a list of them with the same metrics, of which the
             last is the live one and gives the totals.
         level: If given, adds confidence intervals, which are sequential since a server reads them often.
-        metrics: The members of a report or collection to export. By default, all; if empty, none.
+        metrics: The members of a report or collection to export. By default, all; if empty, only counts.
         prefix: The start of each gauge's name.
         status: A function that gives further counts to export.
 
@@ -139,7 +140,7 @@ class Collector(prometheus_client.registry.Collector):
             raise ValueError(f"there is no metric {unknown[0]!r} to export, only {', '.join(known) or 'one'}")
 
     def _wanted(self, path: Path, result: Result) -> Result | None:
-        if self._metrics is None:
+        if not self._metrics:
             return result
         if path:
             return result if path[0] in self._metrics else None
@@ -155,12 +156,17 @@ class Collector(prometheus_client.registry.Collector):
         for name, column in _status_columns(result).items():
             for (labels, samples), value in zip(lines, column, strict=True):
                 samples.append(_Sample("_".join([*path, name]), labels, value))
-        for question in filter(None, [VALUE, self._interval]):
+        if self._metrics is not None and not self._metrics:
+            return lines
+        for question in filter(None, [value_beside(self._interval), self._interval]):
+            is_value = question is not self._interval
+            # `table_lines` refuses a sequential interval beside values that are not, but ours are.
+            asked = Interval(question.level) if isinstance(question, Interval) else question
             with suppress(NoClosedForm):
                 for (labels, samples), answer in zip(lines, result.answers(question), strict=True):
-                    for metric, part in result.node.table_lines(answer, question):
+                    for metric, part in result.node.table_lines(answer, asked):
                         more = {} if metric is None else {"metric": metric}
-                        samples += _answer_samples(result.node, path, labels | more, part, question is VALUE)
+                        samples += _answer_samples(result.node, path, labels | more, part, is_value)
         return lines
 
 

@@ -158,8 +158,17 @@ def test_what_cannot_be_exported_is_refused_at_once(agg, options, message):
         Collector(agg, **options)
 
 
-def test_an_empty_list_of_metrics_exports_none():
+def test_an_empty_list_of_metrics_exports_only_counts():
     report = ag.report("regression")
     report.update([1, 2], [1, 4])
     names = [gauge.name for gauge in Collector(report, metrics=[]).collect()]
-    assert names == ["aggregators_skipped"]
+    assert names == ["aggregators_rows", "aggregators_skipped"]
+
+
+def test_a_comparison_beside_sequential_intervals_is_sequential():
+    y_true, a, b = np.random.default_rng(0).normal(size=(3, 500)) * [[1], [1], [1.3]]
+    once, watched = (
+        fed(ag.Compare(ag.MAE(), "a", "b", sequential=s), y_true, a=a, b=b) for s in (False, True)
+    )
+    assert series(once, level=0.95) == series(watched, level=0.95)
+    assert series(once, level=0.95)["p_value",] == watched.compute()["p_value"] > once.compute()["p_value"]

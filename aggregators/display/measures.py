@@ -10,9 +10,10 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from aggregators._util.arrays import Array
+from aggregators.compose.bootstrap.compare import value_beside
 from aggregators.compose.bootstrap.resampling import ResampledNode
 from aggregators.core.nodes import Members, Path
-from aggregators.core.questions import VALUE, Interval, NoClosedForm, Question
+from aggregators.core.questions import Interval, NoClosedForm
 from aggregators.display import text
 from aggregators.display.charts import Point
 from aggregators.display.views import Member, View
@@ -155,7 +156,7 @@ def badness(measure: Measure, by_model: Array) -> Array:
 
 
 def _answers(
-    members: Sequence[Member], question: Question | None
+    members: Sequence[Member], question: Interval | None
 ) -> dict[Path, tuple[list[Any], list[Any] | None]]:
     """Each metric's value for each slot, and its intervals if it has any."""
     found: dict[Path, tuple[list[Any], list[Any] | None]] = {}
@@ -165,7 +166,7 @@ def _answers(
             resampled.setdefault((id(member.resampler), id(member.state_set)), []).append(member)
             continue
         try:
-            found[member.path] = member.plain(), question and member.plain(0, question)
+            found[member.path] = member.plain(), member.plain(0, question) if question else None
         except NoClosedForm:
             found[member.path] = member.plain(), None
     for together in resampled.values():
@@ -175,7 +176,8 @@ def _answers(
             Members(None, {str(at): each.leaves[side] for at, each in enumerate(together)}) for side in sides
         ]
         node = ResampledNode(node.aggregator, node.positions[0], tuple(models))  # one resampling serves all
-        results, ends = node.answers(states, VALUE), question and node.answers(states, question)
+        results = node.answers(states, value_beside(question))
+        ends = node.answers(states, question) if question else None
         for at, member in enumerate(together):
             intervals = ends and [each.get(str(at), {}) for each in ends]
             found[member.path] = [each.get(str(at), {}) for each in results], intervals

@@ -19,6 +19,7 @@ _ROUNDING = 1e-12
 _MOST_BIAS, _LEAST_SIGNAL = 1, 7  # in standard errors
 _LEAST_DRAWS = 80  # on fewer, a biased metric may be so inflated that resampling adds nothing
 _PILED_UP = 0.12  # a share of the replicates; a sample's second highest row tops about a quarter of them
+_NEGLIGIBLE = 0.1  # a share of the variance
 
 _probit = np.vectorize(NormalDist().inv_cdf, otypes=[np.float64])
 
@@ -79,6 +80,18 @@ def standard_error(replicates: Array, draws: Array, scale: Array) -> tuple[Array
     error = np.where(error <= _ROUNDING * scale, 0, error)
     known = (count >= _LEAST_DEFINED * len(replicates)) & (draws > 1 + 1e-9)
     return np.where(known, error, np.nan), 1 / (1 / (draws - 1) + 1 / (count - 1))
+
+
+def continuity_correction(terms: Array) -> Array:
+    """The size of the steps in which each column's sum moves, as in McNemar's corrected test.
+
+    It is the widest gap between negligible terms and all others: one row's worth for a difference of counts,
+    and next to nothing where the terms come in all sizes. Undefined terms count as 0.
+    """
+    sizes = np.sort(np.abs(np.where(np.isfinite(terms), terms, 0)), axis=0)
+    squares = np.square(sizes).cumsum(axis=0)
+    negligible = squares[:-1] <= _NEGLIGIBLE * squares[-1]
+    return np.asarray(np.diff(sizes, axis=0).max(axis=0, where=negligible, initial=0))
 
 
 def around(values: Array, replicates: Array, draws: Array, normal: Array | float) -> tuple[Array, Array]:

@@ -15,7 +15,7 @@ from aggregators.compose.bootstrap.resampling import Resampling
 from aggregators.compose.bootstrap.spread import Spread
 from aggregators.core.nodes import Node
 from aggregators.core.plan import Scope
-from aggregators.core.questions import BOUNDS, BOUNDS_IF_ANY, VALUE, Interval, Question
+from aggregators.core.questions import BOUNDS, BOUNDS_IF_ANY, VALUE, Formulas, Interval, Question
 from aggregators.core.scalars import numbers_in
 from aggregators.states.base import State
 from aggregators.states.state_set import StateSet
@@ -25,9 +25,19 @@ from aggregators.stats.levels import Level, normal_equivalent, student_quantile
 from aggregators.stats.numbering import Path, leaves, one_end
 
 _LEVEL = 0.95
+_LEAST_DRAWS = 10  # on fewer rows or units, the spread of the replicates is no guide
 _BOUNDS = BOUNDS, BOUNDS_IF_ANY
 _ESTIMATES, _TEST = ("a", "b", "difference"), ("low", "high", "p_value")
 _A, _B, _DIFFERENCE = (slice(at, None, 3) for at in range(3))  # among the flat numbers of the estimates
+
+
+def _sequential_value(formulas: Formulas, states: Sequence[Any]) -> Any:
+    return VALUE(formulas, states)
+
+
+def value_beside(interval: Interval | None) -> Question:
+    """The question for values shown beside `interval`. If that is sequential, so is a comparison's test."""
+    return _sequential_value if interval and interval.sequential else VALUE
 
 
 def _side_by_side(a: Any, b: Any) -> dict[Path, dict[str, Any]]:
@@ -78,19 +88,31 @@ def _events(spread: Spread) -> Array:
     return np.asarray(np.fmin(of_noisier, np.fmin(spread.declared_events[_A], spread.declared_events[_B])))
 
 
+def _draws(spread: Spread) -> Array:
+    """How many draws each difference rests on: for a metric such as AUC, the rows of the rarer class."""
+    events = np.where(spread.is_loss, np.inf, spread.declared_events)
+    draws = np.fmin(spread.draws[_DIFFERENCE], np.fmin(events[_A], events[_B]))
+    return np.where(Level(_LEVEL).can_hold(draws), draws, np.nan)
+
+
 def _test(spread: Spread, level: Level) -> tuple[Array, Array, Array]:
     """The low and the high end of each difference, and its p-value."""
     values, rows = spread.values, spread.rows[_DIFFERENCE]
     error, freedom = replicates.standard_error(
-        spread.replicates[:, _DIFFERENCE], spread.draws[_DIFFERENCE], np.abs(values[_A]) + np.abs(values[_B])
+        spread.replicates[:, _DIFFERENCE], _draws(spread), np.abs(values[_A]) + np.abs(values[_B])
     )
+    error = np.where((spread.draws[_DIFFERENCE] < _LEAST_DRAWS - 1e-6) & (error > 0), np.nan, error)
+    step = np.where(error > 0, replicates.continuity_correction(spread.contributions[:, _DIFFERENCE]), 0)
     events = _events(spread) if level.sequential else np.inf
-    below, above = spread.sketch_error[:, _DIFFERENCE] + np.maximum(spread.bias[_A], spread.bias[_B])
+    below, above = spread.sketch_error[:, _DIFFERENCE] + np.maximum(spread.bias[_A], spread.bias[_B]) + step
     least, most = values[_DIFFERENCE] - below, values[_DIFFERENCE] + above
     margin = np.where(error > 0, student_quantile(level.reach(rows, events), freedom) * error, np.nan)
     distance = np.maximum(np.maximum(least, -most), 0)
     p_value = level.p_value(normal_equivalent(distance / error, freedom), rows, events)
-    return least - margin, most + margin, np.where((error == 0) & (distance == 0), 1, p_value + 0 * margin)
+    floor, ceiling = spread.value_range
+    low = np.maximum(least - margin, floor[_A] - ceiling[_B])
+    high = np.minimum(most + margin, ceiling[_A] - floor[_B])
+    return low, high, np.where((error == 0) & (distance == 0), 1, p_value + 0 * margin)
 
 
 class Compare(Resampling[dict[Any, Any]]):
@@ -167,13 +189,19 @@ class Compare(Resampling[dict[Any, Any]]):
             pairs = ends.T.reshape(-1, 3, 2).tolist()
             names, cells = _ESTIMATES + _TEST, [[*map(tuple, each), *[UNKNOWN] * 3] for each in pairs]
         else:
-            names, cells = _TEST, np.column_stack(_test(spread, Level(_LEVEL, self.sequential))).tolist()
+            level = Level(_LEVEL, self.sequential or question is _sequential_value)
+            names, cells = _TEST, np.column_stack(_test(spread, level)).tolist()
         comparisons = (each for result in spread.results for each in result.values())
         for comparison, row in zip(comparisons, cells, strict=True):
             comparison |= zip(names, row, strict=True)
         return list(map(_nested, spread.results))
 
     def _table_lines(self, answer: Any, question: Question) -> list[tuple[str | None, Any]]:
+        if isinstance(question, Interval) and question.sequential and not self.sequential:
+            raise ValueError(
+                "this table's low, high and p_value would hold for one reading only; "
+                "give sequential=True to Compare itself, and merge any rows counted so far into that one"
+            )
         # A p-value has no interval of its own.
-        no_ends = {} if question is VALUE else dict.fromkeys(_TEST)
+        no_ends = dict.fromkeys(_TEST) if isinstance(question, Interval) else {}
         return [(name, comparison | no_ends) for name, comparison in _comparisons(answer)]

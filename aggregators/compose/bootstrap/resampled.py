@@ -24,6 +24,7 @@ from aggregators.states.state_set import StateSet
 
 _CHUNK_CELLS = 1 << 19  # replicates are made a few at a time, with about this many values in all
 _CHECKSUM_CELLS = 1024
+_FOLDS = 64  # sets of buckets that a jackknife leaves out in turn
 
 
 @dataclass(eq=False)
@@ -138,11 +139,30 @@ class Resampled(Guarded):
 
         Only the states at `positions` are filled.
         """
+        return self._assembled(self._table(), [each.states for each in self._copies], positions, result_cells)
+
+    def jackknife_states(self, positions: Collection[int], result_cells: int) -> Iterator[StateSet]:
+        """Like the replicates, but each leaves out one fold of the buckets. Approximate states stay whole."""
+        table = np.arange(self._buckets) % _FOLDS != np.arange(_FOLDS)[:, None]
+        copies = (
+            [[state for state in self.whole.states if state.approximate]] * _FOLDS if self._copies else []
+        )
+        return self._assembled(table.astype(np.uint8), copies, positions, result_cells)
+
+    def fold_shares(self) -> Array:
+        """For each fold of the jackknife, its share of each slot's weight."""
+        outer, (buckets,) = self._index.decode()
+        cells = buckets.astype(np.intp) % _FOLDS * self.slots + outer
+        weight = totals(cells, self._weight[: len(outer)], _FOLDS * self.slots).reshape(_FOLDS, -1)
+        return np.asarray(weight / weight.sum(axis=0))
+
+    def _assembled(
+        self, table: Array, copies: Sequence[Sequence[State]], positions: Collection[int], result_cells: int
+    ) -> Iterator[StateSet]:
         cells = max(1, result_cells, int(self._parts.counts.sum()) * self.row_cells)
-        step = 1 if self._copies else max(1, _CHUNK_CELLS // cells)
-        table, assemble = self._table(), self._assembler(positions)
-        for first in range(0, self.replicates, step):
-            yield assemble(table[first : first + step], self._copies[first].states if self._copies else ())
+        step, assemble = 1 if copies else max(1, _CHUNK_CELLS // cells), self._assembler(positions)
+        for first in range(0, len(table), step):
+            yield assemble(table[first : first + step], copies[first] if copies else ())
 
     def reassembled(self, positions: Collection[int]) -> StateSet:
         """Each bucket once. This equals `whole`, unless buckets have split a query."""

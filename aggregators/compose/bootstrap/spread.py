@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from functools import cached_property
 from typing import Any
 
@@ -65,14 +65,32 @@ class Spread:
     @cached_property
     def replicates(self) -> Array:
         """A row for each replicate. A value that cannot be resampled has NaN in all of them."""
+        return self._remembered(self._resample)
+
+    @cached_property
+    def contributions(self) -> Array:
+        """A row for each fold of the rows: what it adds to each value, exactly so for a mean.
+
+        They are NaN where a value cannot be taken apart, as one from a sketch.
+        """
+        return self._remembered(self._jackknife)
+
+    def _remembered(self, make: Callable[[], Array]) -> Array:
         state = self._state
         if state.answers is None or state.answers[0] != self._models:
-            state.answers = self._models, self._resample()
-        remembered: Array = state.answers[1]
-        return remembered
+            state.answers = self._models, {}
+        made: dict[str, Array] = state.answers[1]
+        if make.__name__ not in made:
+            made[make.__name__] = make()
+        return made[make.__name__]
+
+    def _jackknife(self) -> Array:
+        shares = self._state.fold_shares()[:, self.numbering.slot]
+        without = self._read(self._state.jackknife_states(self._positions, self.numbering.cells), len(shares))
+        return np.where((without == self.values).all(axis=0), np.nan, self.values - (1 - shares) * without)
 
     def _resample(self) -> Array:
-        state, rows = self._state, []
+        state = self._state
         if state.may_split_queries:
             again = self._numbers(state.reassembled(self._positions), _if_resamplable)
             if not np.allclose(
@@ -82,16 +100,18 @@ class Spread:
                     "a query has rows of several units, so resampling would split it; "
                     "give each unit's queries their own ids, or drop unit="
                 )
+        return self._read(state.replicate_states(self._positions, self.numbering.cells), state.replicates)
+
+    def _read(self, resamples: Iterator[StateSet], count: int) -> Array:
+        state, rows = self._state, []
         slots, version = state.slots, state.version
-        for states in (
-            state.replicate_states(self._positions, self.numbering.cells) if len(self.values) else ()
-        ):
+        for states in resamples if len(self.values) else ():
             results = self._answers(self._models, states, _if_resamplable)
             rows += [self.numbering.flat(results[at : at + slots]) for at in range(0, states.slots, slots)]
             signals.deliver()
             if state.version != version:
                 raise RuntimeError("a signal handler added rows while an interval was being read")
-        return np.reshape(rows, (state.replicates, len(self.values)))
+        return np.reshape(rows, (count, len(self.values)))
 
     @cached_property
     def bias(self) -> Array:
@@ -117,11 +137,11 @@ class Spread:
     @cached_property
     def events(self) -> Array:
         """How many rare outcomes each value rests on: the fewest that the metric or replicates suggest."""
-        seen = replicates.events(self.values, self.replicates, self._is_loss)
+        seen = replicates.events(self.values, self.replicates, self.is_loss)
         return np.asarray(np.fmin(self.declared_events, 1 / (1 / self.draws + 1 / seen)))
 
     @cached_property
-    def _is_loss(self) -> Array:
+    def is_loss(self) -> Array:
         return np.asarray(self._numbers(self._state.whole, _is_loss) == 1)
 
     def ends(self, level: Level) -> Array:
@@ -142,6 +162,11 @@ class Spread:
                 correct_bias=not self._approximate,
             )
         below, above = self.sketch_error + self.bias
-        possible = self.values - self.sketch_error[0], self.values + self.sketch_error[1]
-        least, most = replicates.value_range(np.vstack([self.replicates, *possible]), self._is_loss)
+        least, most = self.value_range
         return np.array([np.maximum(low - below, least), np.minimum(high + above, most)])
+
+    @cached_property
+    def value_range(self) -> tuple[Array, Array]:
+        """The least and the most that each value can be."""
+        possible = self.values - self.sketch_error[0], self.values + self.sketch_error[1]
+        return replicates.value_range(np.vstack([self.replicates, *possible]), self.is_loss)

@@ -59,7 +59,7 @@ def test_auc_agrees_with_delongs_paired_error():
 
 
 def test_the_interval_and_the_p_value_agree():
-    compare = fed(ag.Compare(ag.MAE(), "new", "old"), duel(12))
+    compare = fed(ag.Compare(ag.MAE(), "new", "old"), duel(12, seed=1))
     result = compare.compute()
     assert compare.interval()["difference"] == (result["low"], result["high"])
     assert min(map(abs, compare.interval(1 - result["p_value"])["difference"])) < 1e-12
@@ -185,3 +185,63 @@ def test_a_sequential_test_tells_a_nearly_perfect_model_from_a_broken_one(sides)
     duel.reset()
     duel.update(np.ones(1000, bool), good=row >= 5, broken=row >= 15)
     assert np.isnan(duel.compute()["p_value"])
+
+
+def test_a_sequential_table_needs_a_sequential_comparison():
+    once = fed(ag.Compare(ag.MAE(), "new", "old"), duel(500))
+    with pytest.raises(ValueError, match="sequential=True to Compare itself"):
+        once.table(0.95, sequential=True)
+    watched = ag.Compare(ag.MAE(), "new", "old", sequential=True)
+    watched.merge(once)
+    table = watched.table(0.95, sequential=True)
+    assert table["low"] == table["difference_low"] < once.table()["low"]
+
+
+@pytest.mark.parametrize("metric", [ag.Accuracy(), ag.F1(), ag.MAE()], ids=repr)
+@pytest.mark.parametrize(("wins", "losses"), [(4, 0), (5, 0), (7, 1), (9, 2), (12, 4), (10, 0), (20, 6)])
+def test_few_differing_rows_agree_with_mcnemars_exact_test(metric, wins, losses):
+    row = np.arange(1000)
+    a, b = (row < wins) | (row >= wins + losses), row >= wins
+    result = fed(
+        ag.Compare(metric, "a", "b", replicates=2000), np.ones(1000, int), a=a * 1, b=b * 1
+    ).compute()
+    exact = stats.binomtest(wins, wins + losses).pvalue
+    assert 0.75 * exact < result["p_value"] < 1.5 * exact + 0.005
+    assert (result["low"] <= 0 <= result["high"]) == (exact > 0.05)
+
+
+@pytest.mark.parametrize(("rows", "differing"), [(3, 3), (6, 5), (12, 5), (20, 4), (60, 8), (60, 16)])
+def test_equal_models_that_differ_on_few_rows_raise_few_false_alarms(rows, differing):
+    trial, row = np.divmod(np.arange(400 * rows), rows)
+    a_wins, agree = np.random.default_rng(0).random(len(row)) < 0.5, row >= differing
+    template = ag.GroupBy(ag.Compare(ag.Accuracy(), "a", "b"), "trial")
+    table = fed(template, row >= 0, a=agree | a_wins, b=agree | ~a_wins, trial=trial).table()
+    assert np.mean(np.less(table["p_value"], 0.05)) <= 0.05
+
+
+def test_few_rows_give_no_interval_or_one_that_is_possible():
+    template = ag.Compare(ag.Accuracy(), "a", "b")
+    three = fed(template, [1, 1, 1], a=[1, 1, 1], b=[0, 0, 1]).compute()
+    assert np.isnan([three[name] for name in FIELDS[3:]]).all()
+    assert fed(template, [1] * 15, a=[1] * 15, b=[0] * 14 + [1]).compute()["high"] == 1
+
+
+def test_an_auc_of_few_positives_has_as_few_degrees_of_freedom():
+    random, labels = np.random.default_rng(0), np.arange(1000) < 5
+    a, b = labels + random.normal(size=(2, 1000))
+    gains = (a[labels, None] > a[~labels]).mean(axis=1) - (b[labels, None] > b[~labels]).mean(axis=1)
+    result = fed(ag.Compare(ag.AUC(), "a", "b", replicates=1000), labels, a=a, b=b).compute()
+    low, high = stats.ttest_1samp(gains, 0).confidence_interval()
+    assert result["low"] < low < high < result["high"] < high + (high - low) / 2
+
+
+def test_a_sequential_page_has_the_sequential_p_value():
+    pytest.importorskip("matplotlib")
+    from aggregators.display import text
+    from aggregators.display.html import page
+
+    batch = duel(600) | {"old": duel(600, seed=1)["old"] * 0.3 + duel(600)["old"] * 0.7}
+    once, watched = (fed(ag.Compare(ag.MSE(), "new", "old", sequential=s), batch) for s in (False, True))
+    fixed, sequential = (text.p_value(each.compute()["p_value"]).lstrip("p= ") for each in (once, watched))
+    assert fixed != sequential
+    assert f"<td>{sequential}</td>" in page(once, level=0.95, sequential=True)
