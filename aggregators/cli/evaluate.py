@@ -76,9 +76,15 @@ class Evaluation:
             raise Problem("a run of ids cannot be continued, so --query-runs has no --resume")
         for role in "y_true", "y_pred":
             held = {name for each in earlier.inputs for name in each.keys.get(flag(role), ())}
-            if held and held.isdisjoint(map(columns.spelling, columns.roles.get(role, ()))):
+            if held and held.isdisjoint(columns.spellings(role)):
                 cause = f"was made from the column {min(held)!r}"
                 raise Problem(f"{cause}; resume with the same {flag(role)}", file=path)
+        weights = [each.weights for each in earlier.inputs if each.weights is not None]
+        if weights and columns.spellings("sample_weight") not in weights:
+            if not weights[0]:
+                raise Problem("was made without weights; resume without a column of weights", file=path)
+            cause = f"was weighted by the column {weights[0][0]!r}"
+            raise Problem(f"{cause}; resume with the same --sample-weight", file=path)
         states.add(self.agg, earlier.agg, path)
         say(f"resuming from {counted(self.agg.rows, 'row')}")
 

@@ -135,3 +135,25 @@ def test_a_page_that_cannot_be_written_leaves_the_old_one(tmp_path, monkeypatch)
     for option in "--html", "--output":
         assert "No space" in fault("evaluate regression", data, option, page)
         assert page.read_text() == "old"
+
+
+@pytest.mark.parametrize(
+    ("first", "then", "message"),
+    [
+        ("--sample-weight u", "--sample-weight v", "the same --sample-weight"),
+        ("--sample-weight u", "", "the same --sample-weight"),
+        ("", "--sample-weight v", "made without weights"),
+    ],
+)
+def test_resume_refuses_other_weights(tmp_path, first, then, message):
+    data, state = write(tmp_path, "y_true,y_pred,u,v\n1,2,3,4\n"), tmp_path / "state"
+    for _ in range(2):
+        assert values("evaluate regression", data, f"{first} --resume --save", state)["mae"] == 1
+    assert message in fault("evaluate regression", data, f"{then} --resume --save", state)
+
+
+def test_rows_alone_are_exported_to_prometheus(tmp_path):
+    data = write(tmp_path, "y_true,y_pred\n1,2\n3,3\n")
+    text = run("evaluate regression", data, "--metrics rows --format prometheus").stdout
+    assert "aggregators_rows 2.0" in text
+    assert "aggregators_mae" not in text

@@ -112,6 +112,10 @@ class Columns:
             raise Problem(advice.no_column(column, role, self.header))
         self._stored[name], self._role_of[name] = stored or column, role
 
+    def spellings(self, role: str) -> list[str]:
+        """The `spelling` of each column that has this role."""
+        return list(map(self.spelling, self.roles.get(role, ())))
+
     def spelling(self, name: str) -> str:
         """One spelling for all the ways in which a column of this file can be typed."""
         return names.fold(self._stored.get(name, name))

@@ -167,11 +167,12 @@ def _new_input(columns: Columns) -> Input:
     source, request = columns.source, columns.request
     keys = {name: [value or ""] for name, value in columns.from_folders.items()}
     for role in "y_true", "y_pred":
-        keys[flag(role)] = list(map(columns.spelling, columns.roles.get(role, ())))
+        keys[flag(role)] = columns.spellings(role)
     keys["--sheet"] = [request.reading.sheet] if request.reading.sheet else []
     name = PIPE if source.is_stream else os.path.realpath(source.name)
     may_be_labels = request.task == "binary" and not (request.predicts_labels or request.says_scores)
-    return Input(name, {key: each for key, each in keys.items() if each}, only_labels=may_be_labels)
+    keys = {key: each for key, each in keys.items() if each}
+    return Input(name, keys, only_labels=may_be_labels, weights=columns.spellings("sample_weight"))
 
 
 def _only_labels(batch: Batch, columns: Columns) -> bool:

@@ -40,6 +40,7 @@ class Input:
     bad_lines: int = 0
     ends_torn: bool = False  # whether the last of those lines was unfinished, and is not in the digest
     only_labels: bool = False  # whether a binary model's scores were all 0 or 1
+    weights: list[str] | None = None  # the column that weighted the rows, if any; None if that is not known
 
     def shares_keys(self, other: "Input") -> bool:
         return not any(set(each).isdisjoint(other.keys.get(key, each)) for key, each in self.keys.items())

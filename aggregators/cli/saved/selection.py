@@ -35,7 +35,7 @@ def selected(state: State, given: Namespace) -> State:
         raise Problem("--tz needs --window, --start or --end")
     if not takes_part(given):
         return state
-    agg = _counted(state)
+    agg = state.agg
     with agg._reading() as result:
         opened = result.opened()
         keys = opened.keys or [key for _, leaf in opened.leaves() for key in leaf.keys]
@@ -67,13 +67,9 @@ def selected(state: State, given: Namespace) -> State:
 
 def same_groups(baseline: State, given: Namespace) -> State:
     """A baseline with only the groups of --where, as far as it has those keys."""
-    held = history.key_names(_counted(baseline))
+    held = history.key_names(baseline.agg)
     where = [each for each in given.where if names.find(each.partition("=")[0], held)]
     return selected(baseline, Namespace(**dict.fromkeys(vars(given)) | {"where": where, "by": []}))
-
-
-def _counted(state: State) -> ag.Aggregator:
-    return state.agg.joined if isinstance(state.agg, ag.LabelJoin) else state.agg
 
 
 def _key(name: str, option: str, groups: dict[str, Key]) -> str:
