@@ -11,7 +11,6 @@ from typing import Any, NamedTuple
 import prometheus_client
 from prometheus_client.core import GaugeMetricFamily
 
-from aggregators.compose.bootstrap.compare import value_beside
 from aggregators.compose.history.latest import (
     Rank,
     late_by_group,
@@ -24,7 +23,7 @@ from aggregators.compose.time.closing import on_pop
 from aggregators.compose.time.windowed import Windowed
 from aggregators.core.aggregator import Aggregator
 from aggregators.core.nodes import Node, Path
-from aggregators.core.questions import Interval, NoClosedForm
+from aggregators.core.questions import Interval, NoClosedForm, value_beside
 from aggregators.core.results import Result
 from aggregators.core.scalars import key_text, metric_name, numbers_in, spelled
 from aggregators.stats.numbering import one_end
@@ -160,11 +159,9 @@ class Collector(prometheus_client.registry.Collector):
             return lines
         for question in filter(None, [value_beside(self._interval), self._interval]):
             is_value = question is not self._interval
-            # `table_lines` refuses a sequential interval beside values that are not, but ours are.
-            asked = Interval(question.level) if isinstance(question, Interval) else question
             with suppress(NoClosedForm):
                 for (labels, samples), answer in zip(lines, result.answers(question), strict=True):
-                    for metric, part in result.node.table_lines(answer, asked):
+                    for metric, part in result.node.table_lines(answer, question):
                         more = {} if metric is None else {"metric": metric}
                         samples += _answer_samples(result.node, path, labels | more, part, is_value)
         return lines

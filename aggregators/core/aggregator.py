@@ -15,7 +15,7 @@ from aggregators.core.accumulator import Accumulator
 from aggregators.core.buffers import MAX_VALUES
 from aggregators.core.nodes import Node
 from aggregators.core.plan import Plan, Scope
-from aggregators.core.questions import BOUNDS, VALUE, Interval, Question
+from aggregators.core.questions import BOUNDS, VALUE, Interval, Question, table_interval
 from aggregators.core.results import Result, small_copy
 from aggregators.core.scalars import scalars
 from aggregators.core.tables import Table, tidy
@@ -255,7 +255,7 @@ class Aggregator(Configurable, Generic[Value]):
 
     def table(self, level: float | None = None, sequential: bool = False) -> Table:
         """Columns for pandas or polars, with a line per group and window; with `level`, intervals too."""
-        interval = None if level is None else Interval(level, sequential)
+        interval = table_interval(level, sequential)
         with self._reading() as result:
             return tidy(result, interval)
 

@@ -37,6 +37,10 @@ def value(formulas: Formulas, states: Sequence[Any]) -> Any:
     return formulas._formula(*states)
 
 
+def sequential_value(formulas: Formulas, states: Sequence[Any]) -> Any:
+    return value(formulas, states)
+
+
 def bounds(formulas: Formulas, states: Sequence[Any]) -> Any:
     return formulas._bounds(*states)
 
@@ -68,9 +72,22 @@ class Interval(Level):
 
 
 VALUE: Question = value
+SEQUENTIAL_VALUE: Question = sequential_value  # the same, but a comparison's own test is sequential
 BOUNDS: Question = bounds
 BOUNDS_IF_ANY: Question = bounds_if_any
 ESTIMATES: Question = estimates  # see `stats.estimates`
+
+
+def table_interval(level: float | None, sequential: bool) -> Interval | None:
+    """The interval that a table's arguments ask for, if any."""
+    if sequential and level is None:
+        raise ValueError("sequential=True needs a level, such as 0.95")
+    return None if level is None else Interval(level, sequential)
+
+
+def value_beside(interval: Interval | None) -> Question:
+    """The question for the values that are shown beside `interval`."""
+    return SEQUENTIAL_VALUE if interval and interval.sequential else VALUE
 
 
 def paired(low: Any, high: Any) -> Any:

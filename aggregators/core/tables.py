@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from aggregators.core.questions import VALUE, Interval, Question
+from aggregators.core.questions import Interval, Question, value_beside
 from aggregators.core.results import Result
 from aggregators.states.state_set import StateSet
 from aggregators.stats.intervals import UNKNOWN
@@ -63,7 +63,7 @@ def tidy(result: Result, interval: Interval | None) -> Table:
     # Without lines, an empty slot stands in, so that the table still has all its columns.
     shown = result if result.size else Result(result.node, StateSet(result.states.states, 1), np.arange(1))
     intervals = None if interval is None else [part for _, _, part in _lines(shown, interval)]
-    lines = _lines(shown, VALUE)
+    lines = _lines(shown, value_beside(interval))
     values = _value_columns([part for _, _, part in lines], intervals)
     by_metric = any(name is not None for _, name, _ in lines)
     if not result.size:

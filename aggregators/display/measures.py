@@ -10,10 +10,9 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from aggregators._util.arrays import Array
-from aggregators.compose.bootstrap.compare import value_beside
 from aggregators.compose.bootstrap.resampling import ResampledNode
 from aggregators.core.nodes import Members, Path
-from aggregators.core.questions import Interval, NoClosedForm
+from aggregators.core.questions import Interval, NoClosedForm, value_beside
 from aggregators.display import text
 from aggregators.display.charts import Point
 from aggregators.display.views import Member, View

@@ -15,7 +15,7 @@ from aggregators.compose.bootstrap.resampling import Resampling
 from aggregators.compose.bootstrap.spread import Spread
 from aggregators.core.nodes import Node
 from aggregators.core.plan import Scope
-from aggregators.core.questions import BOUNDS, BOUNDS_IF_ANY, VALUE, Formulas, Interval, Question
+from aggregators.core.questions import BOUNDS, BOUNDS_IF_ANY, SEQUENTIAL_VALUE, Interval, Question
 from aggregators.core.scalars import numbers_in
 from aggregators.states.base import State
 from aggregators.states.state_set import StateSet
@@ -29,15 +29,6 @@ _LEAST_DRAWS = 10  # on fewer rows or units, the spread of the replicates is no 
 _BOUNDS = BOUNDS, BOUNDS_IF_ANY
 _ESTIMATES, _TEST = ("a", "b", "difference"), ("low", "high", "p_value")
 _A, _B, _DIFFERENCE = (slice(at, None, 3) for at in range(3))  # among the flat numbers of the estimates
-
-
-def _sequential_value(formulas: Formulas, states: Sequence[Any]) -> Any:
-    return VALUE(formulas, states)
-
-
-def value_beside(interval: Interval | None) -> Question:
-    """The question for values shown beside `interval`. If that is sequential, so is a comparison's test."""
-    return _sequential_value if interval and interval.sequential else VALUE
 
 
 def _side_by_side(a: Any, b: Any) -> dict[Path, dict[str, Any]]:
@@ -189,7 +180,7 @@ class Compare(Resampling[dict[Any, Any]]):
             pairs = ends.T.reshape(-1, 3, 2).tolist()
             names, cells = _ESTIMATES + _TEST, [[*map(tuple, each), *[UNKNOWN] * 3] for each in pairs]
         else:
-            level = Level(_LEVEL, self.sequential or question is _sequential_value)
+            level = Level(_LEVEL, self.sequential or question is SEQUENTIAL_VALUE)
             names, cells = _TEST, np.column_stack(_test(spread, level)).tolist()
         comparisons = (each for result in spread.results for each in result.values())
         for comparison, row in zip(comparisons, cells, strict=True):
@@ -197,11 +188,6 @@ class Compare(Resampling[dict[Any, Any]]):
         return list(map(_nested, spread.results))
 
     def _table_lines(self, answer: Any, question: Question) -> list[tuple[str | None, Any]]:
-        if isinstance(question, Interval) and question.sequential and not self.sequential:
-            raise ValueError(
-                "this table's low, high and p_value would hold for one reading only; "
-                "give sequential=True to Compare itself, and merge any rows counted so far into that one"
-            )
         # A p-value has no interval of its own.
         no_ends = dict.fromkeys(_TEST) if isinstance(question, Interval) else {}
         return [(name, comparison | no_ends) for name, comparison in _comparisons(answer)]

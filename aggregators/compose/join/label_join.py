@@ -17,7 +17,7 @@ from aggregators.compose.join.table import Rules
 from aggregators.compose.wrapper import template
 from aggregators.core.aggregator import Aggregator, Value
 from aggregators.core.plan import Plan, Scope
-from aggregators.core.questions import Interval
+from aggregators.core.questions import table_interval
 from aggregators.core.results import Result
 from aggregators.core.tables import Table
 from aggregators.inputs.binding import ABSENT, STANDARD_ROLES, Source
@@ -224,7 +224,7 @@ class LabelJoin(Aggregator[Value]):
     def table(self, level: float | None = None, sequential: bool = False) -> Table:
         """A line for each group and window, with how many of its predictions wait or have expired."""
         with self._reading() as result:
-            return result.table(None if level is None else Interval(level, sequential), self.joined.status())
+            return result.table(table_interval(level, sequential), self.joined.status())
 
     @contextmanager
     def _reading(self) -> Iterator[JoinResult]:

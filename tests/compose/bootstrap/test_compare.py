@@ -187,16 +187,6 @@ def test_a_sequential_test_tells_a_nearly_perfect_model_from_a_broken_one(sides)
     assert np.isnan(duel.compute()["p_value"])
 
 
-def test_a_sequential_table_needs_a_sequential_comparison():
-    once = fed(ag.Compare(ag.MAE(), "new", "old"), duel(500))
-    with pytest.raises(ValueError, match="sequential=True to Compare itself"):
-        once.table(0.95, sequential=True)
-    watched = ag.Compare(ag.MAE(), "new", "old", sequential=True)
-    watched.merge(once)
-    table = watched.table(0.95, sequential=True)
-    assert table["low"] == table["difference_low"] < once.table()["low"]
-
-
 @pytest.mark.parametrize("metric", [ag.Accuracy(), ag.F1(), ag.MAE()], ids=repr)
 @pytest.mark.parametrize(("wins", "losses"), [(4, 0), (5, 0), (7, 1), (9, 2), (12, 4), (10, 0), (20, 6)])
 def test_few_differing_rows_agree_with_mcnemars_exact_test(metric, wins, losses):
@@ -245,3 +235,14 @@ def test_a_sequential_page_has_the_sequential_p_value():
     fixed, sequential = (text.p_value(each.compute()["p_value"]).lstrip("p= ") for each in (once, watched))
     assert fixed != sequential
     assert f"<td>{sequential}</td>" in page(once, level=0.95, sequential=True)
+
+
+@pytest.mark.parametrize("wrap", [lambda agg: agg, lambda agg: ag.Collection({"duel": agg})])
+def test_a_sequential_table_has_sequential_verdicts(wrap):
+    once, watched = (
+        fed(wrap(ag.Compare(ag.MAE(), "new", "old", sequential=s)), duel(500)) for s in (False, True)
+    )
+    assert_same(once.table(0.95, sequential=True), watched.table(0.95))
+    assert once.table() != watched.table()
+    with pytest.raises(ValueError, match="needs a level"):
+        once.table(sequential=True)
