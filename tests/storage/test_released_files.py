@@ -23,9 +23,8 @@ BUNDLED = [
 VERDICTS = {"low", "high", "p_value"}
 
 
-@pytest.fixture(autouse=True)
-def uncorrected_comparisons(monkeypatch):
-    """Without the later corrections for small samples, the same replicates must give the same verdicts."""
+def without_small_sample_corrections(monkeypatch):
+    """That release had none, and without them the same replicates must give the same verdicts."""
     monkeypatch.setattr(replicates, "continuity_correction", lambda terms: 0)
     monkeypatch.setattr(compare, "_draws", lambda spread: spread.draws[::3])
 
@@ -35,9 +34,8 @@ def assert_has(result, expected, unchecked=()):
     if isinstance(expected, dict):
         for key, value in expected.items():
             if key not in unchecked and not (key in VERDICTS and math.isnan(result[key])):
-                is_cut_off = (
-                    key in ("low", "high") and abs(result[key]) == 1
-                )  # as no score can differ by more
+                # No score can differ by more than 1.
+                is_cut_off = key in ("low", "high") and abs(result[key]) == 1
                 assert_has(result[key], max(-1, min(value, 1)) if is_cut_off else value, unchecked)
     else:
         assert_same(result, expected)
@@ -60,7 +58,9 @@ def test_a_file_of_each_state_loads_and_counts_on(kind):
 
 
 @pytest.mark.parametrize("file", BUNDLED, ids=lambda file: file.name)
-def test_a_file_of_each_metric_report_and_wrapper_loads_and_counts_on(file, tmp_path):
+def test_a_file_of_each_metric_report_and_wrapper_loads_and_counts_on(file, tmp_path, monkeypatch):
+    if "Compare-GroupBy" in file.name:  # a few rows in each group
+        without_small_sample_corrections(monkeypatch)
     (path := tmp_path / "state.npz").write_bytes(file.read_bytes())
     loaded, expected = ag.load_with_metadata(path)
     assert_has(plain(loaded.compute()), expected["value"])

@@ -26,6 +26,7 @@ from aggregators.stats.numbering import Path, leaves, one_end
 
 _LEVEL = 0.95
 _LEAST_DRAWS = 10  # on fewer rows or units, the spread of the replicates is no guide
+_SMALL_SAMPLE = 30  # rows of a class, or rows on which the models differ; more need no correction
 _BOUNDS = BOUNDS, BOUNDS_IF_ANY
 _ESTIMATES, _TEST = ("a", "b", "difference"), ("low", "high", "p_value")
 _A, _B, _DIFFERENCE = (slice(at, None, 3) for at in range(3))  # among the flat numbers of the estimates
@@ -80,8 +81,10 @@ def _events(spread: Spread) -> Array:
 
 
 def _draws(spread: Spread) -> Array:
-    """How many draws each difference rests on: for a metric such as AUC, the rows of the rarer class."""
-    events = np.where(spread.is_loss, np.inf, spread.declared_events)
+    """How many draws each difference rests on: for a metric such as AUC, the rows of a small class."""
+    events = np.where(
+        spread.is_loss | (spread.declared_events >= _SMALL_SAMPLE), np.inf, spread.declared_events
+    )
     draws = np.fmin(spread.draws[_DIFFERENCE], np.fmin(events[_A], events[_B]))
     return np.where(Level(_LEVEL).can_hold(draws), draws, np.nan)
 
@@ -93,7 +96,8 @@ def _test(spread: Spread, level: Level) -> tuple[Array, Array, Array]:
         spread.replicates[:, _DIFFERENCE], _draws(spread), np.abs(values[_A]) + np.abs(values[_B])
     )
     error = np.where((spread.draws[_DIFFERENCE] < _LEAST_DRAWS - 1e-6) & (error > 0), np.nan, error)
-    step = np.where(error > 0, replicates.continuity_correction(spread.contributions[:, _DIFFERENCE]), 0)
+    step = replicates.continuity_correction(spread.contributions[:, _DIFFERENCE])
+    step = np.where((error > 0) & (error**2 < _SMALL_SAMPLE * step**2), step, 0)  # each row adds step²
     events = _events(spread) if level.sequential else np.inf
     below, above = spread.sketch_error[:, _DIFFERENCE] + np.maximum(spread.bias[_A], spread.bias[_B]) + step
     least, most = values[_DIFFERENCE] - below, values[_DIFFERENCE] + above

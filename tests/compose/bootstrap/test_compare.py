@@ -59,7 +59,7 @@ def test_auc_agrees_with_delongs_paired_error():
 
 
 def test_the_interval_and_the_p_value_agree():
-    compare = fed(ag.Compare(ag.MAE(), "new", "old"), duel(12, seed=1))
+    compare = fed(ag.Compare(ag.MAE(), "new", "old"), duel(12))
     result = compare.compute()
     assert compare.interval()["difference"] == (result["low"], result["high"])
     assert min(map(abs, compare.interval(1 - result["p_value"])["difference"])) < 1e-12
