@@ -75,7 +75,10 @@ def by_wrapper(scale: float) -> None:
     rows, lines = round(200_000 * scale), []
     extras = {"key": data.keys(rows, 100), "time": np.linspace(0, 86_400, rows)}
     for template, sample in one_example_each():
-        batches = data.batches(10_000, **sample_batch(sample, rows), **extras)
+        columns = sample_batch(sample, rows) | extras
+        if "query" in columns:  # a query's rows must share a window
+            columns["time"] = columns["query"] / columns["query"].max() * 86_400
+        batches = data.batches(10_000, **columns)
         line: list[Any] = [repr(template)]
         for wrap in WRAPPERS.values():
             try:
@@ -95,7 +98,7 @@ def containers() -> dict[str, Callable[[dict[str, np.ndarray]], Any]]:
     import torch
 
     def tensors(batch: dict[str, np.ndarray]) -> dict[str, Any]:
-        return {n: c if c.dtype.sample == "U" else torch.from_numpy(c) for n, c in batch.items()}
+        return {n: c if c.dtype.kind == "U" else torch.from_numpy(c) for n, c in batch.items()}
 
     return {
         "NumPy": dict,
