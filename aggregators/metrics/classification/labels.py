@@ -9,6 +9,7 @@ from typing import Any, ClassVar, Literal
 import numpy as np
 
 from aggregators._util.arrays import Array
+from aggregators._util.grouping import distinct
 from aggregators._util.options import require_count
 from aggregators.core.plan import Scope
 from aggregators.metrics.base import Samples, WeightedMean
@@ -225,15 +226,15 @@ class ConfusionMatrix(LabelMetric[Any]):
         for cells in map(slice, edges, edges[1:]):
             rows, columns, values = true[cells], predicted[cells], weight[cells]
             values = self._normalized(rows, columns, values) if self.normalize else values
-            present = None if table.classes else np.union1d(rows, columns)
-            size = len(labels if present is None else present)
+            size, places = len(labels), np.array([rows, columns])
+            if not table.classes:  # each matrix has only its own labels
+                present, places = distinct(places.ravel(), size)
+                size = len(present)
             if not table.outputs and (size > MAX_DENSE_CLASSES if self.sparse is None else self.sparse):
                 order, names = np.lexsort((columns, rows)), np.array(labels)
                 matrices.append((names[rows[order]], names[columns[order]], values[order]))
                 continue
-            if present is not None:
-                rows, columns = present.searchsorted(rows), present.searchsorted(columns)
             matrix: Any = np.zeros((size, size), values.dtype)
-            matrix[rows, columns] = values
+            matrix[*places.reshape(2, -1)] = values
             matrices.append(matrix)
         return list(np.reshape(matrices, (-1, table.outputs, 2, 2))) if table.outputs else matrices
