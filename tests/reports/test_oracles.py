@@ -96,7 +96,7 @@ def test_binary(data):
         "log_loss_reduction": 100 * (entropy - loss) / entropy,
     }
     precision, recall, *_ = data.theirs(
-        metrics.precision_recall_fscore_support, truth, called, zero_division=np.nan
+        metrics.precision_recall_fscore_support, truth, called, average=None, zero_division=np.nan
     )
     expected |= dict(
         zip(
