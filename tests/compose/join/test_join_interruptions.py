@@ -5,7 +5,7 @@ import signal
 
 import numpy as np
 import pytest
-from core.test_interruptions import alarm
+from core.test_interruptions import alarm, until_ctrl_c
 
 import aggregators as ag
 from aggregators.testing import assert_same
@@ -45,22 +45,33 @@ def test_after_ctrl_c_the_call_can_be_sent_again(template, size):
     random.seed(0)
     join, done = template.fresh(), 0
 
-    def feed():  # in a function, since Python may raise a signal's error at a loop's end outside its `with`
+    def step():
         nonlocal done
-        while True:
-            send(join, done, size)
-            done += 1
-            if done % 40 == 0:
-                join.table()
+        send(join, done, size)
+        done += 1
+        if done % 40 == 0:
+            join.table()
 
     for _ in range(30):
-        with pytest.raises(KeyboardInterrupt), alarm(signal.default_int_handler):
-            feed()
-    send(join, done, size)
-    expected = template.fresh()
-    for call in range(done + 1):
+        until_ctrl_c(step)
+        step()  # undisturbed, since a batch that comes many times is refused as a replay
+    assert_counted_once(join, done, size)
+
+
+@pytest.mark.parametrize("size", [1, 200])
+@pytest.mark.parametrize("template", JOINS.values(), ids=JOINS)
+def test_every_call_can_be_sent_twice(template, size):
+    join, calls = template.fresh(), 40 if size > 1 else 800
+    for call in np.arange(calls).repeat(2).tolist():
+        send(join, call, size)
+    assert_counted_once(join, calls, size)
+
+
+def assert_counted_once(join, calls, size):
+    expected = join.fresh()
+    for call in range(calls):
         send(expected, call, size)
-    for each in (join, expected) if template.expire_after else ():
+    for each in (join, expected) if join.expire_after else ():
         each.advance(10**9)
     assert_same(join.compute(), expected.compute())
     assert join.status() | {"repeated": 0} == expected.status()
