@@ -89,6 +89,14 @@ def _draws(spread: Spread) -> Array:
     return np.where(Level(_LEVEL).can_hold(draws), draws, np.nan)
 
 
+def _step(spread: Spread, error: Array) -> Array | float:
+    """The continuity correction of each difference that rests on few rows. Each adds step² of variance."""
+    if not (error > 0).any():
+        return 0
+    step = replicates.continuity_correction(spread.contributions[:, _DIFFERENCE])
+    return np.where((error > 0) & (error**2 < _SMALL_SAMPLE * step**2), step, 0)
+
+
 def _test(spread: Spread, level: Level) -> tuple[Array, Array, Array]:
     """The low and the high end of each difference, and its p-value."""
     values, rows = spread.values, spread.rows[_DIFFERENCE]
@@ -96,8 +104,7 @@ def _test(spread: Spread, level: Level) -> tuple[Array, Array, Array]:
         spread.replicates[:, _DIFFERENCE], _draws(spread), np.abs(values[_A]) + np.abs(values[_B])
     )
     error = np.where((spread.draws[_DIFFERENCE] < _LEAST_DRAWS - 1e-6) & (error > 0), np.nan, error)
-    step = replicates.continuity_correction(spread.contributions[:, _DIFFERENCE])
-    step = np.where((error > 0) & (error**2 < _SMALL_SAMPLE * step**2), step, 0)  # each row adds step²
+    step = _step(spread, error)
     events = _events(spread) if level.sequential else np.inf
     below, above = spread.sketch_error[:, _DIFFERENCE] + np.maximum(spread.bias[_A], spread.bias[_B]) + step
     least, most = values[_DIFFERENCE] - below, values[_DIFFERENCE] + above

@@ -216,7 +216,11 @@ def smallest_form(run: Run) -> Run:
 
 def running_total(weights: Array) -> Array:
     """0 and then each partial sum. Summing in two levels keeps rounding from growing with the length."""
-    width = min(1024, len(weights) + 1)
+    if len(weights) < 4096:
+        flat = np.zeros(len(weights) + 1)
+        np.add.accumulate(weights, out=flat[1:])
+        return flat
+    width = 1024
     sums = np.zeros((len(weights) // width + 1, width))
     flat = sums.reshape(-1)[: len(weights) + 1]
     flat[1:] = weights
