@@ -336,7 +336,7 @@ def test_text_times_that_leave_out_zeros_read_as_their_rows_do():
 def test_a_long_column_of_text_reads_as_its_rows_do(layout):
     texts = [(NOON + timedelta(seconds=98765.4321 * row)).strftime(layout) for row in range(1100)]
     for column in texts, [*texts, "2025-03-01T12:00+01:00"], [*texts, "2025-03-01 12:00:00.5"]:
-        expected = [pd.to_datetime(text, utc=True).floor("us") for text in column]
+        expected = pd.to_datetime(column, utc=True, format="mixed").floor("us")
         assert counts(fed(column, "1us")) == Counter(expected)
     for bad in texts[0].replace("03-01", "02-30"), texts[0].replace("2025", "0000"), "20250301", "today":
         with pytest.raises(ValueError, match=r"row 1100: .* not a time"):
