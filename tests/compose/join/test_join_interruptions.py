@@ -1,7 +1,6 @@
 """Real signals at random moments leave a join with whole calls only."""
 
 import random
-import signal
 
 import numpy as np
 import pytest
@@ -101,10 +100,13 @@ def test_ctrl_c_in_a_merge_leaves_it_done_or_not_done():
     scorer.update_predictions(np.ones(500), id=np.arange(500))
     labeller.update_labels(np.zeros(500), id=np.arange(250, 750))
     outcomes = [(each.rows, each.status()) for each in (scorer, scorer + labeller)]
+
+    def step():
+        nonlocal total
+        total.merge(labeller)
+        total = scorer.copy()
+
     for _ in range(20):
         total = scorer.copy()
-        with pytest.raises(KeyboardInterrupt), alarm(signal.default_int_handler):  # noqa: PT012
-            while True:
-                total.merge(labeller)
-                total = scorer.copy()
+        until_ctrl_c(step)
         assert (total.rows, total.status()) in outcomes
